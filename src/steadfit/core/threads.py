@@ -1,0 +1,58 @@
+"""Runs serial kernels over chunks of a fixed size, so that no result depends on the number of threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from joblib import cpu_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK_ROWS = 65_536  # larger chunks spend less time in Python, smaller ones stay in the processor's cache
+
+
+@cache
+def _cores() -> int:
+    return cpu_count()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="steadfit")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core, -2 all but one, and so on."""
+    return _cores() if n_jobs is None else max(1, _cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _cores())
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> Iterator[Result]:
+    """`map` on the shared pool, with few items in flight. `work` must not use the pool itself."""
+    threads = thread_count(n_jobs)
+    if threads == 1:
+        yield from map(work, items)
+        return
+    ahead = 2 * threads if threads == _cores() else threads
+    running: deque[Future[Result]] = deque()
+    for item in items:
+        if len(running) == ahead:
+            yield running.popleft().result()
+        running.append(_pool().submit(work, item))
+    while running:
+        yield running.popleft().result()
+
+
+def map_chunks(
+    work: Callable[[slice], Result], rows: int, n_jobs: int | None = None, size: int = CHUNK_ROWS
+) -> Iterator[Result]:
+    """The results of `work` on consecutive slices of `rows`, in order. A single chunk runs in the caller's thread."""
+    chunks = [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]
+    return ordered_map(work, chunks, n_jobs if len(chunks) > 1 else 1)

@@ -1,0 +1,1 @@
+"""Slow, obvious versions of each formula, as oracles for the tests."""
