@@ -115,7 +115,7 @@ class Decoder:
             raise ValueError("an array has an impossible shape or place")
         size = math.prod(shape) * np.dtype(dtype).itemsize
         self._unread -= size
-        if self._unread < 0 or start + size > len(self._data) or max(shape, default=0) > len(self._data):
+        if self._unread < 0 or start + size > len(self._data) or max(shape, default=0) > len(self._data) + 2**20:
             raise ValueError("its arrays claim more bytes than it holds")
         flat = np.frombuffer(self._data, dtype, math.prod(shape), start)
         return flat.astype(flat.dtype.newbyteorder("=").name).reshape(shape, order=order)

@@ -1,0 +1,119 @@
+"""The fit along one input: the whole curve of a model with one input, or a slice through one with more."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from steadfit.core.arrays import Array
+from steadfit.views.frame import Frame, Span
+from steadfit.views.scene import Scene
+from steadfit.views.style import BAND, CURVE, SUSPECT
+
+CURVE_POINTS = 1_500  # about one for each pixel
+SLOW_CURVE_POINTS = 400  # for an estimator that goes back to its rows for each prediction
+MOST_SLICES = 12
+LABEL_REACH = 1.0  # how far the label's axis grows for flagged rows, in its own range: more flattens the curve
+INPUT_REACH = 0.15  # the same for an input's axis
+LOG_RATIO = 300  # an input gets a logarithmic axis if it spans this factor and most rows would otherwise be a sliver
+
+
+def input_span(scene: Scene, j: int) -> Span:
+    x, low, high = scene.X[:, j], scene.box[0][j], scene.box[1][j]
+    span = Span.around(scene.axis(j), np.array([low, high]), x, INPUT_REACH)
+    crowded = len(x) > 0 and np.median(x) < 0.03 * high
+    return replace(span, log=bool(crowded and 0 < LOG_RATIO * span.low < high and span.column.kind == "number"))
+
+
+def line_through(scene: Scene, j: int, at: Array, log: bool = False) -> Array:
+    """Points that differ from `at` only in input j: evenly spread, and more where the rows are dense."""
+    points = SLOW_CURVE_POINTS if scene.surface is None else CURVE_POINTS
+    x = scene.grid(j, points)
+    dense = np.quantile(scene.X[:, j], np.linspace(0, 1, points // 4), method="nearest") if len(scene.X) else []
+    x = np.union1d(x, np.clip(np.geomspace(x[0], x[-1], points) if log else dense, x[0], x[-1]))
+    line = np.tile(at, (len(x), 1))
+    line[:, j] = x
+    return line
+
+
+def label_span(scene: Scene, curve: Array, y: Array) -> Span:
+    """Room for the curve and the trusted rows, and for the other rows unless they would flatten the curve."""
+    usual = ~scene.rows.flagged
+    if not scene.digest.judged and len(y):
+        usual = scene.rows.badness <= 6 * np.median(scene.rows.badness)
+    return Span.around(scene.label, np.concatenate([curve, y[usual]]), y[~np.isnan(y)], LABEL_REACH)
+
+
+def draw_curve(ax: Axes, scene: Scene) -> Frame:
+    across = input_span(scene, 0)
+    line = line_through(scene, 0, scene.typical, across.log)
+    curve, measured, band = scene.predict(line), scene.measured(line), scene.band(line, "observation")
+    shown = curve if band is None else np.concatenate([curve, band[0][measured], band[1][measured]])
+    frame = Frame(ax, across, label_span(scene, shown, scene.rows.y))
+    _draw_line(frame, line[:, 0], curve, measured)
+    _draw_band(frame, line[:, 0], band, f"{100 * scene.level:g}% band for rows", 0.2)
+    _draw_band(frame, line[:, 0], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
+    _draw_regions(frame, scene, 0)
+    frame.rows(scene.X[:, 0], scene.rows.y, scene.digest)
+    return frame
+
+
+def inputs_to_slice(scene: Scene, at: Array, most: int = MOST_SLICES) -> list[int]:
+    """The inputs that the model uses or, if there are too many, those along which the fit changes most."""
+    used = [int(j) for j in getattr(scene.model, "active_inputs_", ())] or list(range(len(at)))
+    if len(used) > most:
+        change = {j: np.ptp(scene.predict(line_through(scene, j, at)[::25])) for j in used}
+        used = sorted(used, key=lambda j: -change[j])[:most]
+    return sorted(used)
+
+
+def draw_slices(axes: list[Axes], scene: Scene, inputs: list[int], at: Array) -> list[Frame]:
+    """Each row is drawn at its residual from the slice, as if its other inputs were those of `at`."""
+    spans = [input_span(scene, j) for j in inputs]
+    lines = [line_through(scene, j, at, span.log) for j, span in zip(inputs, spans, strict=True)]
+    curves = [scene.predict(line) for line in lines]
+    moved = [
+        np.interp(scene.X[:, j], line[:, j], curve) + scene.rows.residual
+        for j, line, curve in zip(inputs, lines, curves, strict=True)
+    ]
+    each = [label_span(scene, curve, y) for curve, y in zip(curves, moved, strict=True)]
+    shared = Span(scene.label, min(span.low for span in each), max(span.high for span in each))
+    frames = [Frame(ax, span, shared) for ax, span in zip(axes, spans, strict=True)]
+    for frame, j, line, curve, y in zip(frames, inputs, lines, curves, moved, strict=True):
+        _draw_line(frame, line[:, j], curve, scene.measured(line))
+        _draw_band(frame, line[:, j], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
+        _draw_regions(frame, scene, j)
+        frame.rows(scene.X[:, j], y, scene.digest)
+    return frames
+
+
+def _draw_line(frame: Frame, x: Array, curve: Array, measured: Array) -> None:
+    x, curve = frame.x.place(x), frame.y.place(curve)
+    if len(x) == 1:  # the input is constant
+        x, curve, measured = np.array(frame.ax.get_xlim()), curve.repeat(2), measured.repeat(2)
+    (frame.keys["fit"],) = frame.ax.plot(x, np.where(measured, curve, np.nan), color=CURVE, linewidth=1.8, zorder=4)
+    if not measured.all():
+        bridged = ~measured
+        bridged[1:] |= ~measured[:-1]  # one more point on each side joins the dashes to the solid line
+        bridged[:-1] |= ~measured[1:]
+        (frame.keys["fit, no trusted rows"],) = frame.ax.plot(
+            x, np.where(bridged, curve, np.nan), color=CURVE, linewidth=1.5, linestyle=(0, (2.5, 1.6)), zorder=4
+        )
+
+
+def _draw_band(frame: Frame, x: Array, band: tuple[Array, Array] | None, name: str, alpha: float) -> None:
+    if band is not None:
+        room = 10 * (frame.y.high - frame.y.low)  # a band may be infinite, and Matplotlib would leave that part out
+        low, high = frame.y.place(np.clip(band, frame.y.low - room, frame.y.high + room))
+        frame.keys[name] = frame.ax.fill_between(
+            frame.x.place(x), low, high, color=BAND, alpha=alpha, linewidth=0, zorder=2.5
+        )
+
+
+def _draw_regions(frame: Frame, scene: Scene, j: int) -> None:
+    for region in scene.regions:
+        low, high = np.clip([region.low[j], region.high[j]], frame.x.low, frame.x.high)
+        if len(scene.inputs) == 1 or high - low < 0.6 * (frame.x.high - frame.x.low):  # or other inputs mark it out
+            frame.keys["suspect region"] = frame.ax.axvspan(
+                *frame.x.place([low, high]), color=SUSPECT, alpha=0.22, linewidth=1, zorder=1
+            )

@@ -1,0 +1,135 @@
+"""An Axes with limits that a few wild rows cannot stretch, and with dates where a column holds them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from steadfit.core.arrays import Array
+from steadfit.files.bundle import Column
+from steadfit.views.digest import Digest
+from steadfit.views.style import FLAGGED, INK, TRUSTED, dress
+
+MARGIN = 0.035  # of the range, left empty at each end
+LARGEST = 1e300  # Matplotlib overflows on limits much beyond this
+DATE_RANGE = (-62e9, 253e9)  # seconds since 1970, within the years 1 to 9999 that Matplotlib can label
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Span:
+    """What one axis shows, in its column's own units."""
+
+    column: Column
+    low: float
+    high: float
+    log: bool = False
+
+    @classmethod
+    def around(cls, column: Column, core: Array, others: Array | None = None, reach: float = 0) -> "Span":
+        """All of `core`, and as many `others` as fit when the range grows by `reach` times itself on each side."""
+        core = np.clip(core[np.isfinite(core)], -LARGEST, LARGEST)
+        low, high = (float(core.min()), float(core.max())) if len(core) else (0.0, 1.0)
+        if high - low <= 1e-12 * abs(high):  # a constant, to rounding error
+            half = DAY if column.kind == "date" else abs(high) / 10 or 1
+            low, high = low - half, high + half
+        if others is not None and len(others):
+            room = reach * (high - low)
+            if max(float(others.max()), high) - min(float(others.min()), low) > high - low + 3 * room:
+                others = others[(others >= low - room) & (others <= high + room)]
+            low, high = float(others.min(initial=low)), float(others.max(initial=high))
+        return cls(column, low, high)
+
+    def place(self, values: Any) -> Array:
+        """Values as Matplotlib takes them. It counts dates in days from an epoch of its own."""
+        values = np.clip(values, -LARGEST, LARGEST)
+        if self.column.kind == "date":
+            return np.clip(values, *DATE_RANGE) / DAY + dates.date2num(np.datetime64(0, "s"))
+        return values
+
+    def limits(self, margin: float) -> tuple[float, float]:
+        if self.log:
+            factor = (self.high / self.low) ** margin
+            return self.low / factor, self.high * factor
+        low, high = self.place(
+            [self.low - margin * (self.high - self.low), self.high + margin * (self.high - self.low)]
+        )
+        return (low, high) if low < high else (low - 1, high + 1)
+
+    def tick(self, axis: Axis, most: int) -> None:
+        if self.column.kind == "date":
+            locator = dates.AutoDateLocator(tz="UTC", minticks=max(2, most // 3), maxticks=max(most, 6))
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
+        elif axis.get_scale() == "linear":
+            axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+
+
+class Frame:
+    """Draws on `ax` in the columns' own units, and collects the entries of a legend in `keys`."""
+
+    def __init__(self, ax: Axes, x: Span, y: Span, margin: float = MARGIN) -> None:
+        self.ax, self.x, self.y = ax, x, y
+        self.keys: dict[str, Any] = {}
+        dress(ax, x.column.name, y.column.name)
+        if x.log:
+            ax.set_xscale("log")
+        ax.set_xlim(x.limits(margin))
+        ax.set_ylim(y.limits(margin))
+        self.width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi  # in inches
+        x.tick(ax.xaxis, int(np.clip(1.5 * self.width, 4, 10)))
+        y.tick(ax.yaxis, int(np.clip(2.2 * height, 4, 8)))
+
+    def rows(self, x: Array, y: Array, digest: Digest, on_map: bool = False) -> None:
+        """The sampled rows, fainter and smaller the more there are. One beyond the limits is pinned to the edge."""
+        flagged, known = digest.sample.flagged, ~np.isnan(x) & ~np.isnan(y)
+        inside = (x >= self.x.low) & (x <= self.x.high) & (y >= self.y.low) & (y <= self.y.high)
+        crowd = np.log10(max(len(x), 1) * 7 / self.width)
+        size = np.interp(crowd, [1.5, 3, 4.3], [26, 9, 3.5]) * (0.5 if on_map else 1)
+        for kind, colour in ((~flagged, TRUSTED), (flagged, FLAGGED)):
+            shown = kind & inside
+            alpha = float(np.interp(np.log10(max(shown.sum(), 1) * 7 / self.width), [2, 3, 4.3], [0.9, 0.6, 0.25]))
+            ink = colour
+            if on_map:
+                ink, alpha = (INK, 0.8 * alpha) if colour == TRUSTED else (colour, max(alpha, 0.8))
+            self.ax.scatter(
+                self.x.place(x[shown]), self.y.place(y[shown]), size * (1 if colour == TRUSTED else 1.3), ink,
+                alpha=alpha, linewidths=0, zorder=2, rasterized=len(x) > 2000,
+            )  # fmt: skip
+            self._pin(x[kind & known & ~inside], y[kind & known & ~inside], colour)
+        names = {TRUSTED: ("trusted" if digest.judged else "rows", digest.used - digest.flagged)}
+        names[FLAGGED] = ("flagged", digest.flagged)
+        dots = {f"{name} ({count:,})": _mark("o", colour) for colour, (name, count) in names.items() if count}
+        self.keys = dots | self.keys
+
+    def _pin(self, x: Array, y: Array, colour: str) -> None:
+        sideways = (x < self.x.low) | (x > self.x.high)
+        sides = {"<": x < self.x.low, ">": x > self.x.high, "v": ~sideways & (y < self.y.low)}
+        sides["^"] = ~sideways & (y > self.y.high)
+        for marker, side in sides.items():
+            if side.any():
+                place = np.clip(self.x.place(x[side]), *self.ax.get_xlim()), self.y.place(y[side])
+                self.ax.scatter(
+                    place[0], np.clip(place[1], *self.ax.get_ylim()), 20, colour, marker=marker, linewidths=0,
+                    alpha=0.7, zorder=3, clip_on=False, in_layout=False, rasterized=len(x) > 2000,
+                )  # fmt: skip
+                self.keys["off the scale"] = _mark(marker, colour)
+
+
+def _mark(marker: str, colour: str) -> Line2D:
+    return Line2D([], [], marker=marker, color=colour, linestyle="", markersize=5.5, markeredgewidth=0)
+
+
+def add_legend(owner: Any, keys: dict[str, Any], width: float, **place: Any) -> None:
+    """A legend for an Axes or a Figure that is `width` inches wide. It lies outside the axes, where it hides no row."""
+    if keys:
+        lines = -(-len(keys) // max(1, int(width / 1.7)))
+        owner.legend(
+            list(keys.values()), list(keys), ncols=-(-len(keys) // lines), frameon=False, fontsize=9, labelcolor=INK,
+            handlelength=1.5, handletextpad=0.5, columnspacing=1.4, **place,
+        )  # fmt: skip

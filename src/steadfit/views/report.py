@@ -1,0 +1,125 @@
+"""One HTML page that explains a fit to someone who did not run it."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steadfit.files.atomic import PathName
+from steadfit.files.bundle import Bundle, Column
+from steadfit.views.digest import Digest
+from steadfit.views.frame import DATE_RANGE
+from steadfit.views.page import WIDE, number, picture, render
+from steadfit.views.picture import draw_both_residuals, draw_fit, fit_height, most_flagged, scenes_of
+from steadfit.views.scene import Scene
+
+# Of a report on many groups. All are counted in its first table; these limits keep it quick to make and to send.
+MOST_PICTURED = 8
+MOST_DETAILED = 100
+MOST_REGIONS = 30
+
+MEANINGS = {
+    "above": "Further above the fit than the noise there explains.",
+    "below": "Further below the fit than the noise there explains.",
+    "stuck": "Repeats one exact value, as a frozen sensor or a missing-value code does.",
+    "second_curve": "Follows another curve than most rows do, as after a change of gain or unit.",
+    "suspect_region": "Lies in a region where most rows were rejected.",
+    "far_input": "Has an input far outside the range that the fit covers.",
+    "group": "Belongs to a group whose rows disagree with the other groups.",
+}
+
+
+def write_report(
+    path: PathName,
+    bundle: Bundle,
+    digests: dict[Any, Digest],
+    command: str = "",
+    source: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences."""
+    scenes = scenes_of(bundle, digests)
+    first = next(iter(scenes.values()))
+    pictured, detailed = most_flagged(scenes, MOST_PICTURED), most_flagged(scenes, MOST_DETAILED)
+    names = [column.name for column in first.inputs]
+    against = " and ".join(names) if len(names) <= 2 else f"{len(names)} inputs"
+    page = render(
+        "report.html",
+        title=f"{first.label.name} against {against}" + (f", by {bundle.by}" if bundle.by else ""),
+        subtitle=" · ".join(filter(None, [source, type(first.model).__name__])),
+        command=command,
+        notes=notes,
+        by=None if None in scenes else bundle.by or "group",
+        inputs=names,
+        label=first.label.name,
+        meanings=MEANINGS,
+        judged=any(scene.digest.judged for scene in scenes.values()),
+        total={name: sum(getattr(s.digest, name) for s in scenes.values()) for name in ("used", "skipped", "flagged")},
+        scenes=scenes,
+        fits={key: _describe(scenes[key], key in pictured) for key in detailed},
+        pictured=pictured,
+    )
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
+    worst = scene.digest.worst()
+    spreads = scene.box[1] - scene.box[0]
+    across = [partial(_value, column, spread=spread) for column, spread in zip(scene.inputs, spreads, strict=True)]
+    usual_residual = float(np.median(np.abs(scene.rows.residual))) if len(scene.rows) else 0
+    label = partial(_value, scene.label, spread=100 * usual_residual)
+    regions = sorted(scene.regions, key=lambda region: -region.rows)
+    fit = {
+        "digest": scene.digest,
+        "noise": getattr(scene.model, "noise_", None),
+        "banded": hasattr(scene.model, "predict_interval"),
+        "doubts": getattr(scene.model, "doubts_", ()),
+        "stuck": [label(value) for value in getattr(scene.model, "stuck_values_", ())],
+        "region_count": len(regions) if hasattr(scene.model, "suspect_regions_") else None,
+        "regions": [
+            (region, [_range(show, low, high) for show, low, high in zip(across, region.low, region.high, strict=True)])
+            for region in regions[:MOST_REGIONS]
+        ],
+        "worst": [
+            {
+                "number": worst.number[i],
+                "inputs": [show(value) for show, value in zip(across, worst.X[i], strict=True)],
+                "label": label(worst.y[i]),
+                "expected": label(worst.expected[i]),
+                "off": worst.score[i] if scene.digest.judged else worst.residual[i],
+                "reason": worst.reason[i],
+            }
+            for i in range(len(worst))
+        ],
+        "drawn": len(scene.rows),
+        "picture": None,
+        "residuals": None,
+    }
+    if pictured:
+        fit["picture"] = picture(
+            partial(draw_fit, scene=scene), f"The fit of {scene.label.name} and its rows", partial(fit_height, scene)
+        )
+    if pictured and len(scene.rows):
+        fit["residuals"] = picture(
+            partial(draw_both_residuals, scene=scene), "The residuals", lambda width: 3.4 if width == WIDE else 5.8
+        )
+    return fit
+
+
+def _range(show: Any, low: float, high: float) -> str:
+    return "any" if math.isinf(low) and math.isinf(high) else f"{show(low)} to {show(high)}"
+
+
+def _value(column: Column, value: float, spread: float) -> str:
+    """With enough digits to tell apart values that differ by a thousandth of `spread`."""
+    if column.kind == "date" and DATE_RANGE[0] < value < DATE_RANGE[1]:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
+        return moment.isoformat(" ", "seconds" if spread > 1000 else "microseconds").removesuffix(" 00:00:00")
+    if value == 0 or not 0 < spread < math.inf or not abs(value) < 1e15:
+        return number(value, 6)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 4
+    return number(value, min(max(digits, 3), 15)).replace(",", "")  # as it stands in a file, so it can be searched for
