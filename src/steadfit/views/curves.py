@@ -106,7 +106,7 @@ def _draw_band(frame: Frame, x: Array, band: tuple[Array, Array] | None, name: s
         room = 10 * (frame.y.high - frame.y.low)  # a band may be infinite, and Matplotlib would leave that part out
         low, high = frame.y.place(np.clip(band, frame.y.low - room, frame.y.high + room))
         frame.keys[name] = frame.ax.fill_between(
-            frame.x.place(x), low, high, color=BAND, alpha=alpha, linewidth=0, zorder=2.5
+            frame.x.place(x), low, high, facecolor=(BAND, alpha), edgecolor=(BAND, 0.9 - 2 * alpha), lw=0.7, zorder=2.5
         )
 
 

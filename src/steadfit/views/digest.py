@@ -88,6 +88,13 @@ class Digest:
         """Whether anything told good rows from bad ones."""
         return hasattr(self.model, "screen") or self.flagged > 0
 
+    @property
+    def even(self) -> Array:
+        """Which rows of `sample` were drawn evenly. The others are there because their surroundings are thin."""
+        even = np.zeros(len(self.sample), bool)
+        even[_smallest(self._tickets, SAMPLE_ROWS)] = True
+        return even
+
     def add(self, X: Array, y: Array, verdict: Any = None, numbers: Array | None = None) -> None:
         """`verdict` is what `screen` returned for these rows, and `numbers` says where they stand in their file."""
         X, y = np.asarray(X, float), np.asarray(y, float)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -19,6 +20,8 @@ MARGIN = 0.035  # of the range, left empty at each end
 LARGEST = 1e300  # Matplotlib overflows on limits much beyond this
 DATE_RANGE = (-62e9, 253e9)  # seconds since 1970, within the years 1 to 9999 that Matplotlib can label
 DAY = 86_400
+RASTER_ROWS = 2_000  # more dots than this go into an SVG or PDF file as one image, which keeps it small
+STRAYS = 0.005  # the share of rows at each end for which an axis does not grow, unless it can then show them all
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,8 @@ class Span:
         if others is not None and len(others):
             room = reach * (high - low)
             if max(float(others.max()), high) - min(float(others.min()), low) > high - low + 3 * room:
-                others = others[(others >= low - room) & (others <= high + room)]
+                first, last = np.quantile(others, [STRAYS, 1 - STRAYS], method="nearest")
+                others = others[(others >= max(first, low - room)) & (others <= min(last, high + room))]
             low, high = float(others.min(initial=low)), float(others.max(initial=high))
         return cls(column, low, high)
 
@@ -87,36 +91,40 @@ class Frame:
 
     def rows(self, x: Array, y: Array, digest: Digest, on_map: bool = False) -> None:
         """The sampled rows, fainter and smaller the more there are. One beyond the limits is pinned to the edge."""
-        flagged, known = digest.sample.flagged, ~np.isnan(x) & ~np.isnan(y)
-        inside = (x >= self.x.low) & (x <= self.x.high) & (y >= self.y.low) & (y <= self.y.high)
-        crowd = np.log10(max(len(x), 1) * 7 / self.width)
-        size = np.interp(crowd, [1.5, 3, 4.3], [26, 9, 3.5]) * (0.5 if on_map else 1)
+        flagged, even = digest.sample.flagged, digest.even
+        points = np.column_stack([self.x.place(x), self.y.place(y)])
+        pinned = np.clip(points, *np.transpose([self.ax.get_xlim(), self.ax.get_ylim()]))
+        inside = (points == pinned).all(axis=1)
+        size = self._by_crowd(len(x), [26, 9, 3.5]) * (0.5 if on_map else 1)
         for kind, colour in ((~flagged, TRUSTED), (flagged, FLAGGED)):
             shown = kind & inside
-            alpha = float(np.interp(np.log10(max(shown.sum(), 1) * 7 / self.width), [2, 3, 4.3], [0.9, 0.6, 0.25]))
-            ink = colour
+            alpha = self._by_crowd(shown.sum(), [0.95, 0.6, 0.25])
             if on_map:
-                ink, alpha = (INK, 0.8 * alpha) if colour == TRUSTED else (colour, max(alpha, 0.8))
+                alpha = max(alpha, 0.85) if colour == FLAGGED else 0.6 * alpha
+            # A row that was kept only to cover a thin part stands for fewer rows than the others do.
+            shades = to_rgba_array(INK if on_map and colour == TRUSTED else colour, [min(alpha, 0.25), alpha])
             self.ax.scatter(
-                self.x.place(x[shown]), self.y.place(y[shown]), size * (1 if colour == TRUSTED else 1.3), ink,
-                alpha=alpha, linewidths=0, zorder=2, rasterized=len(x) > 2000,
+                points[shown, 0], points[shown, 1], s=size * (1.3 if colour == FLAGGED else 1),
+                c=shades[even[shown].astype(int)], linewidths=0, zorder=2, rasterized=len(x) > RASTER_ROWS,
             )  # fmt: skip
-            self._pin(x[kind & known & ~inside], y[kind & known & ~inside], colour)
-        names = {TRUSTED: ("trusted" if digest.judged else "rows", digest.used - digest.flagged)}
-        names[FLAGGED] = ("flagged", digest.flagged)
-        dots = {f"{name} ({count:,})": _mark("o", colour) for colour, (name, count) in names.items() if count}
+            self._pin(points[kind & ~inside], pinned[kind & ~inside], colour)
+        trusted = f"{'trusted' if digest.judged else 'rows'} ({digest.used - digest.flagged:,})"
+        dots = {trusted: _mark("o", TRUSTED)} if digest.used > digest.flagged else {}
+        dots |= {f"flagged ({digest.flagged:,})": _mark("o", FLAGGED)} if digest.flagged else {}
         self.keys = dots | self.keys
 
-    def _pin(self, x: Array, y: Array, colour: str) -> None:
-        sideways = (x < self.x.low) | (x > self.x.high)
-        sides = {"<": x < self.x.low, ">": x > self.x.high, "v": ~sideways & (y < self.y.low)}
-        sides["^"] = ~sideways & (y > self.y.high)
-        for marker, side in sides.items():
+    def _by_crowd(self, rows: int, values: list[float]) -> float:
+        """Interpolates between values that suit 30, 1,000 and 20,000 rows on a full-width picture."""
+        return float(np.interp(np.log10(max(rows, 1) * 7 / self.width), [1.5, 3, 4.3], values))
+
+    def _pin(self, points: Array, pinned: Array, colour: str) -> None:
+        across, up = np.sign(points - pinned).T
+        up = np.where(across == 0, up, 0)
+        for marker, side in {"<": across < 0, ">": across > 0, "v": up < 0, "^": up > 0}.items():
             if side.any():
-                place = np.clip(self.x.place(x[side]), *self.ax.get_xlim()), self.y.place(y[side])
                 self.ax.scatter(
-                    place[0], np.clip(place[1], *self.ax.get_ylim()), 20, colour, marker=marker, linewidths=0,
-                    alpha=0.7, zorder=3, clip_on=False, in_layout=False, rasterized=len(x) > 2000,
+                    pinned[side, 0], pinned[side, 1], s=20, c=colour, marker=marker, linewidths=0, alpha=0.7, zorder=3,
+                    clip_on=False, in_layout=False, rasterized=len(points) > RASTER_ROWS,
                 )  # fmt: skip
                 self.keys["off the scale"] = _mark(marker, colour)
 

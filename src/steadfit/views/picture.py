@@ -55,7 +55,8 @@ def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], ti
 
 def scenes_of(bundle: Bundle, digests: dict[Any, Digest]) -> dict[Any, Scene]:
     digests = {key: digests.get(key) or Digest(model) for key, model in bundle.models.items()}
-    return {key: Scene(digest, bundle.inputs, bundle.label) for key, digest in digests.items()}
+    level = bundle.options.get("level", 0.95)
+    return {key: Scene(digest, bundle.inputs, bundle.label, level) for key, digest in digests.items()}
 
 
 def most_flagged(scenes: dict[Any, Scene], count: int) -> list[Any]:

@@ -56,6 +56,7 @@ def write_report(
         by=None if None in scenes else bundle.by or "group",
         inputs=names,
         label=first.label.name,
+        level=f"{100 * first.level:g}%",
         meanings=MEANINGS,
         judged=any(scene.digest.judged for scene in scenes.values()),
         total={name: sum(getattr(s.digest, name) for s in scenes.values()) for name in ("used", "skipped", "flagged")},

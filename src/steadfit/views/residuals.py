@@ -2,16 +2,31 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
+from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
 from steadfit.views.curves import input_span, label_span
 from steadfit.views.frame import Frame, Span
 from steadfit.views.scene import Scene
 from steadfit.views.style import CURVE
 
+LINEAR_SCORES = 4.0  # scores are drawn in proportion up to here, where trust ends, and on a logarithmic scale beyond
+LARGEST_SCORE = 1_000
+
 
 def _expected_span(scene: Scene) -> Span:
     return Span.around(Column(f"expected {scene.label.name}", scene.label.kind), scene.rows.expected)
+
+
+def _squeeze_scores(ax: Axes, scores: Array) -> None:
+    ends = np.clip(
+        [scores.min(initial=-LINEAR_SCORES), scores.max(initial=LINEAR_SCORES)], -LARGEST_SCORE, LARGEST_SCORE
+    )
+    ax.set_yscale("symlog", linthresh=LINEAR_SCORES, linscale=1.2)
+    ticks = [sign * size for size in (2, 4, 10, 100, 1_000) for sign in (-1, 1)]
+    ax.set_yticks([0, *ticks], [f"{tick:,}".replace("-", "\N{MINUS SIGN}") for tick in [0, *ticks]])
+    ax.set_ylim(*1.3 * ends)
 
 
 def draw_residuals(ax: Axes, scene: Scene, by_row: bool = False) -> Frame:
@@ -24,10 +39,15 @@ def draw_residuals(ax: Axes, scene: Scene, by_row: bool = False) -> Frame:
     else:
         x, across = rows.expected, _expected_span(scene)
     if np.isnan(rows.score).all():
-        y, name, usual = rows.residual, "residual", 5 * np.median(rows.badness) if len(rows) else 1
+        y, usual = rows.residual, 5 * np.median(rows.badness) if len(rows) else 1
+        frame = Frame(ax, across, Span.around(Column("residual"), np.array([-usual, usual]), y[~np.isnan(y)], reach=1))
     else:
-        y, name, usual = rows.score, "residual in noise units", rows.badness[~rows.flagged].max(initial=4)
-    frame = Frame(ax, across, Span.around(Column(name), np.array([-usual, usual]), y[np.isfinite(y)], reach=1))
+        y = rows.score
+        frame = Frame(ax, across, Span(Column("residual in noise units"), -LINEAR_SCORES, LINEAR_SCORES))
+        _squeeze_scores(ax, y[~np.isnan(y)])
+    if by_row:
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.axhline(0, color=CURVE, linewidth=1.2, zorder=4)
     frame.rows(x, y, scene.digest)
     return frame
