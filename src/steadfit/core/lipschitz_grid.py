@@ -18,6 +18,7 @@ from steadfit.core.lipschitz_chain import TIE
 
 BITS = 59  # of the largest level and of the total weight: sums of a few of them must fit in 63
 NEVER = 2**62
+REGROW = 8  # links walked per node before the trees are regrown: regrowing visits every node, and shortens the paths
 
 # Columns of the table of nodes. A rising node's LEVEL is counted from the clock, so that rising costs nothing.
 LEVEL, EXCESS, PARENT, PASSED, STAMP, DEPTH, QUEUED, SLOT = range(8)
@@ -69,8 +70,8 @@ def _enqueue(nodes: Array, queue: Array, tail: int, node: int) -> int:
 
 
 @kernel
-def _augment(nodes: Array, links: Array, orphans: Array, sink: int) -> int:
-    """Sends pull from the root to `sink`. Lists the nodes that this cuts off, and returns their number."""
+def _augment(nodes: Array, links: Array, orphans: Array, sink: int) -> tuple[int, int]:
+    """Sends pull from the root to `sink`. Lists the nodes cut off; returns how many, and the path's length."""
     amount, node = -nodes[sink, EXCESS], sink
     while nodes[node, PARENT] != ROOT:
         up = nodes[node, PARENT]
@@ -81,7 +82,7 @@ def _augment(nodes: Array, links: Array, orphans: Array, sink: int) -> int:
     amount = min(amount, nodes[node, EXCESS])
     nodes[node, EXCESS] -= amount
     nodes[sink, EXCESS] += amount
-    count, node = 0, sink
+    count, length, node = 0, 0, sink
     while nodes[node, PARENT] != ROOT:
         up = nodes[node, PARENT]
         parent = links[node, up, NEIGHBOUR]
@@ -90,11 +91,11 @@ def _augment(nodes: Array, links: Array, orphans: Array, sink: int) -> int:
         if links[node, up, FLOW] == 0 and nodes[parent, LEVEL] - nodes[node, LEVEL] != links[node, up, STEP]:
             nodes[node, PARENT], orphans[count] = ORPHAN, node
             count += 1
-        node = parent
+        length, node = length + 1, parent
     if nodes[node, EXCESS] == 0:
         nodes[node, PARENT], orphans[count] = ORPHAN, node
         count += 1
-    return count
+    return count, length
 
 
 @kernel
@@ -152,9 +153,17 @@ def _sweep(
     nodes: Array, links: Array, values: Array, weights: Array, heap: Array, queue: Array, orphans: Array
 ) -> None:
     """Raises the nodes until all rest. Each node's values are sorted."""
-    clock = stamp = size = head = np.int64(0)
+    clock = stamp = size = head = walked = np.int64(0)
     tail = np.int64(len(nodes))
     while head < tail or size > 0:
+        if walked > REGROW * len(nodes):
+            walked = 0
+            for node in range(len(nodes)):
+                if nodes[node, PARENT] == ROOT:
+                    tail = _enqueue(nodes, queue, tail, node)
+                elif nodes[node, PARENT] != RESTING:
+                    nodes[node, PARENT] = RESTING
+                    nodes[node, LEVEL] += clock
         if head < tail:
             node = queue[head & (len(queue) - 1)]
             nodes[node, QUEUED] = 0
@@ -174,7 +183,8 @@ def _sweep(
             if nodes[node, PARENT] == ROOT and nodes[node, EXCESS] <= 0:
                 nodes[node, PARENT], orphans[0], count = ORPHAN, node, 1
             elif nodes[node, EXCESS] < 0:
-                count = _augment(nodes, links, orphans, node)
+                count, length = _augment(nodes, links, orphans, node)
+                walked += length
             else:
                 break
             stamp += 1
