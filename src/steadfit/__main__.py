@@ -1,0 +1,3 @@
+from steadfit.cli import main
+
+main()

@@ -1,0 +1,117 @@
+"""steadfit fit"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steadfit.cli import options as shared
+from steadfit.cli.options import COLUMNS, ESTIMATOR, HINTS, OUTPUTS, option
+from steadfit.cli.terminal import compile_notice, progress
+
+
+class Side(StrEnum):
+    both = "both"
+    above = "above"
+    below = "below"
+
+
+class Beyond(StrEnum):
+    hold = "hold"
+    linear = "linear"
+    nan = "nan"
+    raise_ = "raise"
+
+
+By = Annotated[str | None, option("--by", "COL", COLUMNS, "Fit one model for each value, such as each turbine.")]
+Groups = Annotated[
+    str | None, option("--groups", "COL", COLUMNS, "Each row's episode (day, device), so that none outvotes the rest.")
+]
+Weights = Annotated[str | None, option("--weights", "COL", COLUMNS, "Each row's weight; 0 leaves it out.")]
+Model = Annotated[Path | None, option("--model", "FILE", OUTPUTS, "Save the model for predict, screen and table.")]
+Outliers = Annotated[Side | None, option("--outliers", None, HINTS, "The side of the curve on which bad rows lie.")]
+Monotone = Annotated[list[str] | None, option("--monotone", "[COL=]up|down", HINTS, "The curve only rises or falls.")]
+Bounds = Annotated[
+    tuple[float, float] | None,
+    option("--bounds", "LOW HIGH", HINTS, "The curve stays between these; inf for no limit."),
+]
+Period = Annotated[list[str] | None, option("--period", "[COL=]LENGTH", HINTS, "The curve repeats: 360, or 1d or 1y.")]
+Bandwidth = Annotated[list[str] | None, option("--bandwidth", "[COL=]LENGTH", HINTS, "How far to smooth.")]
+Lipschitz = Annotated[list[str] | None, option("--lipschitz", "[COL=]SLOPE", HINTS, "The steepest believable slope.")]
+Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "What to predict outside the data.")]
+Seed = Annotated[int | None, option("--seed", "N", ESTIMATOR, "Salts the choice of sampled rows.")]
+Jobs = Annotated[int | None, option("--jobs", "N", ESTIMATOR, "Threads for the fit; by default one for each core.")]
+
+
+def fit(
+    context: typer.Context,
+    files: shared.Files,
+    x: shared.Inputs,
+    y: shared.Label,
+    by: By = None,
+    groups: Groups = None,
+    weights: Weights = None,
+    out: shared.Out = None,
+    model: Model = None,
+    plot: shared.Plot = None,
+    report: shared.Report = None,
+    as_json: shared.Json = False,
+    level: shared.Level = shared.DEFAULT_LEVEL,
+    missing: shared.Missing = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    encoding: shared.Encoding = "utf-8",
+    sheet: shared.Sheet = None,
+    outliers: Outliers = None,
+    monotone: Monotone = None,
+    bounds: Bounds = None,
+    period: Period = None,
+    bandwidth: Bandwidth = None,
+    lipschitz: Lipschitz = None,
+    extrapolate: Extrapolate = None,
+    name: shared.Estimator = "steady",
+    settings: shared.Settings = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Fit a curve or surface to a table, and find the rows that are wrong."""
+    from steadfit.cli.reading import file_format, protecting, read_dataset
+    from steadfit.cli.settings import apply_hints, direction, length, make_estimator, per_input, slope
+    from steadfit.cli.summary import print_summary, summarise
+    from steadfit.cli.verdicts import Results
+    from steadfit.files.dataset import Roles
+    from steadfit.files.table import expand
+
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
+    with protecting(files) as outputs:
+        results = Results(outputs, out, plot, report, shared.band_level(level))
+        staged_model = model and outputs.stage(model)
+        with read_dataset(files, Roles(x, y, weights, groups, by), form) as data, compile_notice():
+            from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
+
+            estimator = make_estimator(name, settings)
+            check_columns(estimator, weights is not None, groups is not None)
+            hints = {
+                "outliers": ("--outliers", outliers and outliers.value),
+                "monotone": ("--monotone", per_input("--monotone", monotone, data.inputs, direction)),
+                "bounds": ("--bounds", bounds),
+                "period": ("--period", per_input("--period", period, data.inputs, length)),
+                "bandwidth": ("--bandwidth", per_input("--bandwidth", bandwidth, data.inputs, length)),
+                "lipschitz": ("--lipschitz", per_input("--lipschitz", lipschitz, data.inputs, slope)),
+                "extrapolate": ("--extrapolate", extrapolate and extrapolate.value),
+                "random_state": ("--seed", seed),
+                "n_jobs": ("--jobs", jobs),
+            }
+            apply_hints(estimator, hints)
+            with progress("Fitting", None if data.small else data.table) as advance:
+                bundle = fit_table(estimator, data, advance)
+            bundle.options["missing"] = list(form.missing)
+            if staged_model:
+                from steadfit.files.model import save_bundle
+
+                save_bundle(bundle, staged_model)
+            outcome = results.produce(data, bundle, context.obj)
+            outcome.written |= {"model": str(model)} if model else {}
+            facts = summarise(data, bundle, outcome, fitted=True)
+    print_summary(facts, "Fitted", as_json, results.aside)

@@ -1,0 +1,68 @@
+"""From a command's arguments to a checked table. This module is heavy: import it inside a command."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from steadfit.cli.terminal import progress
+from steadfit.files.annotate import Destination
+from steadfit.files.atomic import Outputs
+from steadfit.files.bundle import Bundle
+from steadfit.files.dataset import Dataset, Roles
+from steadfit.files.names import listed, matches
+from steadfit.files.output import check_table_path
+from steadfit.files.source import Format
+from steadfit.files.table import STANDARD_INPUT, open_table
+
+
+def file_format(
+    missing: Sequence[str] | None, decimal: str | None, date_order: str | None, encoding: str, sheet: str | None
+) -> Format:
+    return Format(tuple(missing or ()), decimal, date_order, encoding, sheet)
+
+
+def protecting(files: Sequence[str], *others: Path) -> Outputs:
+    """Outputs that refuse to overwrite these inputs, among them a file that the shell feeds to standard input."""
+    return Outputs([*("/dev/stdin" if file == STANDARD_INPUT else file for file in files), *others])
+
+
+def destination(outputs: Outputs, out: str | None) -> Destination | None:
+    if out is None:
+        return None
+    check_table_path(out)
+    return Destination(None if out == "-" else outputs.stage(out))
+
+
+@contextmanager
+def read_dataset(files: Sequence[str], roles: Roles, form: Format, groups: str | None = None) -> Iterator[Dataset]:
+    """`groups` names a column to use in that role if all the files have it."""
+    with open_table(files, roles.names, form) as table:
+        if groups and all(len(matches(groups, source.names)) == 1 for source in table.sources):
+            roles = replace(roles, groups=groups)
+        with progress("Reading", table):
+            data = Dataset(table, roles, form)
+        yield data
+
+
+@contextmanager
+def read_for_model(files: Sequence[str], bundle: Bundle, roles: Roles, form: Format) -> Iterator[Dataset]:
+    """The model supplies the column names that `roles` leaves out, and the missing codes of its own fit."""
+    count = next(iter(bundle.models.values())).n_features_in_
+    x = roles.x or [column.name for column in bundle.inputs]
+    if len(x) != count:
+        known = f" ({listed([column.name for column in bundle.inputs])})" if bundle.inputs else " without a name"
+        raise ValueError(f"the model has {count} input{'s' * (count != 1)}{known}; give --x once for each, in order")
+    by = roles.by or bundle.by
+    if (by is None) != (None in bundle.models):
+        raise ValueError("the file holds one model, so --by has no use" if by else "name the models' column with --by")
+    form = replace(form, missing=(*form.missing, *bundle.options.get("missing", ())))
+    groups = bundle.options.get("groups") if roles.y else None
+    with read_dataset(files, replace(roles, x=x, by=by), form, groups) as data:
+        for fitted, found in zip(bundle.inputs, data.inputs, strict=False):
+            if fitted.kind != found.kind and found.name not in data.empty_columns:
+                raise ValueError(
+                    f"column {found.name!r} of {data.table.name} holds {found.kind}s, "
+                    f"but the model was fitted to {fitted.kind}s"
+                )
+        yield data

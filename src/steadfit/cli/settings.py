@@ -1,0 +1,123 @@
+"""Builds an estimator from the options, and turns lengths and positions into the estimator's units."""
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import steadfit
+from steadfit.cli.options import ESTIMATORS
+from steadfit.files.bundle import Column
+from steadfit.files.names import find_column
+
+SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0, "y": 365.2425 * 86_400}
+DIRECTIONS = {"up": 1, "increasing": 1, "+1": 1, "1": 1, "down": -1, "decreasing": -1, "-1": -1, "none": 0, "0": 0}
+
+
+def make_estimator(name: str, settings: Sequence[str] | None = None) -> Any:
+    """`settings` are NAME=VALUE. An inner estimator is set as estimator=huber, and its own as estimator__NAME."""
+    kinds = {**{kind.lower(): kind for kind in ESTIMATORS.values()}, **ESTIMATORS}
+    if name.lower() not in kinds:
+        raise ValueError(f"there is no estimator {name!r}; choose from {', '.join(ESTIMATORS)}")
+    estimator = getattr(steadfit, kinds[name.lower()])()
+    pairs = [setting.partition("=") for setting in settings or ()]
+    for key, equals, text in sorted(pairs, key=lambda pair: pair[0].count("__")):
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, got {key!r}")
+        key, known = key.strip().replace("-", "_"), estimator.get_params()
+        if key not in known:
+            near = difflib.get_close_matches(key, known, 1)
+            advice = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(known)}"
+            if key.startswith("estimator__") and known.get("estimator", True) is None:
+                advice = "first name the inner estimator, as in --set estimator=huber"
+            raise ValueError(f"{type(estimator).__name__} has no setting {key!r}; {advice}")
+        estimator.set_params(**{key: make_estimator(text) if key.endswith("estimator") else _value(text)})
+    return estimator
+
+
+def _value(text: str) -> Any:
+    words = {"none": None, "true": True, "false": False}
+    if text.lower() in words:
+        return words[text.lower()]
+    parse: Callable[[str], Any]
+    for parse in (int, float, json.loads):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return [_value(part.strip()) for part in text.split(",")] if "," in text else text
+
+
+def apply_hints(estimator: Any, hints: Mapping[str, tuple[str, Any]]) -> None:
+    """`hints` gives each setting's option and value. None means that the option was not used."""
+    for setting, (option, value) in hints.items():
+        if value is None:
+            continue
+        known = estimator.get_params()
+        if setting not in known:
+            inner = f"; for the inner one, use --set estimator=NAME --set estimator__{setting}=VALUE"
+            raise ValueError(f"{type(estimator).__name__} does not take {option}{inner * ('estimator' in known)}")
+        estimator.set_params(**{setting: value})
+
+
+def per_input(
+    option: str,
+    texts: Sequence[str] | None,
+    inputs: Sequence[Column],
+    read: Callable[[str, Column], Any],
+    unset: Any = 0,
+) -> list[Any] | None:
+    """A value for each input, from COL=VALUE for some of them, one VALUE for all, or one VALUE each in order."""
+    if not texts:
+        return None
+    names = [column.name for column in inputs]
+    pairs = [text.rpartition("=") for text in texts]
+    if all(equals for _, equals, _ in pairs):
+        given = {find_column(name, names, f"{option}: the model"): text for name, _, text in pairs}
+    elif not any(equals for _, equals, _ in pairs) and len(texts) in (1, len(inputs)):
+        given = {place: texts[place % len(texts)] for place in range(len(inputs))}
+    else:
+        raise ValueError(f"{option} takes COL=VALUE, one value for all inputs, or one for each of the {len(inputs)}")
+    try:
+        return [read(given[place].strip(), column) if place in given else unset for place, column in enumerate(inputs)]
+    except ValueError as error:
+        raise ValueError(f"{option}: {error}") from None
+
+
+def number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if math.isnan(value):
+        raise ValueError(f"{text!r} is not a number")
+    return value
+
+
+def direction(text: str, column: Column) -> int:
+    if text.lower() not in DIRECTIONS:
+        raise ValueError(f"{text!r} is none of up, down and none")
+    return DIRECTIONS[text.lower()]
+
+
+def length(text: str, column: Column) -> float:
+    """A distance along an input. For dates it needs a unit, as in 7d."""
+    if column.kind != "date" or text == "0":
+        return number(text)
+    parts = re.fullmatch(rf"(.*?)\s*({'|'.join(SECONDS)})", text)
+    if not parts:
+        raise ValueError(f"{column.name!r} holds dates, so {text!r} needs a unit: one of {', '.join(SECONDS)}")
+    return number(parts[1] or "1") * SECONDS[parts[2]]
+
+
+def slope(text: str, column: Column) -> float:
+    """A change of the label per unit of an input. For dates it needs a unit, as in 0.5/d."""
+    change, per, span = text.partition("/")
+    if column.kind == "date" and not per and text != "0":
+        raise ValueError(f"{column.name!r} holds dates, so the slope needs a unit, as in {text}/d")
+    run = length(span, column) if per else 1
+    if not run:
+        raise ValueError(f"{text!r} divides by zero")
+    return number(change) / run

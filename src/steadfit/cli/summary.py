@@ -1,0 +1,179 @@
+"""What a command found, as facts for `--json` and as lines for a person."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from steadfit.cli.settings import SECONDS
+from steadfit.cli.terminal import show, show_json
+from steadfit.cli.verdicts import Outcome
+from steadfit.files.bundle import Bundle, Column
+from steadfit.files.dataset import Dataset
+from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
+
+MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
+OPTIONS = {"sample_weight": "--weights", "random_state": "--seed", "n_jobs": "--jobs"}  # the rest are named alike
+
+Facts = dict[str, Any]
+
+
+def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> Facts:
+    """With `fitted`, the facts include what each model learned from these rows."""
+    panel = judges(bundle)
+    facts = {
+        "files": [source.name for source in data.table.sources],
+        "estimator": type(next(iter(bundle.models.values()))).__name__,
+        "x": [column.name for column in data.inputs],
+        "y": data.label and data.label.name,
+        "by": data.by,
+        **_counts(outcome.total),
+    }
+    each = {
+        value: _counts(outcome.tallies[value]) | _model(judge, data.inputs, fitted)
+        for value, judge in panel.items()
+        if value in outcome.tallies
+    }
+    if data.by is None:
+        facts |= each[None]
+    else:
+        facts["models"] = [{"value": value, **own} for value, own in each.items()]
+    return facts | {"notes": outcome.notes, "written": outcome.written}
+
+
+def _counts(tally: Tally) -> Facts:
+    return {
+        "rows": tally.rows,
+        "used": tally.used,
+        "skipped": tally.skipped,
+        "flagged": tally.flagged,
+        "flagged_share": tally.flagged / tally.used if tally.used else None,
+        "reasons": dict(sorted(tally.reasons.items(), key=lambda item: (-item[1], item[0]))),
+    }
+
+
+def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
+    model, facts = judge.model, {"noise": judge.noise}
+    if not fitted:
+        return facts
+    names = [column.name for column in inputs]
+    widths = getattr(model, "bandwidth_", None)
+    active = getattr(model, "active_inputs_", range(len(inputs)))
+
+    def corner(point: Sequence[float]) -> Facts:
+        return {column.name: _position(value, column) for column, value in zip(inputs, point, strict=True)}
+
+    return facts | {
+        "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
+        "idle_inputs": [name for place, name in enumerate(names) if place not in active],
+        "suspect_regions": [
+            {"low": corner(r.low), "high": corner(r.high), "rows": r.rows, "rejected_share": r.rejected_share}
+            for r in getattr(model, "suspect_regions_", ())
+        ],
+        "stuck_values": list(getattr(model, "stuck_values_", ())),
+        "doubts": [
+            {"message": doubt.message, "option": OPTIONS.get(doubt.hint, f"--{doubt.hint}") if doubt.hint else None}
+            for doubt in getattr(model, "doubts_", ())
+        ],
+    }
+
+
+def _position(value: float, column: Column) -> float | str | None:
+    if not np.isfinite(value):
+        return None
+    return str(np.datetime64(round(value), "s")) if column.kind == "date" else float(value)
+
+
+def print_summary(facts: Facts, verb: str, as_json: bool, aside: bool) -> None:
+    if as_json:
+        show_json(facts, aside)
+    else:
+        show(_lines(facts, verb), aside)
+
+
+def _lines(facts: Facts, verb: str) -> Iterator[str]:
+    files = facts["files"]
+    by = f" for each {facts['by']}" if facts["by"] else ""
+    source = files[0] if len(files) == 1 else f"{len(files):,} files"
+    yield f"{verb} {facts['y']} against {', '.join(facts['x'])}{by} in {source}"
+    yield ""
+    skipped = {reason: count for reason, count in facts["reasons"].items() if reason in SKIPPED}
+    flagged = {reason: count for reason, count in facts["reasons"].items() if reason not in SKIPPED}
+    yield from _entry("Rows", [f"{facts['used']:,} used, {facts['skipped']:,} skipped{_causes(skipped)}"])
+    yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
+    if facts["by"]:
+        yield from _table(facts["by"], facts["models"])
+        for own in facts["models"]:
+            if findings := list(_findings(own)):
+                yield from ["", f"  {facts['by']} {own['value']}", *findings]
+    else:
+        yield from _entry("Noise", [f"{figure(facts['noise'], 3)} (typical standard deviation of a good row)"])
+        if facts.get("suspect_regions") == [] and facts["estimator"] == "SteadyRegressor":
+            yield from _entry("Suspect regions", ["none"])
+        yield from _findings(facts)
+    closing = list(facts["notes"])
+    if saved := [path for path in facts["written"].values() if path != "-"]:
+        closing.append(f"Saved {', '.join(saved)}")
+    yield from ["", *closing] if closing else []
+
+
+def _entry(title: str, lines: Sequence[str]) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        yield f"  {'' if number else title:<17}{line}"
+
+
+def _causes(counts: dict[str, int]) -> str:
+    return ": " * bool(counts) + ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def _findings(facts: Facts) -> Iterator[str]:
+    regions = sorted(facts.get("suspect_regions", ()), key=lambda region: -region["rows"])
+    yield from _entry("Suspect regions", _capped([_region(region) for region in regions]))
+    if stuck := facts.get("stuck_values"):
+        yield from _entry("Stuck values", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
+    if idle := facts.get("idle_inputs"):
+        yield from _entry("No effect found", [", ".join(idle)])
+    for doubt in facts.get("doubts", ()):
+        settle = [f"{doubt['option']} would settle it."] if doubt["option"] else []
+        yield from _entry("Doubt", [doubt["message"], *settle])
+
+
+def _capped(items: list[str]) -> list[str]:
+    return items if len(items) <= MOST_LISTED else [*items[:MOST_LISTED], f"and {len(items) - MOST_LISTED} more"]
+
+
+def _region(region: Facts) -> str:
+    ends = [(name, low, region["high"][name]) for name, low in region["low"].items()]
+    spans = [f"{name} {_span(low, high)}" for name, low, high in ends if low is not None and high is not None]
+    return f"{', '.join(spans)}: {percent(region['rejected_share'])} of {region['rows']:,.0f} rows rejected"
+
+
+def _span(low: Any, high: Any) -> str:
+    """With just enough digits to tell the ends apart."""
+    if isinstance(low, str):
+        days = (np.datetime64(high) - np.datetime64(low)) / np.timedelta64(int(SECONDS["d"]), "s")
+        return " to ".join(end[: 10 if days > 10 else 19].replace("T", " ") for end in (low, high))
+    if low == high:
+        return f"{low:.10g}"
+    digits = 3 + int(np.log10(max(abs(low), abs(high), high - low) / (high - low)))
+    return f"{figure(low, digits)} to {figure(high, digits)}"
+
+
+def _table(by: str, models: Sequence[Facts]) -> Iterator[str]:
+    rows = [[by, "used", "skipped", "flagged", "share", "noise"]]
+    for own in models:
+        counts = (f"{own[key]:,}" for key in ("used", "skipped", "flagged"))
+        rows.append([own["value"], *counts, percent(own["flagged_share"]), figure(own["noise"], 3)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield ""
+    for first, *rest in rows:
+        yield "  " + "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def figure(value: float, digits: int) -> str:
+    """Rounded, and without an exponent at everyday sizes."""
+    return f"{float(f'{value:.{digits}g}'):.15g}" if 1e-4 <= abs(value) < 1e15 else f"{value:.{digits}g}"

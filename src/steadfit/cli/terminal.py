@@ -1,0 +1,83 @@
+"""Printing and progress. Nothing here reads markup, so a user's text stays text."""
+
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROLS = {"Cc", "Cs", "Zl", "Zp"}
+_REORDERING = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def plain(text: str) -> str:
+    """With the characters that would steer a terminal spelled out."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _CONTROLS or c in _REORDERING else c for c in text)
+
+
+def say(line: str) -> None:
+    """One line on standard error."""
+    print(plain(line), file=sys.stderr, flush=True)
+
+
+def show(lines: Iterable[str], aside: bool = False) -> None:
+    """A summary. It goes `aside`, to standard error, when standard output carries data."""
+    print("\n".join(map(plain, lines)), file=sys.stderr if aside else sys.stdout, flush=True)
+
+
+def show_json(facts: dict[str, Any], aside: bool = False) -> None:
+    print(json.dumps(_strict(facts), indent=2, allow_nan=False), file=sys.stderr if aside else sys.stdout, flush=True)
+
+
+def _strict(value: Any) -> Any:
+    """Plain Python values, with null for the numbers that JSON lacks."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def progress(task: str, table: Any = None, hidden: bool = False) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, and nothing elsewhere. It follows the passes over `table`, or the shares it is told."""
+    if hidden or not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        bar = bars.add_task(task, total=None)
+
+        def advance(share: float) -> None:
+            bars.update(bar, total=1.001, completed=share)  # never quite full, which would stop the clock
+
+        if table is not None:
+            table.on_progress = advance
+        yield advance
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Says so, once, if a kernel has to be compiled rather than loaded from Numba's cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.given:
+                self.given = True
+                say("First run: compiling the numerical kernels, which takes some seconds. Later runs reuse them.")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

@@ -1,0 +1,191 @@
+"""Turns the cells of a column into numbers or labels.
+
+How a column is written is settled by all of its cells: every spelling that fails on one is struck off, and if those
+that remain disagree, the user is asked.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from steadfit.core.arrays import Array
+from steadfit.files.source import Format
+from steadfit.files.spellings import SPELLINGS, Spelling, read_comma, read_date, read_point, seconds
+from steadfit.files.table import Batch
+
+MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "#n/a", "<na>", "nat", "null", "none")
+PROBE_CELLS = 100  # tried first, which strikes off most spellings at no cost
+
+
+@dataclass(frozen=True)
+class Cell:
+    where: str
+    text: str
+
+
+class NumberColumn:
+    """Call `survey` on every batch, then `settle`, and from then on `values`."""
+
+    def __init__(self, name: str, place: int, form: Format, dates: bool = False, signed: bool = True) -> None:
+        self.name, self.place, self._signed = name, place, signed
+        self.filled = 0
+        self._form = form
+        self._words = [*MISSING_WORDS, *(word.strip().lower() for word in form.missing)]
+        codes = pl.Series([word.strip() for word in form.missing], dtype=pl.String)
+        self._codes = read_point(codes).fill_null(read_comma(codes)).drop_nulls().to_numpy()
+        self._kinds = {"number", "clock", "date"} if dates else {"number", "clock"}
+        chosen = {"number": form.decimal, "date": form.date_order, "clock": None}
+        self._spellings = [s for s in SPELLINGS if s.kind in self._kinds and chosen[s.kind] in (None, s.choice)]
+        self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}
+        self._plain_dates = dates  # so far, every cell is a date that needs no order
+
+    @property
+    def kind(self) -> str:
+        return "date" if self._spellings[0].kind == "date" else "number"
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The mark that this column's own cells prove, if they do."""
+        numbers = [spelling.choice for spelling in self._spellings if spelling.kind == "number"]
+        return numbers[0] if len(numbers) == 1 else None
+
+    def survey(self, batch: Batch) -> None:
+        cells = batch.column(self.place)
+        if _is_text(cells):
+            self._survey_text(batch)
+            return
+        kind = "date" if cells.dtype in (pl.Date, pl.Datetime) else "number"
+        if not (cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean):
+            raise ValueError(f"{batch.source.name}: column {self.name!r} holds {cells.dtype}, not numbers")
+        self._spellings = [s for s in self._spellings if (s.kind == "date") == (kind == "date")]
+        if not self._spellings:
+            other = "numbers" if kind == "date" else "dates"
+            raise ValueError(f"{batch.source.name}: column {self.name!r} holds {kind}s where {other} are needed")
+        self.filled += np.count_nonzero(~np.isnan(self.values(batch)))
+
+    def _survey_text(self, batch: Batch) -> None:
+        text = self._text(batch)
+        rows = text.is_not_null().arg_true()
+        text = text.drop_nulls()
+        self.filled += len(text)
+        self._plain_dates = self._plain_dates and not _read_all(read_date, text).has_nulls()
+        if self._plain_dates and len(text):  # spares three passes that would all agree
+            self._spellings = [s for s in self._spellings if s.kind == "date"] or self._spellings
+            if self.kind == "date":
+                return
+        readings = {spelling: _read_all(spelling.read, text) for spelling in self._spellings}
+        self._spellings = [spelling for spelling, values in readings.items() if not values.has_nulls()]
+        if not self._spellings:
+            # The spelling that reads the most cells is the one that was meant.
+            meant = min(readings, key=lambda spelling: spelling.read(text).null_count())
+            row = meant.read(text).is_null().arg_true()[0]
+            raise self._unreadable(Cell(batch.where(rows[row]), text[row]), meant)
+        for rank, first in enumerate(self._spellings):
+            for second in self._spellings[rank + 1 :]:
+                if first.kind == second.kind and len(differ := (readings[first] != readings[second]).arg_true()):
+                    self._disputes.setdefault((first, second), Cell(batch.where(rows[differ[0]]), text[differ[0]]))
+
+    def _unreadable(self, cell: Cell, meant: Spelling) -> ValueError:
+        what = {"number": "a number", "date": "a date", "clock": "a time of day"}[meant.kind]
+        shown, alone = cell.text[:60], pl.Series([cell.text])
+        other = next((spelling for spelling in SPELLINGS if not spelling.read(alone).has_nulls()), None)
+        if other is None:
+            problem = f"which is not {what}; if it stands for no value, pass --missing {shown!r}"
+        elif other.kind not in self._kinds:
+            problem = "which is a date; only inputs can be dates"
+        elif option := {"number": self._form.decimal, "date": self._form.date_order}.get(meant.kind):
+            problem = f"which is not {what} with {'--decimal' if meant.kind == 'number' else '--date-order'} {option}"
+        else:
+            problem = f"which is not {what} written like the others in that column"
+        return ValueError(f"{cell.where}: column {self.name!r} holds {shown!r}, {problem}")
+
+    def settle(self, marks: set[str], separators: set[str | None]) -> None:
+        """`marks` are the decimal marks that other columns of the table prove."""
+        first = self._spellings[0]
+        rivals = [other for other in self._spellings if (first, other) in self._disputes]
+        if not rivals:
+            return
+        cell = self._disputes[first, rivals[0]]
+        start = f"{cell.where}: column {self.name!r} holds {cell.text!r}"
+        if first.kind == "date":
+            orders = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
+            choices = [str(spelling.choice) for spelling in (first, *rivals)]
+            raise ValueError(
+                f"{start}, and its dates could all be {' or '.join(orders[choice] for choice in choices)}; "
+                f"pass {' or '.join(f'--date-order {choice}' for choice in choices)}"
+            )
+        if "," in cell.text and marks == {"comma"}:
+            self._spellings = rivals
+        elif "," in cell.text or "comma" in marks or (";" in separators and not marks):
+            point, comma = (spelling.read(pl.Series([cell.text]))[0] for spelling in (first, rivals[0]))
+            raise ValueError(
+                f"{start}, which could be either number; "
+                f"pass --decimal point to read {point:g}, or --decimal comma to read {comma:g}"
+            )
+
+    def _text(self, batch: Batch) -> pl.Series:
+        text = batch.column(self.place).cast(pl.String).str.strip_chars()
+        return text.set(text.str.to_lowercase().is_in(self._words).fill_null(False), None)
+
+    def values(self, batch: Batch) -> Array:
+        """NaN where a value is missing."""
+        cells = batch.column(self.place)
+        codes = self._codes.astype(np.float32) if cells.dtype == pl.Float32 else self._codes
+        if _is_text(cells):
+            cells = self._spellings[0].read(self._text(batch))
+        elif cells.dtype in (pl.Date, pl.Datetime):
+            cells = seconds(cells)
+        elif cells.dtype == pl.Time:
+            cells = cells.cast(pl.Int64) / 3.6e12
+        elif cells.dtype == pl.Duration:
+            cells = cells.dt.total_microseconds() / 3.6e9
+        values = cells.cast(pl.Float64).to_numpy()
+        if len(codes) and self.kind == "number":
+            values = np.where(np.isin(values, codes), np.nan, values)
+        wrong = np.isinf(values) if self._signed else np.isinf(values) | (values < 0)
+        if wrong.any():
+            row = int(wrong.argmax())
+            text = str(batch.column(self.place)[row]).strip()
+            problem = "infinite" if np.isinf(values[row]) else "a negative weight"
+            raise ValueError(
+                f"{batch.where(row)}: column {self.name!r} holds {text!r}, which is {problem}; "
+                f"if it stands for no value, pass --missing {text!r}"
+            )
+        return values
+
+
+def _is_text(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+
+
+def _read_all(read: Callable[[pl.Series], pl.Series], text: pl.Series) -> pl.Series:
+    """The values, or just the first few if one of those is already unreadable."""
+    probe = read(text.head(PROBE_CELLS))
+    return probe if probe.has_nulls() or len(text) <= PROBE_CELLS else read(text)
+
+
+def proven_marks(batch: Batch) -> set[str]:
+    """The decimal marks in a batch's columns of text, where they cannot be thousands separators."""
+    marks = set()
+    for cells in filter(_is_text, batch.frame.head(PROBE_CELLS)):
+        text = cells.cast(pl.String).str.strip_chars()
+        point, comma = read_point(text).count(), read_comma(text).count()
+        if point != comma and 2 * max(point, comma) > len(text):
+            marks.add("point" if point > comma else "comma")
+    return marks
+
+
+def labels(batch: Batch, place: int, name: str, form: Format) -> pl.Series:
+    """Cells as names of groups, the same from any format. Empty ones are null; `NA` may well be a name."""
+    cells = batch.column(place)
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        raise ValueError(f"{batch.source.name}: column {name!r} holds {cells.dtype}, which cannot name a group")
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    text = cells.dt.to_string() if cells.dtype.is_temporal() else cells.cast(pl.String)
+    text = text.str.strip_chars().str.normalize("NFC")
+    if cells.dtype.is_float():
+        text = text.str.strip_suffix(".0")
+    return text.set(text.is_in(["", *form.missing]).fill_null(False), None)

@@ -1,0 +1,91 @@
+"""Writes rows batch by batch, as CSV or, if the name asks for it, as gzipped CSV, TSV or Parquet."""
+
+import csv
+import gzip
+import io
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from steadfit.files.names import unused_name
+
+GZIP_LEVEL = 3  # higher levels take several times as long for a tenth less space
+UNWRITTEN_SUFFIXES = {".xlsx", ".xls", ".ods", ".json", ".zip", ".bz2", ".xz", ".zst", ".feather"}
+
+Write = Callable[[pl.DataFrame], None]
+
+
+def check_table_path(path: str) -> None:
+    if (suffix := Path(path).suffix.lower()) in UNWRITTEN_SUFFIXES:
+        raise ValueError(f"cannot write {suffix} files; give {path} the suffix .csv, .csv.gz, .tsv or .parquet")
+
+
+def with_new_names(names: Sequence[str], added: Sequence[str]) -> list[str]:
+    """`names`, then each of `added` under a name that is still free."""
+    header = list(names)
+    for name in added:
+        header.append(unused_name(name, header))
+    return header
+
+
+@contextmanager
+def table_writer(path: Path | None, header: Sequence[str]) -> Iterator[Write]:
+    """None stands for standard output. Columns go by position, and NaN in a new column should already be null."""
+    name = path.name.lower() if path else ""
+    if path and name.endswith((".parquet", ".pq")):
+        with _parquet_writer(path, header) as write:
+            yield write
+        return
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+        if name.endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", GZIP_LEVEL, stream, mtime=0))
+        line = io.StringIO()
+        csv.writer(line, delimiter=separator).writerow(header)  # Polars cannot write a name twice
+        stream.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
+        yield lambda frame: _write_csv(frame, stream, separator)
+        stream.flush()
+
+
+def _write_csv(frame: pl.DataFrame, stream: IO[bytes], separator: str) -> None:
+    # Through a buffer, so that a full disk or a closed pipe raises Python's own error
+    block = io.BytesIO()
+    pl.DataFrame(map(_flat, frame)).write_csv(block, include_header=False, separator=separator)
+    stream.write(block.getbuffer())
+
+
+def _flat(cells: pl.Series) -> pl.Series:
+    """Text for the Parquet types that CSV has no form of."""
+    if cells.dtype == pl.String:
+        return cells.replace("", None)  # or Polars would write "" for an empty cell
+    if cells.dtype == pl.Binary:
+        return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string()
+    if cells.dtype.is_nested():
+        texts = [None if cell is None else json.dumps(cell, default=str) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
+    return cells
+
+
+@contextmanager
+def _parquet_writer(path: Path, header: Sequence[str]) -> Iterator[Write]:
+    """Polars cannot append to Parquet, so the batches wait on the same disk."""
+    names = [name if header.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(header)]
+    with tempfile.TemporaryDirectory(prefix=".steadfit-", dir=path.parent) as folder:
+        parts: list[Path] = []
+
+        def write(frame: pl.DataFrame) -> None:
+            parts.append(Path(folder).absolute() / str(len(parts)))
+            frame.rename(dict(zip(frame.columns, names, strict=True))).write_parquet(parts[-1], compression="lz4")
+
+        yield write
+        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+        pl.concat(scans, how="vertical_relaxed").sink_parquet(path.absolute())

@@ -1,0 +1,39 @@
+"""The columns that `predict` and `table` write."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.files.bundle import Bundle, Column
+from steadfit.files.verdicts import judges
+
+SECONDS_PER_DAY = 86_400
+
+
+class Predictions:
+    """The slope along a date is given per day."""
+
+    def __init__(self, bundle: Bundle, inputs: Sequence[Column], level: float, band: str, gradient: bool) -> None:
+        self._judges, self._level, self._band = judges(bundle), level, band
+        model = next(iter(bundle.models.values()))
+        if gradient and not hasattr(model, "gradient"):
+            raise ValueError(f"{type(model).__name__} has no --gradient")
+        if band == "curve" and not hasattr(model, "predict_interval"):
+            raise ValueError(f"{type(model).__name__} has no --band curve")
+        self._slopes = {f"slope_{column.name}": place for place, column in enumerate(inputs) if gradient}
+        self._units = np.array([SECONDS_PER_DAY if column.kind == "date" else 1 for column in inputs])
+        self.blanks: dict[str, float | str] = dict.fromkeys(("expected", "low", "high", *self._slopes), np.nan)
+        self.blanks["support"] = ""
+        self.outside = 0  # rows so far
+
+    def at(self, value: str | None, X: Array) -> dict[str, Array]:
+        judge = self._judges[value]
+        columns = {"expected": judge.expected(X)}
+        columns["low"], columns["high"] = judge.band(X, columns["expected"], self._level, self._band)
+        if self._slopes:
+            slopes = judge.gradient(X) * self._units
+            columns |= {name: slopes[:, place] for name, place in self._slopes.items()}
+        columns["support"] = judge.support(X)
+        self.outside += int(np.count_nonzero(columns["support"] == "outside"))
+        return columns
