@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
     line = shlex.join(["steadfit", *arguments])
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *where: say(f"warning: {message}")  # type: ignore[assignment,misc]
+            warnings.showwarning = lambda message, *where: say(f"warning: {message}")
             return app(list(arguments) or ["--help"], prog_name="steadfit", standalone_mode=False, obj=line) or 0
     except (typer.Abort, KeyboardInterrupt):
         return INTERRUPTED

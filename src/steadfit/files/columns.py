@@ -6,13 +6,14 @@ that remain disagree, the user is asked.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
 from steadfit.files.source import Format
-from steadfit.files.spellings import SPELLINGS, Spelling, read_comma, read_date, read_point, seconds
+from steadfit.files.spellings import SPELLINGS, Spelling, read_comma, read_point, seconds
 from steadfit.files.table import Batch
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "#n/a", "<na>", "nat", "null", "none")
@@ -37,12 +38,12 @@ class NumberColumn:
         self._codes = read_point(codes).fill_null(read_comma(codes)).drop_nulls().to_numpy()
         self._kinds = {"number", "clock", "date"} if dates else {"number", "clock"}
         chosen = {"number": form.decimal, "date": form.date_order, "clock": None}
-        self._spellings = [s for s in SPELLINGS if s.kind in self._kinds and chosen[s.kind] in (None, s.choice)]
+        allowed = (s for s in SPELLINGS if s.choice is None or chosen[s.kind] in (None, s.choice))
+        self._spellings = [s for s in allowed if s.kind in self._kinds]
         self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}
-        self._plain_dates = dates  # so far, every cell is a date that needs no order
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Literal["number", "date"]:
         return "date" if self._spellings[0].kind == "date" else "number"
 
     @property
@@ -63,18 +64,13 @@ class NumberColumn:
         if not self._spellings:
             other = "numbers" if kind == "date" else "dates"
             raise ValueError(f"{batch.source.name}: column {self.name!r} holds {kind}s where {other} are needed")
-        self.filled += np.count_nonzero(~np.isnan(self.values(batch)))
+        self.filled += int(np.count_nonzero(~np.isnan(self.values(batch))))
 
     def _survey_text(self, batch: Batch) -> None:
         text = self._text(batch)
         rows = text.is_not_null().arg_true()
         text = text.drop_nulls()
         self.filled += len(text)
-        self._plain_dates = self._plain_dates and not _read_all(read_date, text).has_nulls()
-        if self._plain_dates and len(text):  # spares three passes that would all agree
-            self._spellings = [s for s in self._spellings if s.kind == "date"] or self._spellings
-            if self.kind == "date":
-                return
         readings = {spelling: _read_all(spelling.read, text) for spelling in self._spellings}
         self._spellings = [spelling for spelling, values in readings.items() if not values.has_nulls()]
         if not self._spellings:

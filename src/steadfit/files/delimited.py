@@ -26,6 +26,7 @@ LONGEST_LINE = 16_000_000  # characters; beyond it the file is no table, or a qu
 
 class DelimitedFile:
     unit = "line"
+    separator: str | None
 
     def __init__(self, path: Path, name: str, wanted: Sequence[str], encoding: str, compressed: bool) -> None:
         self.name, self._path, self._compressed = name, path, compressed

@@ -98,5 +98,5 @@ class _Spool:
         for start, size in self._pieces[value]:
             self._file.seek(start)
             frame = pl.read_ipc(self._file.read(size))
-            arrays = {cells.name: cells.to_numpy() for cells in frame.drop("groups", strict=False)}
+            arrays: dict[str, Any] = {cells.name: cells.to_numpy() for cells in frame.drop("groups", strict=False)}
             yield Rows(**arrays, groups=frame.get_column("groups", default=None))

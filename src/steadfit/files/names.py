@@ -52,6 +52,12 @@ def is_blank(row: Sequence[str]) -> bool:
     return not any(map(str.strip, row))
 
 
+def _holds_numbers(header: Sequence[str], rows: Sequence[Sequence[str]], keys: set[str]) -> bool:
+    places = [place for place, name in enumerate(header) if loose(name) in keys]
+    starts = [[row[place].strip(" +-.")[:1] for place in places if place < len(row)] for row in rows]
+    return 2 * sum(any(map(str.isdigit, firsts)) for firsts in starts) > len(rows)
+
+
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[int, tuple[int, bool, int]]:
     """The row that is most like a header, and a score by which to compare other ways of reading the file.
 
@@ -70,4 +76,6 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[i
         score = (found, 2 * fitting > len(below), sum(any(map(str.isalpha, cell)) for cell in row))
         if score > top:
             best, top = place, score
+        if found == len(keys) and score[1] and _holds_numbers(row, below, keys):
+            break  # the table starts here, and no later header may make its rows pass for a preamble
     return best, top

@@ -14,7 +14,7 @@ _CLOCK = r"(?<hour>[0-9]{1,2})[:.](?<minute>[0-5][0-9])(?:[:.](?<second>[0-5][0-
 _ZONE = r"(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 _DAY, _YEAR, _GAP = "(?<day>[0-9]{1,2})", "(?<year>[0-9]{4}|[0-9]{2})", r"[-/.]\s?"
 _MONTH, _NAME = "(?<month>[0-9]{1,2})", r"(?<month>[a-z]{3,9})\.?"
-# Dates that any order reads alike: a spreadsheet may turn only some cells of a column into real dates.
+# Never mixed with the ordered forms: a spreadsheet that turned only some cells into dates has swapped day and month.
 _PLAIN_DATES = (
     rf"(?<year>[0-9]{{4}})[-/.]{_MONTH}[-/.]{_DAY}",
     rf"(?<year>[0-9]{{4}})[-/]{_MONTH}(?<day>)",
@@ -107,9 +107,9 @@ def _moment(text: pl.Series, date: str) -> pl.Series:
     return parts.select(pl.when(_clock_seconds() <= 86_400).then(moment)).to_series()
 
 
-def read_date(text: pl.Series, order: str | None = None) -> pl.Series:
-    patterns = (_ORDERED_DATES[order], *_PLAIN_DATES) if order else _PLAIN_DATES
-    return _in_turn(text, _iso_moment, *(partial(_moment, date=pattern) for pattern in patterns))
+def read_date(text: pl.Series) -> pl.Series:
+    """Dates that start with the full year, or that name the month."""
+    return _in_turn(text, _iso_moment, *(partial(_moment, date=pattern) for pattern in _PLAIN_DATES))
 
 
 def read_clock(text: pl.Series) -> pl.Series:
@@ -122,6 +122,7 @@ def read_clock(text: pl.Series) -> pl.Series:
 SPELLINGS = (  # in order of preference
     Spelling("number", "point", read_point),
     Spelling("number", "comma", read_comma),
-    *(Spelling("date", order, partial(read_date, order=order)) for order in _ORDERED_DATES),
+    Spelling("date", None, read_date),
+    *(Spelling("date", order, partial(_moment, date=pattern)) for order, pattern in _ORDERED_DATES.items()),
     Spelling("clock", None, read_clock),
 )

@@ -79,7 +79,7 @@ class Judge:
         return Verdict(verdict.expected, verdict.score, verdict.flagged, reason)
 
     def expected(self, X: Array) -> Array:
-        known = ~np.isnan(X).any(axis=1)
+        known = _known(X)
         return _spread(known, self.model.predict(X[known]) if known.any() else np.nan)
 
     def band(self, X: Array, expected: Array, level: float, kind: str = "observation") -> tuple[Array, Array]:
@@ -91,14 +91,14 @@ class Judge:
         return expected - reach, expected + reach
 
     def support(self, X: Array) -> Array:
-        known = ~np.isnan(X).any(axis=1)
+        known = _known(X)
         words = np.full(len(X), "", object)
         if hasattr(self.model, "support") and known.any():
             words[known] = self.model.support(X[known])
         return words
 
     def gradient(self, X: Array) -> Array:
-        known = ~np.isnan(X).any(axis=1)
+        known = _known(X)
         slopes = np.full(X.shape, np.nan)
         if known.any():
             slopes[known] = self.model.gradient(X[known])
@@ -108,6 +108,10 @@ class Judge:
 def judges(bundle: Bundle) -> dict[str | None, Judge]:
     noises = bundle.options.get("noise", [None] * len(bundle.models))
     return {value: Judge(model, noise) for (value, model), noise in zip(bundle.models.items(), noises, strict=True)}
+
+
+def _known(X: Array) -> Array:
+    return np.asarray(~np.isnan(X).any(axis=1))
 
 
 def _spread(known: Array, values: Array | float) -> Array:

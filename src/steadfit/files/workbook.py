@@ -17,6 +17,8 @@ from steadfit.files.source import Cells, data_rows, text_cells, without_totals
 
 LARGEST_WORKBOOK = 2 * 2**30  # bytes when unpacked: a sheet is held in memory. A full sheet of 40 columns is below it.
 ROWS_AT_ONCE = 50_000  # held as Python objects, which take several times the space of a frame
+# Text in the workbook, but a formula if a spreadsheet opened it from CSV. A leading apostrophe keeps it text.
+FORMULA_LIKE = r"^\s*(?:=.|[-+@].*[(|!])"
 
 
 class Workbook:
@@ -61,7 +63,9 @@ class Workbook:
         while part := list(islice(filled, ROWS_AT_ONCE)):
             numbers, rows = zip(*part, strict=True)
             self.names += [""] * (max(map(len, rows)) - len(self.names))
-            self._batches.append(data_rows(text_cells(rows, numbers, len(self.names)), self.names))
+            frame, lines = data_rows(text_cells(rows, numbers, len(self.names)), self.names)
+            if len(frame):
+                self._batches.append((frame.select(pl.all().str.replace(FORMULA_LIKE, "'$0")), lines))
         if self._batches:
             self._batches[-1] = without_totals(self._batches[-1], self)
 
