@@ -8,20 +8,29 @@ TAIL = 0.1  # the largest share of rows that can be far off on one side of one i
 WIDE_GAP = 4.0  # in units of all that lies before the gap: lower sets aside nearer rows, and the ends of long tails
 
 
-def _last_before_gap(ordered: Array) -> float:
-    """The largest value that no wide gap parts from the bulk, or infinity if there is no such gap."""
+def _end(ordered: Array) -> tuple[float, float]:
+    """The largest value that no wide gap parts from the bulk, and the limit past which a value would be far off."""
     start = len(ordered) - 1 - int(TAIL * len(ordered) + 0.5)
     tail = ordered[start:] / 2  # halved, so that no difference overflows
-    covered = tail[:-1] - ordered[len(ordered) - 1 - start] / 2
-    gaps = np.flatnonzero((np.diff(tail) / WIDE_GAP > covered) & (covered > 0))
-    return float(ordered[start + gaps[0]]) if len(gaps) else np.inf
+    covered = tail - ordered[len(ordered) - 1 - start] / 2
+    gaps = np.flatnonzero((np.diff(tail) / WIDE_GAP > covered[:-1]) & (covered[:-1] > 0))
+    last = int(gaps[0]) if len(gaps) else len(tail) - 1
+    end, room = float(ordered[start + last]), 2 * WIDE_GAP * float(covered[last])
+    return end, end + room if room else np.inf
+
+
+def _ends(X: Array) -> Array:
+    columns = (np.sort(x) for x in X.T)
+    return np.array([[np.negative(_end(-ordered[::-1])), _end(ordered)] for ordered in columns])
 
 
 def data_box(X: Array) -> tuple[Array, Array]:
     """The box around the rows, without those beyond a wide gap. A long tail is not a gap."""
-    low, high = np.empty(X.shape[1]), np.empty(X.shape[1])
-    for j in range(X.shape[1]):
-        ordered = np.sort(X[:, j])
-        low[j] = max(ordered[0], -_last_before_gap(-ordered[::-1]))
-        high[j] = min(ordered[-1], _last_before_gap(ordered))
+    low, high = _ends(X)[:, :, 0].T.copy()
+    return low, high
+
+
+def reach(X: Array) -> tuple[Array, Array]:
+    """The wider box outside which a row is far off."""
+    low, high = _ends(X)[:, :, 1].T.copy()
     return low, high

@@ -15,12 +15,12 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _refusal(name: str, wanted: str, value: Any, auto: bool = False) -> ValueError:
+def refusal(name: str, wanted: str, value: Any, auto: bool = False) -> ValueError:
     either = "'auto' or " if auto else ""
     return ValueError(f"{name} must be {either}{wanted}, got {value!r}")
 
 
-def _numbers(value: Any) -> Array:
+def numbers(value: Any) -> Array:
     """The value as floats. Text, booleans and ragged lists become NaN, which fails every later comparison."""
     try:
         array = np.asarray(value)
@@ -29,8 +29,8 @@ def _numbers(value: Any) -> Array:
     return array.astype(np.float64) if array.dtype.kind in "iuf" else np.array(np.nan)
 
 
-def _in_range(numbers: Array, zero: bool, infinite: bool) -> bool:
-    return bool(((numbers >= 0 if zero else numbers > 0) & (infinite | np.isfinite(numbers))).all())
+def _in_range(given: Array, zero: bool, infinite: bool) -> bool:
+    return bool(((given >= 0 if zero else given > 0) & (infinite | np.isfinite(given))).all())
 
 
 def _range_words(zero: bool, infinite: bool) -> str:
@@ -39,9 +39,9 @@ def _range_words(zero: bool, infinite: bool) -> str:
 
 def positive(name: str, value: Any, *, auto: bool = False, zero: bool = False, infinite: bool = False) -> float:
     """One positive number. `auto` only words the error: test `is_auto` first."""
-    number = _numbers(value)
+    number = numbers(value)
     if number.ndim or not _in_range(number, zero, infinite):
-        raise _refusal(name, _range_words(zero, infinite), value, auto)
+        raise refusal(name, _range_words(zero, infinite), value, auto)
     return float(number)
 
 
@@ -54,10 +54,10 @@ def per_input(
     name: str, value: Any, inputs: int, *, auto: bool = False, zero: bool = False, infinite: bool = False
 ) -> Array:
     """A positive number for each input, from one number or one per input. `auto` only words the error."""
-    numbers = _numbers(value)
-    if numbers.shape not in ((), (inputs,)) or not _in_range(numbers, zero, infinite):
-        raise _refusal(name, f"{_range_words(zero, infinite)}, or one for each of the {inputs} inputs", value, auto)
-    return np.full(inputs, numbers)
+    given = numbers(value)
+    if given.shape not in ((), (inputs,)) or not _in_range(given, zero, infinite):
+        raise refusal(name, f"{_range_words(zero, infinite)}, or one for each of the {inputs} inputs", value, auto)
+    return np.full(inputs, given)
 
 
 def per_input_or_auto(
@@ -70,7 +70,7 @@ def per_input_or_auto(
 def integer(name: str, value: Any, *, least: int = 1, auto: bool = False) -> int:
     """A whole number of at least `least`. `auto` only words the error."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise _refusal(name, f"a whole number of at least {least}", value, auto)
+        raise refusal(name, f"a whole number of at least {least}", value, auto)
     return int(value)
 
 
@@ -85,26 +85,26 @@ def integers_or_auto(name: str, value: Any, inputs: int, *, least: int = 1) -> t
         return None
     each = list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value] * inputs
     if len(each) != inputs:
-        raise _refusal(name, f"a whole number, or one for each of the {inputs} inputs", value, auto=True)
+        raise refusal(name, f"a whole number, or one for each of the {inputs} inputs", value, auto=True)
     return tuple(integer(name, one, least=least, auto=True) for one in each)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
-        raise _refusal(name, "one of " + ", ".join(map(repr, options)), value)
+        raise refusal(name, "one of " + ", ".join(map(repr, options)), value)
     return value
 
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise _refusal(name, "True or False", value)
+        raise refusal(name, "True or False", value)
     return bool(value)
 
 
 def jobs(value: Any) -> int | None:
     """The setting `n_jobs`."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value == 0):
-        raise _refusal("n_jobs", "None or a whole number other than 0", value)
+        raise refusal("n_jobs", "None or a whole number other than 0", value)
     return None if value is None else int(value)
 
 
@@ -113,11 +113,11 @@ def domain_box(domain: Any, X: Array) -> tuple[Array, Array]:
     if domain is None:
         return data_box(X)
     inputs = X.shape[1]
-    ends = [_numbers(end) for end in domain] if isinstance(domain, list | tuple) or np.ndim(domain) else []
+    ends = [numbers(end) for end in domain] if isinstance(domain, list | tuple) or np.ndim(domain) else []
     if len(ends) != 2 or any(end.shape not in ((), (inputs,)) or not np.isfinite(end).all() for end in ends):
         wanted = f"None or (low, high), each a finite number or one for each of the {inputs} inputs"
-        raise _refusal("domain", wanted, domain)
+        raise refusal("domain", wanted, domain)
     low, high = (np.full(inputs, end) for end in ends)
     if not (low < high).all():
-        raise _refusal("domain", "(low, high) with low below high for every input", domain)
+        raise refusal("domain", "(low, high) with low below high for every input", domain)
     return low, high

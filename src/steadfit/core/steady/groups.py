@@ -1,0 +1,64 @@
+"""Episodes: each has a limited say, and one that disagrees with the others is rejected as a whole."""
+
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+
+LARGEST_SAY = 0.15  # of one group, unless that is less than a typical group has
+APART = 5.0  # in standard deviations among groups: how far a group's mean score must lie from the others'
+
+
+def group_keys(groups: Array) -> Array:
+    """A number for each row that depends only on how its group is spelt."""
+    names, which = np.unique(groups.astype(str) if groups.dtype == object else groups, return_inverse=True)
+    spelt = (str(int(n) if isinstance(n, float) and n.is_integer() else n) for n in names.tolist())
+    digests = b"".join(blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest() for name in spelt)
+    return np.frombuffer(digests, "<u8").astype(np.uint64)[which]
+
+
+class GroupSizes(NamedTuple):
+    keys: Array  # in increasing order
+    sizes: Array
+
+    @classmethod
+    def of(cls, keys: Array, weight: Array | None) -> "GroupSizes":
+        distinct, which = np.unique(keys, return_inverse=True)
+        return cls(distinct, np.bincount(which, weight, len(distinct)).astype(float))
+
+    def joined(self, other: "GroupSizes") -> "GroupSizes":
+        return GroupSizes.of(np.concatenate([self.keys, other.keys]), np.concatenate([self.sizes, other.sizes]))
+
+    def limited(self) -> "Says | None":
+        """The groups that have too large a say, if any."""
+        cap, typical = self.sizes.max(), np.quantile(self.sizes, 0.5, method="lower")
+        while cap > typical and cap > LARGEST_SAY * np.minimum(self.sizes, cap).sum():
+            cap = max(0.95 * cap, typical)
+        large = self.sizes > 1.25 * cap
+        return Says(self.keys[large], cap / self.sizes[large]) if large.any() else None
+
+
+class Says(NamedTuple):
+    keys: Array
+    shares: Array  # what each row of these groups counts for
+
+    def of(self, keys: Array) -> Array:
+        place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[place] == keys, self.shares[place], 1.0)
+
+
+def bad_groups(keys: Array, score: Array, trust: Array) -> Array:
+    """The groups whose rows are mostly rejected, or lie to one side of the others' by far more than groups vary."""
+    distinct, which, rows = np.unique(keys, return_inverse=True, return_counts=True)
+    if len(distinct) < 3:
+        return distinct[:0]
+    kept = np.bincount(which, trust)
+    rejected, usual = 1 - kept / rows, min(0.5, float(np.median(1 - kept / rows)))
+    bad = (rows >= 5) & (rejected > 0.5 + usual / 2) & (rejected - usual > 3 * np.sqrt(0.25 / rows))
+    means = np.bincount(which, trust * np.clip(score, -10, 10)) / (kept + 1e-9)
+    if np.count_nonzero(~bad) >= 5:
+        apart = np.abs(means - np.median(means[~bad]))
+        bad |= (apart > APART * np.sqrt((1.5 * np.median(apart[~bad])) ** 2 + 1 / (kept + 1e-9))) & (apart > 1)
+    return distinct[bad] if rows[bad].sum() < 0.5 * len(keys) else distinct[:0]

@@ -1,0 +1,103 @@
+"""All that is learnt from the sample: the stiffness, the noise, and the rule that judges rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady.groups import bad_groups
+from steadfit.core.steady.hints import Hints
+from steadfit.core.steady.judge import Block, Judge
+from steadfit.core.steady.labels import read_labels
+from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
+from steadfit.core.steady.rival import seek_rival
+from steadfit.core.steady.rounds import Rounds, Sample
+from steadfit.core.steady.ruler import Ruler
+from steadfit.core.steady.seeds import Seeds, find_seeds
+from steadfit.core.steady.sources import Batch
+
+MOST_BLOCKS = 64  # that the rule keeps, the largest first
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Two explanations of the data were about equally good."""
+
+    message: str
+    hint: str  # the setting that would settle it
+
+
+JUMP = Doubt("a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz")
+TWO_CURVES = Doubt("the rows follow two curves, with about as many on each", "outliers")
+ONE_VALUE = Doubt("about half of the rows or more repeat one value, which may be the truth or a fault", "outliers")
+
+
+class Lesson(NamedTuple):
+    rounds: Rounds
+    judge: Judge
+    doubts: list[Doubt]
+
+
+def _seeds(sample: Sample, aside: Array) -> Seeds:
+    rest = np.flatnonzero(~aside) if aside.any() else slice(None)
+    hints = replace(sample.hints, lipschitz=sample.hints.lipschitz / sample.labels.unit)
+    seeds = find_seeds(sample.X[rest], sample.y[rest], sample.mass[rest], sample.rulers, hints, sample.labels.floor)
+    trusted, block, step = np.zeros(len(aside), np.bool_), np.full(len(aside), -1), np.ones(len(aside))
+    trusted[rest], block[rest], step[rest] = seeds.trusted, seeds.block, seeds.step
+    return Seeds(trusted if trusted.any() else ~aside, block, step, seeds.jumps, seeds.doubtful)
+
+
+def _grow(sample: Sample, y: Array, values: Array, barred: Array) -> tuple[Rounds, list[Repeat], list[Doubt]]:
+    """Fits the rows that are neither `barred` nor repeat one of `values`, and then weighs those that do."""
+    repeated = np.isin(y, values) if len(values) else np.zeros(len(y), np.bool_)
+    if len(values) and np.count_nonzero(~repeated & ~barred) < max(10 * (repeated.mean() > 0.5), 0.02 * len(y), 3):
+        return _grow(sample, y, _without_commonest(y, values), barred)
+    seeds = _seeds(sample, repeated | barred)
+    rounds = Rounds(sample, seeds, repeated | barred)
+    rounds.run()
+    doubts = [JUMP] if seeds.doubtful else []
+    if not len(values):
+        return rounds, [], doubts
+    spikes = repeated.mean() > 0.5 and (explains_little(rounds) or repeated.mean() > 0.9)
+    repeats = weigh_repeats(rounds, np.where(barred, np.nan, y), values[np.isin(values, y[~barred])])
+    largest = max((np.mean(y == repeat.value) for repeat in repeats if not repeat.share), default=0.0)
+    if largest > 0.5 and spikes:  # the repeated value is the curve
+        rounds, repeats, doubts = _grow(sample, y, _without_commonest(y, values), barred)
+    return rounds, repeats, [*doubts, ONE_VALUE] if 0.48 < largest < 0.8 else doubts
+
+
+def _without_commonest(y: Array, values: Array) -> Array:
+    return np.delete(values, np.argmax([np.count_nonzero(y == value) for value in values]))
+
+
+def _blocks(rounds: Rounds) -> tuple[Block, ...]:
+    held, X, blocks = np.flatnonzero(rounds.block >= 0), rounds.sample.X, []
+    numbers, sizes = np.unique(rounds.block[held], return_counts=True)
+    ignored = ~np.isin(np.arange(X.shape[1]), list(rounds.sample.rulers))
+    for number in numbers[np.argsort(-sizes, kind="stable")[:MOST_BLOCKS]]:
+        rows = held[rounds.block[held] == number]
+        low, high = np.where(ignored, -np.inf, X[rows].min(axis=0)), np.where(ignored, np.inf, X[rows].max(axis=0))
+        blocks.append(Block(low, high, 1 if np.median(rounds.residual[rows]) > 0 else -1))
+    return tuple(blocks)
+
+
+def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, reach: tuple[Array, Array]) -> Lesson:
+    """The rows must be sorted, and have no far inputs."""
+    labels, values = read_labels(batch.X, batch.y)
+    weight = np.ones(len(mass)) if batch.weight is None else batch.weight
+    sample = Sample(batch.X, labels.scaled(batch.y), weight, mass * weight, rulers, labels, hints)
+    barred, bad = np.zeros(len(mass), np.bool_), None
+    for _ in range(3):
+        rounds, repeats, doubts = _grow(sample, batch.y, values, barred)
+        rounds, rival, even = seek_rival(rounds)
+        if batch.groups is None:
+            break
+        more = bad_groups(batch.groups[~barred], (rounds.residual / rounds.scale)[~barred], rounds.trust[~barred])
+        if not len(more):
+            break
+        bad = more if bad is None else np.union1d(bad, more)
+        barred = np.isin(batch.groups, bad)
+    cuts = (float(rounds.cuts[0]), float(rounds.cuts[1]))
+    judge = Judge(labels, rounds.noise, cuts, reach, tuple(repeats), _blocks(rounds), rival, bad)
+    return Lesson(rounds, judge, [*doubts, TWO_CURVES] if even else doubts)

@@ -1,0 +1,112 @@
+"""Where rows were trusted and where they were rejected, counted over a grid of up to three inputs."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from scipy import ndimage
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady.ruler import Ruler
+from steadfit.core.surface import flat_index, locate
+
+ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
+MOST_CELLS = (1024, 10_000, 27_000)
+STANDS_OUT = 4.0  # standard deviations by which a region's rejected rows exceed the share that is usual elsewhere
+
+
+@dataclass(frozen=True, eq=False)
+class SuspectRegion:
+    """A box in which most rows were rejected."""
+
+    low: Array  # per input
+    high: Array
+    rows: int
+    rejected_share: float
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    inputs: tuple[int, ...]
+    edges: tuple[Array, ...]
+
+    def __post_init__(self) -> None:
+        for e in self.edges:
+            if e.ndim != 1 or len(e) < 2 or not ((e[1:] > e[:-1]).all() and 1e-300 < e[-1] - e[0] < np.inf):
+                raise ValueError("a grid's edges must be finite and increasing")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(e) - 1 for e in self.edges) or (1,)
+
+    def cells(self, X: Array) -> Array:
+        return (
+            flat_index(locate(X, self.inputs, self.edges)[0], self.shape) if self.inputs else np.zeros(len(X), np.int64)
+        )
+
+    def count(self, X: Array, kinds: Array) -> Array:
+        """(cells, 4): the rows of each kind from 0 to 3."""
+        return np.bincount(4 * self.cells(X) + kinds, minlength=4 * prod(self.shape)).reshape(-1, 4)
+
+
+def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int) -> Grid:
+    if not inputs:
+        return Grid((), ())
+    per_cell = min(ROWS_PER_CELL[len(inputs) - 1], max(2, rows / 12))
+    cells = int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1]) ** (1 / len(inputs))) // 2 * 2 + 1
+    edges = []
+    for j in inputs:
+        levels = rulers[j].levels
+        between = (
+            np.unique(np.concatenate([levels[:1], levels[1:] / 2 + levels[:-1] / 2, levels[-1:]]))
+            if len(levels) <= min(cells, 12)
+            else None
+        )
+        edges.append(rulers[j].edges(cells) if between is None else between)
+    return Grid(tuple(inputs), tuple(edges))
+
+
+def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
+    """Up to three inputs: those along which rejected rows gather, and then those that the fit uses."""
+    if len(rulers) <= 3:
+        return list(rulers)
+    gathering, share = {}, rejected.mean()
+    for j, ruler in rulers.items():
+        cell = np.minimum(ruler.place(X[:, j]) * 15, 14).astype(np.int64)
+        rows, off = np.bincount(cell), np.bincount(cell, rejected)
+        gathering[j] = ((off - share * rows) ** 2 / (share * rows + 1)).sum()
+    gathered = sorted((j for j in rulers if gathering[j] > 60), key=lambda j: -gathering[j])
+    strong = [j for j in gathered if gathering[j] > 0.2 * gathering[gathered[0]]]
+    return sorted((strong or used)[:3])
+
+
+def patches(grid: Grid, chosen: Array) -> tuple[Array, int]:
+    """Numbers the connected sets of chosen cells from 1."""
+    number, count = ndimage.label(chosen.reshape(grid.shape))
+    return number.ravel(), count
+
+
+def suspect_regions(
+    grid: Grid, rows: Array, rejected: Array, low: Array, high: Array
+) -> tuple[list[SuspectRegion], Array]:
+    """The regions, largest first, and the cells that they cover. `low` and `high` bound all inputs."""
+    chosen = rejected > 0.5 * rows
+    if not chosen.any() or not grid.inputs:
+        return [], np.zeros(len(rows), np.bool_)
+    if len(grid.inputs) == 1:  # a single cell that is empty, or below a half by chance, does not part a region
+        chosen[1:-1] |= chosen[:-2] & chosen[2:] & (rejected >= 0.25 * rows)[1:-1]
+    number, count = patches(grid, chosen)
+    total, off = np.bincount(number, rows), np.bincount(number, rejected)
+    others = (rejected.sum() - off + 0.5) / (rows.sum() - total + 1)
+    usual = np.minimum(others, 0.5)
+    real = (
+        (off >= 4) & (off > 0.5 * total) & (off - usual * total > STANDS_OUT * np.sqrt(total * usual * (1 - usual)) + 1)
+    )
+    real[0] = False
+    regions, boxes = [], ndimage.find_objects(number.reshape(grid.shape), count)
+    for k in sorted(np.flatnonzero(real), key=lambda k: -off[k]):
+        corner = [low.copy(), high.copy()]
+        for j, edges, cells in zip(grid.inputs, grid.edges, boxes[k - 1], strict=True):
+            corner[0][j], corner[1][j] = edges[cells.start], edges[cells.stop]
+        regions.append(SuspectRegion(corner[0], corner[1], int(total[k]), float(off[k] / total[k])))
+    return regions, real[number]

@@ -1,0 +1,171 @@
+"""A second population that overlaps the honest one: a wrong gain, a small shift, a decoy curve.
+
+Judged row by row it passes for wide or lopsided noise. So where the residuals are not normal, two curves are fitted at
+once; the second is believed only if it stands clear of the first.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady.rounds import Rounds
+from steadfit.core.steady.smoother import Smoother
+from steadfit.core.surface import Term
+
+CLEAR = 2.8  # in noise scales: two curves this far apart make two humps, which no ordinary noise does
+EVEN = 0.42  # a second population with a larger share is as good a claim to the truth as the first
+STRAY = 1e-4  # the density, per noise scale, of rows that belong to neither curve
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """The second curve, in scaled labels: a mix of 1, the fit and its noise scale, plus a smooth remainder."""
+
+    mix: Array
+    terms: tuple[Term, ...]
+    width: float  # its noise over the honest noise
+    share: float
+
+    def values(self, X: Array, fitted: Array, scale: Array) -> Array:
+        return self.mix[0] + self.mix[1] * fitted + self.mix[2] * scale + sum(term.values(X) for term in self.terms)
+
+    def honest(self, X: Array, y: Array, fitted: Array, scale: Array) -> Array:
+        """The chance that each row belongs to the first curve rather than the second."""
+        first, second = _densities(y, fitted, self.values(X, fitted, scale), scale, self.width, self.share)
+        return (first + STRAY) / (first + second + STRAY)
+
+
+def _densities(y: Array, fitted: Array, rival: Array, scale: Array, width: float, share: float) -> tuple[Array, Array]:
+    first, second = (
+        np.minimum(np.abs(y - curve) / spread, 30) for curve, spread in ((fitted, scale), (rival, width * scale))
+    )
+    return (1 - share) * np.exp(-0.5 * first**2), share / width * np.exp(-0.5 * second**2)
+
+
+def looks_normal(rounds: Rounds) -> bool:
+    """Whether the skew and kurtosis are normal at every level of the fit, with no crowd of rows just past the cut."""
+    weight, score = rounds.sample.weight * rounds.trust, rounds.residual / rounds.scale
+    rows, size = weight.sum(), np.abs(score)
+    crowd = np.count_nonzero((size > 3) & (size < 6) & (rounds.block < 0) & ~rounds.aside)
+    if (
+        rows < 100
+        or rounds.sample.labels.step > 0.7 * np.median(rounds.scale)
+        or rounds.noise.level < 10 * rounds.noise.floor
+    ):
+        return True
+    if crowd > 0.015 * rows + 5:
+        return False
+    low, high = rounds.fitted.min(), rounds.fitted.max()
+    level = ((rounds.fitted - low) * (4.999 / (high - low + 1e-300))).astype(np.int64)
+    z = np.clip(score, -4, 4)
+    squares, counts = z * z, np.bincount(level, weight) + 10
+    skew = np.bincount(level, weight * z * (squares - 3)) ** 2 / (6 * counts)
+    kurtosis = np.bincount(level, weight * (squares * (squares - 6) + 3)) ** 2 / (24 * counts)
+    return bool((skew + kurtosis).sum() < 28 + 0.002 * rows)
+
+
+class Mixture:
+    """Expectation and maximisation for two curves, on a copy of the rounds."""
+
+    def __init__(self, rounds: Rounds) -> None:
+        self.rounds = rounds = rounds.copy()
+        self.open = (rounds.block < 0) & ~rounds.aside & rounds.joined_or_sure()
+        self.usable = (rounds.block < 0) & ~rounds.aside
+        plausible = rounds.trust > 0
+        for turn in range(7):  # these weights close in on the densest curve, and its own noise
+            rounds.trust = (
+                self.open * np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2) + rounds.fixed
+            )
+            if turn == 4:
+                rounds.smoother.reknot()
+            rounds.refit(1)
+            rounds.learn_noise(correction=2.0)
+        size = np.abs(rounds.residual) / rounds.scale
+        self.second = self.usable * (size > 2.5) * (plausible | (size < 10)) * 1.0
+        self.first = self.open * (size <= 2.5) * 1.0
+        self.remainder = Smoother(rounds.sample.rulers, rounds.sample.hints, rounds.spread)
+        self.share, self.width = 0.0, 1.0
+        self.curve = np.zeros(len(size))
+
+    def rows(self) -> float:
+        return float((self.rounds.sample.weight * self.second).sum())
+
+    def fit_second(self, smooth: bool) -> None:
+        rounds, (X, y, weight, *_) = self.rounds, self.rounds.sample
+        precision = weight * self.second / (self.width * np.maximum(rounds.scale, rounds.quietest())) ** 2
+        design = np.column_stack([np.ones(len(y)), rounds.fitted, rounds.scale])
+        normal = (design.T * precision) @ design
+        self.mix = np.linalg.lstsq(normal + 1e-5 * np.diag(normal.diagonal()), design.T @ (precision * y))[0]
+        self.curve = design @ self.mix
+        if smooth:
+            if not self.remainder.parts:
+                self.remainder.use_terms(rounds.smoother.terms, min(self.rows(), 200.0), 1e3 * precision.sum())
+            self.remainder.load(X, y - self.curve, precision)
+            self.remainder.tune(2)
+            self.curve += self.remainder.rows(X).times(self.remainder.coef)
+        squares = (weight * self.second * np.minimum(np.abs(y - self.curve) / rounds.scale, 1e3) ** 2).sum()
+        self.width = max(float(np.sqrt(squares / (self.rows() + 1e-9))), 0.1)
+        self.share = self.rows() / (self.rows() + (weight * self.first).sum())
+        first, second = _densities(y, rounds.fitted, self.curve, rounds.scale, self.width, self.share)
+        self.first, self.second = (
+            self.open * first / (first + second + STRAY),
+            self.usable * second / (first + second + STRAY),
+        )
+
+    def fit_first(self, reknot: bool) -> None:
+        rounds = self.rounds
+        rounds.trust = self.first + rounds.fixed
+        if reknot and not rounds.change_terms():
+            rounds.smoother.reknot()
+        rounds.refit(2)
+        rounds.learn_noise()
+
+    def apart(self) -> Array:
+        return np.abs(self.curve - self.rounds.fitted) / (self.rounds.scale * np.sqrt((1 + self.width**2) / 2))
+
+    def stands_clear(self, clear: float) -> bool:
+        rows = (self.rounds.sample.weight * self.second)[self.apart() > clear].sum()
+        return bool(rows >= max(0.2 * self.rows(), 0.015 * self.rounds.rows(), 10))
+
+    def has_two_humps(self) -> bool:
+        """Flat noise also splits into two curves, but has no valley between them and no tail behind the first."""
+        rounds, clear = self.rounds, self.usable & (self.apart() > CLEAR)
+        gap = (self.curve - rounds.fitted)[clear]
+        along, behind = rounds.residual[clear] / gap, (rounds.residual / rounds.scale)[clear] * np.sign(gap)
+        valley, hump = (np.count_nonzero(np.abs(along - place) < 0.12) for place in (1.1 / (1 + self.width), 1))
+        return bool(valley < 0.5 * hump or np.count_nonzero(behind < -2) > 0.02 * np.count_nonzero(behind < 0))
+
+
+class Finding(NamedTuple):
+    rounds: Rounds
+    rival: Rival | None
+    doubtful: bool  # two populations are about equally large
+
+
+def seek_rival(rounds: Rounds) -> Finding:
+    nothing = Finding(rounds, None, False)
+    if rounds.sample.hints.side or looks_normal(rounds):
+        return nothing
+    mixture = Mixture(rounds)
+    for turn in range(14):
+        if mixture.rows() < 10 or mixture.first.sum() < 10:
+            return nothing
+        mixture.fit_second(smooth=turn > 1)
+        if turn == 7 and mixture.share > 0.5:
+            mixture.first, mixture.second, mixture.width = mixture.second, mixture.first, 1 / mixture.width
+            mixture.open, mixture.remainder.parts = mixture.usable, []
+            mixture.fit_first(reknot=False)
+        elif turn > 1:
+            if not mixture.stands_clear(0.8 * CLEAR):
+                return nothing
+            mixture.fit_first(reknot=turn < 11)
+    if not (mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
+        return nothing
+    if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
+        return Finding(rounds, None, True)
+    mixture.fit_second(smooth=True)
+    mixture.rounds.cuts = (4.0, 4.0)
+    terms = mixture.remainder.basis.terms(mixture.remainder.coef)
+    return Finding(mixture.rounds, Rival(mixture.mix, terms, mixture.width, float(mixture.share)), mixture.share > EVEN)

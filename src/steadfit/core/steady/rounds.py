@@ -1,0 +1,179 @@
+"""Grows the fit from its seeds: fit the trusted rows, learn their noise, judge every row again, repeat."""
+
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady import tails
+from steadfit.core.steady.hints import Hints
+from steadfit.core.steady.labels import Labels
+from steadfit.core.steady.noise import NoiseLearner
+from steadfit.core.steady.ruler import Ruler
+from steadfit.core.steady.seeds import Seeds
+from steadfit.core.steady.smoother import Smoother
+from steadfit.core.steady.terms import Patterns, needed_terms
+
+MOST_ROUNDS = 12
+LARGEST_SQUARE = 3.5**2  # in noise variances: one row counts no more than this towards the local noise
+QUIETEST = 0.03  # of the noise's root mean square: quieter rows get no more weight, or they would kink the fit
+AGREES = 2.0  # in standard errors: how near the fit a held-back piece must start, to be let in
+ONE_SIDED_CUT = 2.5  # on the side where the user says that bad rows lie
+
+
+class Sample(NamedTuple):
+    """The rows that the fit learns from, with the labels centred and scaled."""
+
+    X: Array
+    y: Array
+    weight: Array  # scaled so that their sum is the effective number of rows
+    mass: Array  # how much of the data each row stands for
+    rulers: dict[int, Ruler]  # of the inputs that vary
+    labels: Labels
+    hints: Hints
+
+
+class Rounds:
+    """The state of the fit between rounds."""
+
+    def __init__(self, sample: Sample, seeds: Seeds, aside: Array) -> None:
+        """Rows that are `aside` are not judged: they have the trust in `fixed`."""
+        self.sample, self.block, self.aside = sample, seeds.block.copy(), aside
+        self.trust = seeds.trusted.astype(float)
+        self.joined = seeds.trusted.copy()  # rows that may be trusted however unsure the fit is without them
+        self.fixed = np.zeros(len(aside))
+        self.learner = NoiseLearner(sample.X, sample.rulers, sample.labels.floor)
+        self.fitted = np.zeros(len(aside))
+        self.noise, self.scale = self.learner.fit(self.fitted, seeds.step**2 / 1.3, sample.weight * self.trust)
+        self.dispersion, self.cuts = 1.0, (tails.NEAREST_CUT, tails.NEAREST_CUT)
+        self.vouched = np.empty(0, np.int64)  # rows known to be honest, which the cuts must take in
+        self.spread = max(float(np.ptp(sample.y[seeds.trusted])), sample.labels.floor, 1e-3)
+        self.smoother = Smoother(sample.rulers, sample.hints, self.spread, seeds.jumps)
+        self.patterns = None
+        terms = [(j,) for j in sample.rulers]
+        if len(terms) > 1:
+            self.patterns = Patterns({j: ruler.place(sample.X[:, j]) for j, ruler in sample.rulers.items()})
+            if self.rows() < 30 * len(terms):
+                terms = (
+                    self.patterns.more_terms([], sample.y * seeds.trusted, sample.weight * self.trust, self.rows())
+                    or terms[:1]
+                )
+        self.tried = {frozenset(terms)}
+        self.smoother.use_terms(terms, self.rows(), self.precision().sum())
+
+    def copy(self) -> "Rounds":
+        twin = copy(self)
+        twin.smoother, twin.tried = copy(self.smoother), set(self.tried)
+        twin.smoother.parts = [copy(part) for part in self.smoother.parts]
+        return twin
+
+    def restart(self) -> None:
+        """Runs again after many rows have joined, from a supple fit."""
+        terms, self.smoother.parts = self.smoother.terms, []
+        self.smoother.use_terms(terms, self.rows(), self.precision().sum())
+        self.run()
+
+    def rows(self) -> float:
+        return float((self.sample.weight * self.trust).sum())
+
+    def quietest(self) -> float:
+        return QUIETEST * self.noise.level
+
+    def precision(self) -> Array:
+        return self.sample.weight * self.trust / (self.dispersion * np.maximum(self.scale, self.quietest()) ** 2)
+
+    def refit(self, steps: int) -> bool:
+        """Fits the trusted rows. Returns whether the stiffness has settled."""
+        X, y = self.sample.X, self.sample.y
+        precision = self.precision()
+        self.smoother.load(X, y, precision)
+        settled = self.smoother.tune(steps)
+        rows = self.smoother.rows(X)
+        self.fitted, self.variance = rows.times(self.smoother.coef), np.maximum(rows.forms(self.smoother.inverse), 0)
+        self.free = np.maximum(1 - precision * self.variance, 0.02)  # 1 less the leverage
+        self.residual = y - self.fitted
+        return settled
+
+    def learn_noise(self, correction: float = 1.0) -> None:
+        weight = self.sample.weight * self.trust
+        if side := self.sample.hints.side:  # only the other side is known to be clean
+            weight = weight * (side * self.residual <= 0) + 1e-9 * weight
+        squares = self.residual**2 * (correction / self.free)
+        self.noise, scale = self.learner.fit(
+            self.fitted, np.minimum(squares, LARGEST_SQUARE * 4 * self.scale**2), weight * self.free
+        )
+        self.scale = scale
+        relative = squares / np.maximum(scale, self.quietest()) ** 2
+        self.dispersion = max(
+            float((weight * self.free * relative).sum() / ((weight * self.free).sum() + 1e-300)), 0.05
+        )
+
+    def held_out_score(self) -> Array:
+        """Each row is judged by the fit without it, so that it cannot vouch for itself."""
+        return self.sample.labels.past_rounding(self.residual / self.free) / np.sqrt(
+            self.scale**2 + self.variance / self.free
+        )
+
+    def joined_or_sure(self) -> Array:
+        """Where the fit is less sure than the noise, one wild extrapolation could let in the rows that it hits."""
+        return self.joined | (self.variance < self.scale**2)
+
+    def judge(self) -> Array:
+        score, side = self.held_out_score(), self.sample.hints.side
+        open_ = (self.block < 0) & ~self.aside & self.joined_or_sure()
+        below, above = tails.cuts(score, self.sample.weight * open_)
+        if len(self.vouched):
+            low, high = 1.1 * np.quantile(score[self.vouched], [0.001, 0.999])
+            below, above = max(below, -low), max(above, high)
+        self.cuts = (
+            ONE_SIDED_CUT if side < 0 else np.inf if side else below,
+            ONE_SIDED_CUT if side > 0 else np.inf if side else above,
+        )
+        trust = tails.trust_within(score, *self.cuts) * open_
+        self.joined |= trust > 0.5
+        return trust + self.fixed if trust.sum() >= 1 else self.trust
+
+    def _admit_blocks(self) -> bool:
+        """Lets in each held-back piece that starts where the fit, carried on from the trusted rows, expects it."""
+        held, changed = np.flatnonzero(self.block >= 0), False
+        held = held[np.lexsort([self.variance[held], self.block[held]])]
+        for rows in np.split(held, np.flatnonzero(np.diff(self.block[held])) + 1) if len(held) else ():
+            nearest = rows[: max(5, len(rows) // 5)]
+            spread = np.sqrt(self.scale[nearest] ** 2 + self.variance[nearest])
+            if np.median(np.abs(self.residual[nearest]) / spread) < AGREES * 0.75:
+                self.block[rows], self.joined[rows], self.trust[rows], changed = -1, True, 1.0, True
+        return changed
+
+    def change_terms(self) -> bool:
+        if self.patterns is None:
+            return False
+        smoother, precision = self.smoother, self.precision()
+        residual = np.clip(self.residual, -4 * self.scale, 4 * self.scale)
+        for terms in (self.patterns.more_terms(smoother.terms, residual, precision, self.rows()), None):
+            terms = terms or needed_terms(smoother)
+            if frozenset(terms) not in self.tried:
+                self.tried.add(frozenset(terms))
+                smoother.use_terms(terms, self.rows(), precision.sum())
+                return True
+        return False
+
+    def run(self, careful: int = 2) -> None:
+        """The seeds keep their trust for the first `careful` rounds, until the fit is supple enough to judge them."""
+        turn = changes = 0
+        while True:
+            settled, before = self.refit(4), self.scale
+            self.learn_noise()
+            settled &= bool(np.abs(np.log(self.scale / before)).mean() < 0.1)
+            trust = self.judge()
+            if turn < careful:
+                trust = np.maximum(trust, self.trust)
+            settled &= bool(np.abs(trust - self.trust).sum() <= 0.003 * len(trust)) and turn >= careful
+            self.trust, turn = trust, turn + 1
+            if turn > careful and turn < MOST_ROUNDS - 1 and self._admit_blocks():
+                settled = False
+            if changes < 40 and self.change_terms():
+                turn, changes = min(turn, max(careful - 1, 0)), changes + 1
+            elif not (turn < MOST_ROUNDS - 2 and self.smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
+                break
+        self.refit(2)

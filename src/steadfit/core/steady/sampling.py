@@ -1,0 +1,178 @@
+"""Draws the sample by a salted hash of each row's contents, so that order, chunks and threads cannot change it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.jit import kernel
+from steadfit.core.steady.groups import GroupSizes, Says
+from steadfit.core.steady.regions import Grid
+from steadfit.core.steady.sources import Batch, Source
+
+U = np.uint64
+SAMPLE_ROWS = (8_000, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
+POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places; fewer are used whole
+CELLS = (128, 12, 5)  # per input, over which the pool is thinned
+
+
+@kernel
+def _mix(state: Array, bits: Array, out: Array) -> np.uint64:
+    """One round of SplitMix64 on each pair. Returns the sum."""
+    total = U(0)
+    for i in range(len(out)):
+        h = state[i] * U(0x9E3779B97F4A7C15) + (bits[i] if bits[i] != U(1 << 63) else U(0))  # -0.0 equals 0.0
+        h = (h ^ (h >> U(30))) * U(0xBF58476D1CE4E5B9)
+        h = (h ^ (h >> U(27))) * U(0x94D049BB133111EB)
+        out[i] = h = h ^ (h >> U(31))
+        total += h
+    return total
+
+
+def _bits(values: Array) -> Array:
+    return plain(values).view(U)
+
+
+class Survey(NamedTuple):
+    """What one pass over all rows shows."""
+
+    rows: int
+    low: Array
+    high: Array
+    digests: Array  # per input, of its values together with the labels
+    heaviest: float
+    groups: GroupSizes | None
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Survey":
+        X, y, weight, groups = batch.weighted()
+        columns, state, out = [plain(x) for x in X.T], np.zeros(len(y), U), np.empty(len(y), U)
+        _mix(state, _bits(y), state)
+        return cls(
+            len(y),
+            np.array([x.min(initial=np.inf) for x in columns]),
+            np.array([x.max(initial=-np.inf) for x in columns]),
+            np.array([_mix(state, x.view(U), out) for x in columns], U),
+            1.0 if weight is None else float(weight.max(initial=0)),
+            None if groups is None else GroupSizes.of(groups, weight),
+        )
+
+    def joined(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.rows + other.rows,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.digests + other.digests,
+            max(self.heaviest, other.heaviest),
+            self.groups and other.groups and self.groups.joined(other.groups),
+        )
+
+    def varied(self) -> list[int]:
+        """The inputs that are neither constant nor a copy of an earlier one."""
+        firsts = np.sort(np.unique(self.digests, return_index=True)[1])
+        return [int(j) for j in firsts if self.low[j] < self.high[j]]
+
+
+class Focus(NamedTuple):
+    """Cells in which a larger share of rows is drawn."""
+
+    grid: Grid
+    cells: Array  # True or False
+    rate: float
+
+
+class Drawn(NamedTuple):
+    """Distinct rows, in order of their hashes. Their weights are sums over their copies."""
+
+    batch: Batch
+    hashes: Array
+    copies: Array
+
+    def joined(self, other: "Drawn") -> "Drawn":
+        both = Drawn(
+            self.batch.joined(other.batch), *(np.concatenate(pair) for pair in zip(self[1:], other[1:], strict=True))
+        )
+        return both.distinct() if len(both.hashes) > 200_000 else both
+
+    def distinct(self) -> "Drawn":
+        order = np.argsort(self.hashes)
+        hashes = self.hashes[order]
+        starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]])[: len(hashes)])
+        batch = self.batch.take(order[starts])
+        if len(starts) == len(order):
+            return Drawn(batch, hashes, self.copies[order])
+        if self.batch.weight is not None:
+            batch = batch._replace(weight=np.add.reduceat(self.batch.weight[order], starts))
+        return Drawn(batch, hashes[starts], np.add.reduceat(self.copies[order], starts))
+
+
+def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: Focus | None, batch: Batch) -> Drawn:
+    batch = batch.weighted()
+    hashes = np.full(len(batch.y), salt, U)
+    for bits in (_bits(batch.y), *(_bits(batch.X[:, j]) for j in inputs), batch.groups):
+        if bits is not None:
+            _mix(hashes, np.require(bits, U, ["C", "W"]), hashes)
+    rates = np.minimum(_rates(batch, rate, says, focus), 1) * (2.0**64 - 4096)
+    rows = np.flatnonzero(hashes <= rates.astype(U))
+    return Drawn(batch.take(rows), hashes[rows], np.ones(len(rows)))
+
+
+def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) -> Array:
+    rates = (
+        np.array(rate)
+        if focus is None
+        else np.where(focus.cells[focus.grid.cells(batch.X)], max(rate, focus.rate), rate)
+    )
+    return rates if says is None or batch.groups is None else rates * says.of(batch.groups)
+
+
+def _uniform(hashes: Array, stream: Array | int) -> Array:
+    out = np.empty(len(hashes), U)
+    _mix(hashes, np.broadcast_to(stream, len(hashes)).astype(U), out)
+    return (out >> U(11)) * 2.0**-53
+
+
+def _thinning(X: Array, inputs: list[int], size: int) -> Array:
+    """Each row's chance to stay, so that dense cells lose rows first."""
+    cell = np.zeros(len(X), np.int64)
+    for j in inputs if len(inputs) <= len(CELLS) else ():
+        cells, (low, high) = CELLS[len(inputs) - 1], np.quantile(X[:: len(X) // 2000 + 1, j] / 2, [0.001, 0.999])
+        with np.errstate(over="ignore"):
+            cell = cell * cells + np.clip((X[:, j] / 2 - low) / (high - low + 1e-300) * cells, 0, cells - 1).astype(
+                np.int64
+            )
+    counts = np.bincount(cell)
+    ordered = np.sort(counts)
+    cap = ((size - (np.cumsum(ordered) - ordered)) / np.arange(len(counts), 0, -1)).max()
+    return np.minimum(1, cap / np.maximum(counts, 1))[cell]
+
+
+def sample_size(survey: Survey) -> int:
+    return SAMPLE_ROWS[min(max(len(survey.varied()), 1), len(SAMPLE_ROWS)) - 1]
+
+
+def draw(source: Source, survey: Survey, seed: int, says: Says | None, focus: Focus | None) -> tuple[Batch, Array]:
+    """The sample, and how many rows of the data each of its rows stands for."""
+    inputs, size = survey.varied(), sample_size(survey)
+    salt = (int(survey.digests[inputs].sum()) + 0x9E3779B97F4A7C15 * (seed + 1)) % 2**64
+    rate = min(1.0, POOL * size / survey.rows)
+    while True:  # copies are drawn together, so data with few distinct rows needs a higher rate
+        found = source.total(partial(_draw, salt, inputs, rate, says, focus), Drawn.joined)
+        assert found is not None
+        batch, hashes, copies = found.distinct()
+        if rate == 1 or len(hashes) > size:
+            break
+        rate = min(1.0, rate * max(2.0, 2 * size / (len(hashes) + 1)))
+    if copies.max() > 1:
+        weight = None if batch.weight is None else batch.weight / copies
+        copies = np.minimum(copies, copies.sum() - copies.max() if len(copies) > size else np.inf)
+        copies = (copies * min(1.0, POOL * size / copies.sum()) + _uniform(hashes, 0)).astype(np.int64)
+        rows = np.repeat(np.arange(len(copies)), copies)
+        batch, hashes = batch._replace(weight=weight).take(rows), hashes[rows] + np.arange(len(rows), dtype=U)
+    rates = np.broadcast_to(_rates(batch, rate, None, focus), len(hashes))
+    chance = (
+        np.ones(len(hashes)) if len(hashes) <= size else np.where(rates > rate, 1, _thinning(batch.X, inputs, size))
+    )
+    rows = np.flatnonzero(_uniform(hashes, 1) < chance)
+    return batch.take(rows), 1 / (rates[rows] * chance[rows])

@@ -1,0 +1,176 @@
+"""Chooses the pieces that the fit starts from: those on the backbone, unless a cliff parts them from larger ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady import backbone
+from steadfit.core.steady.hints import Hints
+from steadfit.core.steady.links import USUAL, Links, boundaries, link
+from steadfit.core.steady.ruler import Ruler
+
+GOLDEN = (np.sqrt(5) - 1) / 2
+ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone
+# A cliff is a real jump if the piece behind it has at least this share of all rows:
+STAIR, END, LARGE, ENCLOSED = 0.05, 0.1, 0.24, 0.35
+MOST_PIECES = 400  # that are weighed one by one; smaller ones are left to the rounds
+
+
+class Seeds(NamedTuple):
+    trusted: Array  # per row
+    block: Array  # per row: the number of its piece if that is held back as a whole, or -1
+    step: Array  # per row: the usual step between its neighbours' labels
+    jumps: Array  # places on a single input where the curve itself jumps
+    doubtful: bool  # a large piece was kept or held back by its size alone
+
+
+def _oriented(X: Array, y: Array, rulers: dict[int, Ruler]) -> Array:
+    """The inputs on [0, 1], each turned the same way whichever way the user's axis runs."""
+    U = np.column_stack([(X[:, j] - ruler.marks[0]) / ruler.span for j, ruler in rulers.items()])
+    centred = U - U.mean(axis=0)
+    lean = (centred * np.tanh(y)[:, None]).sum(axis=0) + 1e-3 * (centred * centred * centred).sum(axis=0)
+    return np.where(lean < 0, 1 - U, U)
+
+
+def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
+    """The rows that stand for the others, in order, and each row's nearest one. Tied rows are in order of y.
+
+    Three rows stand for any number with the same inputs, so that usual steps are those from place to place.
+    """
+    order = np.lexsort(U.T[::-1]) if U.shape[1] > 1 else np.argsort(U[:, 0], kind="stable")
+    first = np.concatenate([[True], (U[order[1:]] != U[order[:-1]]).any(axis=1)])
+    own = np.arange(len(y))
+    if not first.all():
+        order = order[np.lexsort([y[order], np.cumsum(first)])]
+        starts, site = np.flatnonzero(first), np.cumsum(first) - 1
+        sizes = np.diff(starts, append=len(y))[site]
+        picks = starts[site, None] + (np.array([3, 1, 5]) * sizes[:, None]) // 6
+        own = picks[own, np.abs(y[order[picks]] - y[order, None]).argmin(axis=1)]
+    chosen = np.zeros(len(y), np.bool_)
+    chosen[own] = True
+    stands_for = np.empty(len(y), np.int64)
+    stands_for[order] = (np.cumsum(chosen) - 1)[own]
+    return order[chosen], stands_for
+
+
+def _view(U: Array, y: Array, mass: Array, limits: Array, floor: float) -> tuple[Array, Array]:
+    """The residuals from the backbone, and the coordinates in which neighbours are sought."""
+    if U.shape[1] <= 3:
+        return y - backbone.slope_limited(U, y, mass, limits, floor), U
+    fitted, importance = backbone.additive(U, y, mass, floor)
+    return y - fitted, U[:, np.argsort(-importance, kind="stable")[:4]]
+
+
+class _Contest:
+    """Admits pieces from the best supported down."""
+
+    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, side: int) -> None:
+        self.piece, self.line, self.side, self.y = links.piece, line, side, y
+        self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
+        self.least = 3 if len(r) < 200 else 5
+        near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
+        self.support = np.bincount(self.piece, mass * near) / mass.sum()
+        row, k = boundaries(links.near, self.piece)
+        other = links.near[row, k]
+        foreign = np.bincount(self.piece[row], minlength=len(self.rows)) / (self.rows * links.near.shape[1])
+        # A piece with a territory of its own has mostly its own rows as neighbours.
+        self.alone = (self.rows >= self.least) & (foreign < np.maximum(0.6 if not line else 0.5, 6 / self.rows))
+        touching = np.bincount(row[self.rows[self.piece[other]] >= 0.1 * len(r)], minlength=len(r)) > 0
+        self.mingled = np.bincount(self.piece, touching) > 0.6 * self.rows
+        sizeable = (self.rows[self.piece[row]] >= self.least) & (self.rows[self.piece[other]] >= self.least)
+        self.row, self.other = row[sizeable], other[sizeable]
+        self.rise = r[self.row] - r[self.other]
+        self.admitted = np.zeros(len(self.rows), np.bool_)
+        self.doubtful = False
+
+    def run(self) -> Array:
+        order = np.lexsort([-self.share, -self.support])
+        self.admitted[order[0]] = True
+        contenders = order[1:][self.rows[order[1:]] >= self.least][:MOST_PIECES]
+        contenders = contenders[
+            (self.support[contenders] >= ON_BACKBONE * self.share[contenders])
+            | (self.share[contenders] >= STAIR)
+            | bool(self.side)
+        ]
+        for piece in contenders:
+            self.admitted[piece] = self._admits(piece)
+        wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
+        if self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
+            self.admitted |= wide
+            self.doubtful = True
+        return self.admitted
+
+    def _admits(self, piece: int) -> bool:
+        own = self.piece[self.row] == piece
+        cliff = own & self.admitted[self.piece[self.other]]
+        share, supported = self.share[piece], self.support[piece] >= ON_BACKBONE * self.share[piece]
+        if cliff.any() and self.side * np.median(self.rise[cliff]) < 0 and self.alone[piece]:
+            return True  # on the side where the user says that no bad rows lie
+        if cliff.sum() < 3 and supported:
+            return True
+        if self.mingled[piece] or share < STAIR:
+            return False
+        wanted = self._share_wanted(piece, own & (self.share[self.piece[self.other]] >= STAIR / 2))
+        self.doubtful |= bool(share >= END and 0.6 * wanted < share < 1.4 * wanted)
+        return bool(share >= wanted)
+
+    def _share_wanted(self, piece: int, contact: Array) -> float:
+        if not self.line or not contact.any():
+            return LARGE
+        rise, after = self.rise[contact], self.other[contact] > self.row[contact]
+        if after.any() and not after.all():
+            return STAIR if np.median(rise[after]) * np.median(rise[~after]) < 0 else ENCLOSED
+        low, high = np.quantile(self.y[self.admitted[self.piece]], [0.02, 0.98])
+        return END if abs(np.median(rise)) <= 2.5 * (high - low) else LARGE
+
+
+def _jumps(x: Array, piece: Array, r: Array, step: Array) -> Array:
+    """Between admitted pieces that meet with no gap. The rows are the admitted ones, in order."""
+    jumps = []
+    for i in np.flatnonzero(piece[1:] != piece[:-1]):
+        before, after = slice(max(i - 5, 0), i + 1), slice(i + 1, i + 7)
+        if 5 <= i < len(x) - 6 and (piece[before] == piece[i]).all() and (piece[after] == piece[i + 1]).all():
+            rise = abs(np.median(r[after]) - np.median(r[before]))
+            gap, middle = abs(x[i + 1] - x[i]), x[i] / 2 + x[i + 1] / 2
+            if (
+                rise > USUAL * step[i - 5 : i + 7].mean()
+                and gap < 0.6 * abs(x[i + 6] - x[i - 5])
+                and x[i] != middle != x[i + 1]
+            ):
+                jumps.append(middle)
+    return np.sort(np.array(jumps[:64]))
+
+
+def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints: Hints, floor: float) -> Seeds:
+    """`mass` is how much of the data each row stands for; `hints.lipschitz` is in the units of `y`."""
+    if len(y) < 6:
+        spread = max(float(np.median(np.abs(y - np.median(y)))), floor)
+        trusted = (np.abs(y - np.median(y)) < 1e3 * spread) | (len(y) < 4)
+        return Seeds(trusted, np.full(len(y), -1), np.full(len(y), spread), np.empty(0), False)
+    limits = np.array([hints.lipschitz[j] * ruler.span for j, ruler in rulers.items()])
+    U = _oriented(X, y, rulers)
+    chosen, stands_for = _representatives(U, y)
+    order = np.argsort(stands_for, kind="stable")
+    r, V = np.empty(len(y)), U
+    r[order], V = _view(U[order], y[order], mass[order], limits, floor)
+    V = V[np.searchsorted(stands_for[order], np.arange(len(chosen)))]
+    if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
+        V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
+    if len(chosen) < 6:
+        spread = np.maximum(np.full(len(y), 1.7 * np.median(np.abs(r))), floor)
+        return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
+    links = link(V, r[chosen], floor)
+    contest = _Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints.side)
+    admitted = contest.run()
+    piece, step = links.piece[stands_for], links.step[stands_for]
+    follows = np.abs(y - y[chosen][stands_for]) <= USUAL * step
+    trusted = admitted[piece] & follows
+    if limits.any():
+        trusted &= np.abs(r) <= 2 * USUAL * np.maximum(step, np.median(step)) if limits.all() else True
+    jumps = np.empty(0)
+    if V.shape[1] == 1 and admitted.sum() > 1 and not limits.any() and not hints.period.any():
+        kept = admitted[links.piece]
+        jumps = _jumps(X[chosen[kept], next(iter(rulers))], links.piece[kept], r[chosen[kept]], links.step[kept])
+    held = ~admitted[piece] & contest.alone[piece] & follows
+    return Seeds(trusted, np.where(held, piece, -1), step, jumps, contest.doubtful)

@@ -1,0 +1,183 @@
+"""A weighted spline fit that learns its own stiffness. It sees rows only through sums that add up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady import knots
+from steadfit.core.steady.banded import SparseRows, product_diagonal, solve_and_invert
+from steadfit.core.steady.hints import Hints
+from steadfit.core.steady.ruler import Ruler
+from steadfit.core.steady.splines import Basis
+from steadfit.core.steady.stiffness import Stiffness, supple
+
+SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
+SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
+WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
+MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
+
+
+class Sums(NamedTuple):
+    """B' W B as a band, and B' W r and B' W 1 as two columns, where r is the residual from the smoother's `base`."""
+
+    gram: Array
+    moments: Array
+
+    @classmethod
+    def zero(cls, basis: Basis) -> "Sums":
+        return cls(np.zeros(basis.band_shape), np.zeros((basis.band_shape[0], 2)))
+
+    def joined(self, other: "Sums") -> "Sums":
+        return Sums(self.gram + other.gram, self.moments + other.moments)
+
+
+class Smoother:
+    """Call `load` with rows, or set `sums`; then `tune`. Weights are inverse variances."""
+
+    def __init__(self, rulers: dict[int, Ruler], hints: Hints, spread: float, jumps: Array = knots.NO_JUMPS) -> None:
+        self.rulers, self.hints, self.jumps = rulers, hints, jumps
+        self.tension = 1 / (SLACK * spread) ** 2
+        self.parts: list[Stiffness] = []
+        self.sums: Sums
+        self.inverse: Array
+
+    def _rebuild(self, parts: list[Stiffness]) -> None:
+        self.parts, self.basis = parts, Basis(tuple(part.tensor for part in parts))
+        self.coef = self.base = np.zeros(self.basis.band_shape[0])
+        self._rows: SparseRows | None = None
+
+    @property
+    def terms(self) -> list[tuple[int, ...]]:
+        return [part.tensor.inputs for part in self.parts]
+
+    def use_terms(self, terms: list[tuple[int, ...]], rows: float, weight: float) -> None:
+        """Keeps the tensors that it already has, and starts the others."""
+        known, parts = dict(zip(self.terms, self.parts, strict=True)), []
+        for inputs, size in zip(terms, knots.budget([len(inputs) for inputs in terms]), strict=True):
+            if inputs in known and known[inputs].tensor.size <= 1.5 * size:
+                parts.append(known[inputs])
+                continue
+            axes, each = len(inputs), rows / len(terms)
+            most = MOST_FIRST_CELLS[axes - 1] if len(terms) == 1 else min(MOST_FIRST_CELLS[axes - 1], 2 ** (6 - axes))
+            tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, self.jumps)
+            few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
+            parts.append(supple(tensor, 2 if few else 3, weight, 0.6))
+        self._rebuild(parts)
+
+    def reknot(self, finer: float = 1.0) -> bool:
+        """Moves the knots to where the stiffness calls for them. If it does, the fit must be loaded again."""
+        sizes = knots.budget([len(inputs) for inputs in self.terms])
+        tensors = [
+            knots.next_tensor(part, density, self.rulers, size, finer)
+            for part, density, size in zip(self.parts, self._densities(), sizes, strict=True)
+        ]
+        if all(tensor is part.tensor for tensor, part in zip(tensors, self.parts, strict=True)):
+            return False
+        self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
+        return True
+
+    def wants_knots(self) -> bool:
+        """Whether the knots limit the detail, and the budget allows many more."""
+        sizes = knots.budget([len(inputs) for inputs in self.terms])
+        return any(
+            knots.next_tensor(part, density, self.rulers, size, 1.0).size > 1.4 * part.tensor.size
+            for part, density, size in zip(self.parts, self._densities(), sizes, strict=True)
+        )
+
+    def rows(self, X: Array) -> SparseRows:
+        """The design matrix of the sample, which is always the same X."""
+        if self._rows is None:
+            self._rows = self.basis.rows(X)
+        return self._rows
+
+    def load(self, X: Array, y: Array, weight: Array) -> None:
+        """Solving for the change from the last fit keeps exact data exact."""
+        rows, self.base = self.rows(X), self.coef
+        self.sums = Sums.zero(self.basis)
+        rows.add_products(weight, y - rows.times(self.base), *self.sums)
+
+    def _densities(self) -> list[Array]:
+        return [
+            part.density(self.sums.moments[span, 1]) for part, span in zip(self.parts, self.basis.spans, strict=True)
+        ]
+
+    def _solve(self, held: list[Array] | None = None) -> Array:
+        """Returns the ridge. `held` adds to the weight of each difference between neighbouring coefficients."""
+        band, right = self.sums.gram.copy(), self.sums.moments.copy()
+        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+            tension = self.tension * part.steps[2] + (held[k] if held else 0)
+            for rows, weights in ((part.rows[0], part.weights()), (part.steps[0], tension)):
+                rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
+        ridge = 1e-9 * self.sums.gram[:, 0] + 1e-14 * band[:, 0] + 1e-9 * self.tension
+        band[:, 0] += ridge
+        change, self.inverse = solve_and_invert(band, right[:, 0])
+        self.coef = self.base + change
+        return ridge
+
+    def tune(self, steps: int) -> bool:
+        """Solves, learning the stiffness for at most `steps` steps. Returns whether it has settled."""
+        densities, fixed = self._densities(), self._fix_bandwidths()
+        ridge, moved = self._solve(), 0.0
+        for _ in range(steps):
+            freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
+            for part, span, density, given in zip(self.parts, self.basis.spans, densities, fixed, strict=True):
+                spare = 0.0
+                if len(self.parts) > 1:
+                    slopes = part.steps[0].shifted(span.start).forms(self.inverse)
+                    spare = (ridge[span] * self.inverse[span, 0]).sum() + self.tension * (slopes * part.steps[2]).sum()
+                if not given:
+                    moved = max(moved, part.update(self.coef[span], freedom[span], spare, density))
+            self._fix_bandwidths()
+            ridge = self._solve()
+            if moved < SETTLED:
+                break
+        return moved < SETTLED
+
+    def _fix_bandwidths(self) -> list[bool]:
+        """Applies the hint `bandwidth`, and says for each tensor whether that leaves nothing to learn."""
+        if not self.hints.bandwidth.any():
+            return [False] * len(self.parts)
+        fixed = []
+        for part, density in zip(self.parts, self._densities(), strict=True):
+            given = np.array([self.hints.bandwidth[j] / self.rulers[j].span for j in part.tensor.inputs])
+            if given.any():
+                shares = np.clip(given / WINDOW_PER_BANDWIDTH, 1e-6, 2.0)
+                part.fix(np.where(given > 0, shares, part.bandwidths(density)), density)
+            fixed.append(bool(given.all()))
+        return fixed
+
+    def bandwidths(self) -> Array:
+        """Per input, in the user's units; infinite for an input that is not used."""
+        widths = np.full(len(self.hints.period), np.inf)
+        for part, density in zip(self.parts, self._densities(), strict=True):
+            for j, share in zip(part.tensor.inputs, part.bandwidths(density), strict=True):
+                widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
+        return widths
+
+    def make_monotone(self) -> None:
+        """Applies the hint `monotone`: a spline is monotone if its coefficients are."""
+        signs = [self.hints.monotone[part.steps[1]] for part in self.parts]
+        if not any(sign.any() for sign in signs):
+            return
+        spans, inverse = self.basis.spans, self.inverse
+        firm = 1e4 * self.sums.gram[:, 0].max()
+        held = [np.zeros(len(sign)) for sign in signs]
+        for turn in range(40):
+            falls = [
+                sign * p.steps[0].times(self.coef[s]) < 0 for sign, p, s in zip(signs, self.parts, spans, strict=True)
+            ]
+            if turn >= 25:  # letting go of a difference can cycle, so from here on they are only added
+                falls = [fall | (was > 0) for fall, was in zip(falls, held, strict=True)]
+            if all(np.array_equal(fall, was > 0) for fall, was in zip(falls, held, strict=True)):
+                break
+            held = [firm * fall for fall in falls]
+            self._solve(held)
+        self.inverse, self.coef = inverse, self.coef.copy()  # the constraint should not narrow the bands
+        for part, span in zip(self.parts, spans, strict=True):
+            grid = self.coef[span][part.tensor.positions]
+            for a, j in enumerate(part.tensor.inputs):
+                if sign := self.hints.monotone[j]:
+                    least = np.flip(np.minimum.accumulate(np.flip(sign * grid, a), a), a)
+                    grid = sign * (np.maximum.accumulate(sign * grid, a) + least) / 2
+            self.coef[span][part.tensor.positions] = grid

@@ -1,0 +1,53 @@
+"""Where rows come from. The fit only ever asks a source to add up what some function makes of each batch."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.threads import CHUNK_ROWS, ordered_map
+
+Result = TypeVar("Result")
+
+
+class Batch(NamedTuple):
+    X: Array
+    y: Array
+    weight: Array | None = None
+    groups: Array | None = None  # keys
+
+    def take(self, rows: Array | slice) -> "Batch":
+        return Batch(self.X[rows], self.y[rows], *(None if a is None else a[rows] for a in (self.weight, self.groups)))
+
+    def weighted(self) -> "Batch":
+        """Without the rows of weight zero."""
+        return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
+
+    def chunks(self) -> Iterator["Batch"]:
+        size = max(4096, CHUNK_ROWS // max(1, self.X.shape[1] // 2))
+        return (self.take(slice(start, start + size)) for start in range(0, len(self.y), size))
+
+    def joined(self, *others: "Batch") -> "Batch":
+        X, y, weight, groups = (None if a[0] is None else np.concatenate(a) for a in zip(self, *others, strict=True))
+        assert X is not None
+        assert y is not None
+        return Batch(X, y, weight, groups)
+
+
+class Source(Protocol):
+    def total(self, work: Callable[[Batch], Result], join: Callable[[Result, Result], Result]) -> Result | None:
+        """Joins the results of `work` on batches that together hold every row once, in order. None without rows."""
+
+
+class Batches:
+    """Rows that can be read again and again, on this machine's threads."""
+
+    def __init__(self, read: Callable[[], Iterable[Batch]], n_jobs: int | None) -> None:
+        self.read, self.n_jobs = read, n_jobs
+
+    def total(self, work: Callable[[Batch], Result], join: Callable[[Result, Result], Result]) -> Result | None:
+        results = ordered_map(work, (chunk for batch in self.read() for chunk in batch.chunks()), self.n_jobs)
+        first = next(results, None)
+        return None if first is None else reduce(join, results, first)

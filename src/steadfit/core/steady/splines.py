@@ -1,0 +1,204 @@
+"""Cubic B-splines on uneven knots, their tensor products, and sums of those."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import prod
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.jit import kernel
+from steadfit.core.steady.banded import SparseRows
+from steadfit.core.surface import Term, locate
+
+FOUR = np.arange(4)
+
+
+@kernel
+def _pieces(knots: Array, first: Array, out: Array) -> None:
+    """Cox and de Boor's recurrence on polynomials: out[cell, spline, power of the place in the cell]."""
+    for cell in range(len(first)):
+        k = first[cell] + 3
+        start, width = knots[k], knots[k + 1] - knots[k]
+        out[cell, 0, 0] = 1.0
+        for degree in range(1, 4):
+            for j in range(degree - 1, -1, -1):
+                left, right = knots[k + j + 1 - degree], knots[k + j + 1]
+                at_start, rise = (start - left) / (right - left), width / (right - left)
+                for p in range(degree, -1, -1):
+                    rising = at_start * out[cell, j, p] + (rise * out[cell, j, p - 1] if p else 0.0)
+                    out[cell, j + 1, p] += rising
+                    out[cell, j, p] -= rising
+
+
+@kernel
+def _widen(
+    cell: Array, place: Array, pieces: Array, columns: Array, start: int, done: int, column: Array, value: Array
+) -> None:
+    """Multiplies the `done` entries from `start` of each row by the four splines of one more axis."""
+    for i in range(len(cell)):
+        c, t = np.uint64(cell[i]), place[i]
+        for a in range(done - 1, -1, -1):
+            source = np.uint64(start + a)
+            base, factor = column[i, source], value[i, source]
+            for j in range(4):
+                target = np.uint64(start + 4 * a + j)
+                column[i, target] = base + columns[c, j]
+                value[i, target] = factor * (
+                    pieces[c, j, 0] + t * (pieces[c, j, 1] + t * (pieces[c, j, 2] + t * pieces[c, j, 3]))
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The splines of one input. They may jump at `jumps`, which are among the edges."""
+
+    column: int
+    edges: Array
+    jumps: Array
+    periodic: bool = False
+
+    def __post_init__(self) -> None:
+        if self.edges.ndim != 1 or len(self.edges) < (5 if self.periodic else 2) or self.column < 0:
+            raise ValueError("an axis needs an input and enough edges")
+        if not ((self.edges[1:] > self.edges[:-1]).all() and 1e-300 < self.edges[-1] - self.edges[0] < np.inf):
+            raise ValueError("an axis's edges must be finite and increasing")
+        if len(self.jumps) and (self.periodic or not np.isin(self.jumps, self.edges[1:-1]).all()):
+            raise ValueError("an axis can jump only at its inner edges")
+
+    @cached_property
+    def first(self) -> Array:
+        """Each cell's first spline."""
+        return np.arange(len(self.edges) - 1) + 3 * np.searchsorted(self.jumps, self.edges[:-1], "right")
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.first) if self.periodic else int(self.first[-1]) + 4
+
+    @cached_property
+    def unit_edges(self) -> Array:
+        return (self.edges - self.edges[0]) / (self.edges[-1] - self.edges[0])
+
+    @cached_property
+    def knots(self) -> Array:
+        edges = self.unit_edges
+        if self.periodic:
+            return np.concatenate([edges[-4:-1] - 1, edges, edges[1:4] + 1])
+        repeats = np.concatenate([[4], self.first[1:] - self.first[:-1], [4]])
+        return np.repeat(edges, repeats)
+
+    @cached_property
+    def splines(self) -> Array:
+        """(cells, 4): the splines that are not zero in each cell."""
+        return (self.first[:, None] + FOUR) % self.size
+
+    @cached_property
+    def pieces(self) -> Array:
+        out = np.zeros((len(self.first), 4, 4))
+        _pieces(self.knots, self.first, out)
+        return out
+
+    @cached_property
+    def centres(self) -> Array:
+        """Where each spline sits, on a scale from 0 to 1. As coefficients they give a straight line."""
+        return ((self.knots[1:-3] + self.knots[2:-2] + self.knots[3:-1]) / 3)[: self.size]
+
+    @cached_property
+    def masses(self) -> Array:
+        return ((self.knots[4:] - self.knots[:-4]) / 4)[: self.size]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """The products of the splines of one to three inputs."""
+
+    axes: tuple[Axis, ...]
+
+    @cached_property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple(axis.column for axis in self.axes)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @cached_property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @cached_property
+    def offsets(self) -> tuple[Array, ...]:
+        """Per axis, what each spline adds to a coefficient's position.
+
+        The longest axis runs slowest and a periodic one is folded in two, which keeps the matrices' band narrow.
+        """
+        offsets, stride = {}, 1
+        for a in sorted(range(len(self.axes)), key=lambda a: self.shape[a]):
+            order = np.arange(self.shape[a])
+            if self.axes[a].periodic:
+                order = np.minimum(2 * order, 2 * (self.shape[a] - order) - 1)
+            offsets[a], stride = order * stride, stride * self.shape[a]
+        return tuple(offsets[a] for a in range(len(self.axes)))
+
+    @cached_property
+    def positions(self) -> Array:
+        """Each coefficient's position, on the grid of splines."""
+        return reduce(np.add.outer, self.offsets)
+
+    @cached_property
+    def reach(self) -> int:
+        if len(self.axes) == 1 and not self.axes[0].periodic:
+            return 3
+        return sum(int(np.ptp(o[axis.splines], axis=1).max()) for o, axis in zip(self.offsets, self.axes, strict=True))
+
+    def term(self, coef: Array) -> Term:
+        """The same function as a polynomial in each cell."""
+        grid, count = coef[self.positions], len(self.axes)
+        for axis in self.axes:  # each turn takes the first dimension and appends (cell, power)
+            grid = np.einsum("cj...,cjp->...cp", grid[axis.splines], axis.pieces)
+        grid = grid.transpose(*range(0, 2 * count, 2), *range(1, 2 * count, 2)).reshape(-1, 4**count)
+        powers = np.indices((4,) * count).reshape(count, -1).T.copy()
+        return Term(self.inputs, tuple(axis.edges for axis in self.axes), powers, np.ascontiguousarray(grid))
+
+
+def in_order(column: Array, value: Array) -> SparseRows:
+    order = np.argsort(column, axis=1)
+    return SparseRows(np.take_along_axis(column, order, 1), np.take_along_axis(value, order, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A sum of tensors, with their coefficients side by side."""
+
+    tensors: tuple[Tensor, ...]
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        ends = np.cumsum([tensor.size for tensor in self.tensors]).tolist()
+        return tuple(slice(end - tensor.size, end) for end, tensor in zip(ends, self.tensors, strict=True))
+
+    @cached_property
+    def band_shape(self) -> tuple[int, int]:
+        size = self.spans[-1].stop
+        reach = self.tensors[0].reach if len(self.tensors) == 1 else size
+        return size, (size if 4 * reach > size > 100 else reach) + 1  # LAPACK beats a band that wide
+
+    @cached_property
+    def entries(self) -> int:
+        return sum(4 ** len(tensor.axes) for tensor in self.tensors)
+
+    def rows(self, X: Array) -> SparseRows:
+        column, value = np.empty((len(X), self.entries), np.uint32), np.empty((len(X), self.entries))
+        start = 0
+        for tensor, span in zip(self.tensors, self.spans, strict=True):
+            cell, place = locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))
+            column[:, start], value[:, start] = span.start, 1.0
+            for done, a in enumerate(sorted(range(len(cell)), key=lambda a: tensor.shape[a])[::-1]):
+                axis = tensor.axes[a]
+                _widen(cell[a], place[a], axis.pieces, tensor.offsets[a][axis.splines], start, 4**done, column, value)
+            start += 4 ** len(cell)
+        folded = any(axis.periodic for tensor in self.tensors for axis in tensor.axes)
+        return in_order(column, value) if folded else SparseRows(column, value)
+
+    def terms(self, coef: Array) -> tuple[Term, ...]:
+        return tuple(tensor.term(coef[span]) for tensor, span in zip(self.tensors, self.spans, strict=True))
