@@ -42,7 +42,7 @@ class Lesson(NamedTuple):
 def _seeds(sample: Sample, aside: Array) -> Seeds:
     rest = np.flatnonzero(~aside) if aside.any() else slice(None)
     hints = replace(sample.hints, lipschitz=sample.hints.lipschitz / sample.labels.unit)
-    seeds = find_seeds(sample.X[rest], sample.y[rest], sample.mass[rest], sample.rulers, hints, sample.labels.floor)
+    seeds = find_seeds(sample.X[rest], sample.y[rest], sample.mass[rest], sample.rulers, hints, max(sample.labels.floor, 0.9 * sample.labels.step))
     trusted, block, step = np.zeros(len(aside), np.bool_), np.full(len(aside), -1), np.ones(len(aside))
     trusted[rest], block[rest], step[rest] = seeds.trusted, seeds.block, seeds.step
     return Seeds(trusted if trusted.any() else ~aside, block, step, seeds.jumps, seeds.doubtful)

@@ -5,18 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import kernel
 
 OFFSETS = np.array([1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 12, -12])  # along one input: far ones reach past bad rows
 NEIGHBOURS = 12
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
-JOINED = 0.35  # the share of links along their whole boundary that makes two pieces one
+TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
+JOINED = 0.35  # the share of pairs along their whole boundary that must touch, to make two pieces one
 
 
 class Links(NamedTuple):
     near: Array  # (rows, neighbours)
     step: Array  # each row's mean step to neighbours of its own kind
+    along: Array  # (rows, neighbours): the rise to each neighbour that the local slope explains
     piece: Array  # each row's piece, numbered from 0
 
 
@@ -68,52 +70,108 @@ def _usual_steps(r: Array, near: Array, floor: float, usual: float, step: Array)
 
 
 @kernel
-def _root(parent: Array, i: int) -> int:
-    while parent[i] != i:
-        parent[i] = parent[parent[i]]
-        i = parent[i]
-    return i
+def _slopes(r: Array, U: Array, near: Array, step: Array, usual: float, along: Array) -> None:
+    """The rise to each neighbour on the plane through a row's links, or 0 where that explains little."""
+    count, left, link = near.shape[1], np.empty(near.shape[1]), np.empty(near.shape[1])
+    for i in range(len(near)):
+        links = before = after = 0.0
+        for k in range(count):
+            j = near[i, k]
+            link[k] = abs(r[j] - r[i]) <= usual * min(step[i], step[j])
+            left[k], along[i, k] = (r[j] - r[i]) * link[k], 0.0
+            links, before = links + link[k], before + left[k] ** 2
+        for turn in range(2 * U.shape[1] - 1):
+            a, pull, size = turn % U.shape[1], 0.0, 1e-300
+            for k in range(count):
+                run = (U[near[i, k], a] - U[i, a]) * link[k]
+                pull, size = pull + run * left[k], size + run * run
+            for k in range(count):
+                rise = (U[near[i, k], a] - U[i, a]) * (pull / size)
+                left[k], along[i, k] = left[k] - rise * link[k], along[i, k] + rise
+        for k in range(count):
+            after += left[k] ** 2
+        if links < 2 + U.shape[1] or after > 0.03 * (links - U.shape[1]) * before / U.shape[1]:
+            for k in range(count):
+                along[i, k] = 0.0
 
 
 @kernel
-def _fragments(r: Array, near: Array, step: Array, usual: float, linked: Array, parent: Array) -> None:
-    """Joins rows only where they are close after averaging over their links, so that a chance link joins nothing."""
+def _touches(r: Array, along: Array, near: Array, step: Array, usual: float, touch: Array, piece: Array) -> None:
+    """Marks the neighbours that are level with each row, and starts pieces from those that are very nearly so.
+
+    Rows are first averaged with their links, twice, so that one halfway up a cliff slides to one side.
+    """
     rows, count = near.shape
-    smooth = np.empty(rows)
+    level, before = np.empty(rows), np.empty(rows)
+    for turn in range(2):
+        for i in range(rows):
+            before[i] = level[i] if turn else r[i]
+        for i in range(rows):
+            total, links, reach = 0.0, 1.0, (0.6 * usual if turn else usual)
+            for k in range(count):
+                j = near[i, k]
+                rise = before[j] - before[i] - along[i, k]
+                link = abs(rise) <= reach * min(step[i], step[j])
+                total, links = total + link * rise, links + link
+            level[i] = before[i] + total / links
     for i in range(rows):
-        total, links = r[i], 1.0
+        piece[i], nearest = i, 0.3
         for k in range(count):
-            j = near[i, k]
-            linked[i, k] = link = abs(r[i] - r[j]) <= usual * min(step[i], step[j])
-            total += r[j] * link
-            links += link
-        smooth[i], parent[i] = total / links, i
-    for i in range(rows):
-        best, nearest = -1, np.inf
-        for k in range(count):
-            j = near[i, k]
-            if linked[i, k] and step[i] < 3 * step[j] and step[j] < 3 * step[i]:
-                apart = abs(smooth[i] - smooth[j])
-                if apart < nearest:
-                    best, nearest = j, apart
-                if apart <= 0.25 * min(step[i], step[j]) and parent[i] != parent[j]:
-                    a, b = _root(parent, i), _root(parent, j)
-                    parent[max(a, b)] = min(a, b)
-        if best >= 0 and nearest <= min(step[i], step[best]):
-            a, b = _root(parent, i), _root(parent, best)
-            parent[max(a, b)] = min(a, b)
-    for i in range(rows):
-        parent[i] = _root(parent, i)
+            j, steepest = near[i, k], 2 * along[i, k]  # any slope up to twice the row's own explains a rise
+            rise = level[j] - level[i]
+            apart = abs(rise - min(max(rise, min(steepest, 0.0)), max(steepest, 0.0))) / min(step[i], step[j])
+            touch[i, k] = apart <= TOUCH
+            if j < i and apart < nearest and step[i] < 3 * step[j]:
+                piece[i], nearest = j, apart
+        piece[i] = piece[piece[i]] if i // 64 == piece[i] // 64 else i
 
 
 @kernel
-def _merge(first: Array, second: Array, parent: Array) -> None:
-    """Joins pairs in the given order, each piece at most once as the smaller and never after it has grown."""
-    busy = np.zeros(len(parent), np.int64)
-    for k in range(len(first)):
-        small, large = first[k], second[k]
-        if busy[small] == 0 and busy[large] != 1:
-            parent[small], busy[small], busy[large] = large, 1, 2
+def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
+    """Joins each piece to the larger one that the greatest share of its rim touches, until none is left to join."""
+    rows, count = near.shape
+    size, met, touching = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+    head, following, rim, parent = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+    others = np.zeros(rows, np.int64)
+    for i in range(rows):
+        size[piece[i]] += 1
+        rim[i] = parent[i] = i
+    on_rim, changed = rows, True
+    while changed:
+        changed, kept = False, 0
+        for at in range(on_rim):
+            head[piece[rim[at]]] = -1
+        for at in range(on_rim):
+            i, foreign = rim[at], False
+            for j in near[i]:
+                foreign |= piece[j] != piece[i]
+            if foreign:
+                following[i], head[piece[i]], rim[kept], kept = head[piece[i]], i, i, kept + 1
+        on_rim = kept
+        for at in range(on_rim):
+            own = piece[rim[at]]
+            i, found = head[own], 0
+            head[own] = -1
+            while i >= 0:
+                for k in range(count):
+                    other = piece[near[i, k]]
+                    if size[other] > size[own] or (size[other] == size[own] and other < own):
+                        if not met[other]:
+                            others[found], found = other, found + 1
+                        met[other], touching[other] = met[other] + 1, touching[other] + touch[i, k]
+                i = following[i]
+            best = joined
+            for other in others[:found]:
+                share = touching[other] / (met[other] + 1.0)
+                if share > best:
+                    best, parent[own], changed = share, other, True
+                met[other] = touching[other] = 0
+        for i in range(rows):
+            size[i] = 0
+        for i in range(rows):
+            while parent[piece[i]] != piece[i]:
+                piece[i] = parent[piece[i]]
+            size[piece[i]] += 1
 
 
 def boundaries(near: Array, piece: Array) -> tuple[Array, Array]:
@@ -124,23 +182,9 @@ def boundaries(near: Array, piece: Array) -> tuple[Array, Array]:
 def link(U: Array, r: Array, floor: float) -> Links:
     """`r` holds the labels, less anything smooth that is known about them."""
     near, step, piece = neighbours(U), np.empty(len(r)), np.empty(len(r), np.int64)
-    linked = np.empty(near.shape, np.bool_)
+    along, touch = np.empty(near.shape), np.empty(near.shape, np.bool_)
     _usual_steps(r, near, floor, USUAL, step)
-    _fragments(r, near, step, USUAL, linked, piece)
-    row, k = boundaries(near, piece)
-    a, b, links, pairs = piece[row], piece[near[row, k]], linked[row, k].astype(float), np.ones(len(row))
-    while len(a):
-        sizes = np.bincount(piece, minlength=len(r))
-        swap = (sizes[a] > sizes[b]) | ((sizes[a] == sizes[b]) & (a > b))
-        keys, which = np.unique(np.where(swap, b * len(r) + a, a * len(r) + b), return_inverse=True)
-        (a, b), links, pairs = np.divmod(keys, len(r)), np.bincount(which, links), np.bincount(which, pairs)
-        share = links / (pairs + 2)
-        good = np.flatnonzero(share >= JOINED)
-        if not len(good):
-            break
-        good = good[np.argsort(-share[good], kind="stable")]
-        parent = np.arange(len(r))
-        _merge(a[good], b[good], parent)
-        piece, a, b = parent[piece], parent[a], parent[b]
-        a, b, links, pairs = (values[a != b] for values in (a, b, links, pairs))
-    return Links(near, step, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])
+    _slopes(r, plain(U), near, step, USUAL, along)
+    _touches(r, along, near, step, USUAL, touch, piece)
+    _merge(near, touch, JOINED, piece)
+    return Links(near, step, along, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])

@@ -74,13 +74,15 @@ class Mixture:
         self.open = (rounds.block < 0) & ~rounds.aside & rounds.joined_or_sure()
         self.usable = (rounds.block < 0) & ~rounds.aside
         plausible = rounds.trust > 0
-        for turn in range(7):  # these weights close in on the densest curve, and its own noise
-            rounds.trust = (
-                self.open * np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2) + rounds.fixed
-            )
+        rounds.smoother.soften(0.6)
+        for _ in range(5):  # these weights lead to the local median, which lies on the curve with most rows
+            rounds.trust = plausible / np.maximum(3 * np.abs(rounds.residual) / rounds.scale, 0.5) + rounds.fixed
+            rounds.refit(0)
+        for turn in range(6):  # and these close in on that curve and its own noise
+            rounds.trust = self.open * np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2) + rounds.fixed
             if turn == 4:
                 rounds.smoother.reknot()
-            rounds.refit(1)
+            rounds.refit(int(turn > 1))
             rounds.learn_noise(correction=2.0)
         size = np.abs(rounds.residual) / rounds.scale
         self.second = self.usable * (size > 2.5) * (plausible | (size < 10)) * 1.0

@@ -139,7 +139,7 @@ class Rounds:
         held, changed = np.flatnonzero(self.block >= 0), False
         held = held[np.lexsort([self.variance[held], self.block[held]])]
         for rows in np.split(held, np.flatnonzero(np.diff(self.block[held])) + 1) if len(held) else ():
-            nearest = rows[: max(5, len(rows) // 5)]
+            nearest = rows[: max(5, min(len(rows) // 5, 6 * 3 ** len(self.sample.rulers) // 2))]
             spread = np.sqrt(self.scale[nearest] ** 2 + self.variance[nearest])
             if np.median(np.abs(self.residual[nearest]) / spread) < AGREES * 0.75:
                 self.block[rows], self.joined[rows], self.trust[rows], changed = -1, True, 1.0, True

@@ -7,14 +7,11 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.steady import backbone
 from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.links import USUAL, Links, boundaries, link
+from steadfit.core.steady.links import USUAL, link
+from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.ruler import Ruler
 
 GOLDEN = (np.sqrt(5) - 1) / 2
-ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone
-# A cliff is a real jump if the piece behind it has at least this share of all rows:
-STAIR, END, LARGE, ENCLOSED = 0.05, 0.1, 0.24, 0.35
-MOST_PIECES = 400  # that are weighed one by one; smaller ones are left to the rounds
 
 
 class Seeds(NamedTuple):
@@ -45,7 +42,8 @@ def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
         order = order[np.lexsort([y[order], np.cumsum(first)])]
         starts, site = np.flatnonzero(first), np.cumsum(first) - 1
         sizes = np.diff(starts, append=len(y))[site]
-        picks = starts[site, None] + (np.array([3, 1, 5]) * sizes[:, None]) // 6
+        thirds = (np.array([1, 0, 2]) + 0.1 + 0.8 * (site[:, None] ** 2 * GOLDEN % 1)) / 3  # as scattered as the rows
+        picks = starts[site, None] + (thirds * sizes[:, None]).astype(np.int64)
         own = picks[own, np.abs(y[order[picks]] - y[order, None]).argmin(axis=1)]
     chosen = np.zeros(len(y), np.bool_)
     chosen[own] = True
@@ -60,69 +58,6 @@ def _view(U: Array, y: Array, mass: Array, limits: Array, floor: float) -> tuple
         return y - backbone.slope_limited(U, y, mass, limits, floor), U
     fitted, importance = backbone.additive(U, y, mass, floor)
     return y - fitted, U[:, np.argsort(-importance, kind="stable")[:4]]
-
-
-class _Contest:
-    """Admits pieces from the best supported down."""
-
-    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, side: int) -> None:
-        self.piece, self.line, self.side, self.y = links.piece, line, side, y
-        self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
-        self.least = 3 if len(r) < 200 else 5
-        near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
-        self.support = np.bincount(self.piece, mass * near) / mass.sum()
-        row, k = boundaries(links.near, self.piece)
-        other = links.near[row, k]
-        foreign = np.bincount(self.piece[row], minlength=len(self.rows)) / (self.rows * links.near.shape[1])
-        # A piece with a territory of its own has mostly its own rows as neighbours.
-        self.alone = (self.rows >= self.least) & (foreign < np.maximum(0.6 if not line else 0.5, 6 / self.rows))
-        touching = np.bincount(row[self.rows[self.piece[other]] >= 0.1 * len(r)], minlength=len(r)) > 0
-        self.mingled = np.bincount(self.piece, touching) > 0.6 * self.rows
-        sizeable = (self.rows[self.piece[row]] >= self.least) & (self.rows[self.piece[other]] >= self.least)
-        self.row, self.other = row[sizeable], other[sizeable]
-        self.rise = r[self.row] - r[self.other]
-        self.admitted = np.zeros(len(self.rows), np.bool_)
-        self.doubtful = False
-
-    def run(self) -> Array:
-        order = np.lexsort([-self.share, -self.support])
-        self.admitted[order[0]] = True
-        contenders = order[1:][self.rows[order[1:]] >= self.least][:MOST_PIECES]
-        contenders = contenders[
-            (self.support[contenders] >= ON_BACKBONE * self.share[contenders])
-            | (self.share[contenders] >= STAIR)
-            | bool(self.side)
-        ]
-        for piece in contenders:
-            self.admitted[piece] = self._admits(piece)
-        wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
-        if self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
-            self.admitted |= wide
-            self.doubtful = True
-        return self.admitted
-
-    def _admits(self, piece: int) -> bool:
-        own = self.piece[self.row] == piece
-        cliff = own & self.admitted[self.piece[self.other]]
-        share, supported = self.share[piece], self.support[piece] >= ON_BACKBONE * self.share[piece]
-        if cliff.any() and self.side * np.median(self.rise[cliff]) < 0 and self.alone[piece]:
-            return True  # on the side where the user says that no bad rows lie
-        if cliff.sum() < 3 and supported:
-            return True
-        if self.mingled[piece] or share < STAIR:
-            return False
-        wanted = self._share_wanted(piece, own & (self.share[self.piece[self.other]] >= STAIR / 2))
-        self.doubtful |= bool(share >= END and 0.6 * wanted < share < 1.4 * wanted)
-        return bool(share >= wanted)
-
-    def _share_wanted(self, piece: int, contact: Array) -> float:
-        if not self.line or not contact.any():
-            return LARGE
-        rise, after = self.rise[contact], self.other[contact] > self.row[contact]
-        if after.any() and not after.all():
-            return STAIR if np.median(rise[after]) * np.median(rise[~after]) < 0 else ENCLOSED
-        low, high = np.quantile(self.y[self.admitted[self.piece]], [0.02, 0.98])
-        return END if abs(np.median(rise)) <= 2.5 * (high - low) else LARGE
 
 
 def _jumps(x: Array, piece: Array, r: Array, step: Array) -> Array:
@@ -161,7 +96,7 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
         spread = np.maximum(np.full(len(y), 1.7 * np.median(np.abs(r))), floor)
         return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
     links = link(V, r[chosen], floor)
-    contest = _Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints.side)
+    contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints.side)
     admitted = contest.run()
     piece, step = links.piece[stands_for], links.step[stands_for]
     follows = np.abs(y - y[chosen][stands_for]) <= USUAL * step

@@ -77,6 +77,11 @@ class Smoother:
         self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
         return True
 
+    def soften(self, factor: float) -> None:
+        """Multiplies every bandwidth by `factor`."""
+        for part in self.parts:
+            part.field = part.field + 2 * part.order * np.log(factor)
+
     def wants_knots(self) -> bool:
         """Whether the knots limit the detail, and the budget allows many more."""
         sizes = knots.budget([len(inputs) for inputs in self.terms])

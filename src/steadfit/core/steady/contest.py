@@ -1,0 +1,121 @@
+"""Which pieces are honest. The best supported one is; so is any that meets an honest one without a cliff.
+
+A piece behind a cliff is a block of bad rows, unless it is so large that the cliff must be a jump in the curve.
+"""
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady.links import USUAL, Links, boundaries
+
+ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone, for it to count as supported
+CLIFF = 2.0  # in mean steps: nearly every pair of neighbours across a cliff differs by more
+MOST_PIECES = 400  # that are weighed one by one; the rows of the others are judged singly
+
+# The share of all rows from which a piece behind a cliff is believed. Lower keeps more real jumps, and more blocks.
+STAIR = 0.04  # the curve goes on in the same direction after it
+END = 0.1  # it ends the range, and its jump is not out of all proportion
+LARGE = 0.24  # any other that is not enclosed, and any with several inputs
+ENCLOSED = 0.35  # the curve returns on both sides
+
+
+class Contest:
+    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, side: int) -> None:
+        """`r` holds the residuals from the backbone. On a `line`, rows are in the order of their one input."""
+        self.piece, self.step, self.line, self.side, self.y = links.piece, links.step, line, side, y
+        self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
+        self.sizeable = self.rows >= (3 if len(r) < 200 else 5)
+        near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
+        self.support = np.bincount(self.piece, mass * near) / mass.sum()
+        self.supported = self.support >= ON_BACKBONE * self.share
+
+        row, k = boundaries(links.near, self.piece)
+        other, count = links.near[row, k], len(self.rows)
+        foreign = np.bincount(self.piece[row], minlength=count) / (self.rows * links.near.shape[1])
+        self.alone = self.sizeable & (foreign < np.maximum(0.55, 5 / self.rows))  # it has a territory of its own
+        larger = np.bincount(row, self.rows[self.piece[other]] >= 0.1 * len(r), len(r)) > 0
+        self.mingled = np.bincount(self.piece, larger) > 0.6 * self.rows  # it runs beside a large piece
+
+        both = self.sizeable[self.piece[row]] & self.sizeable[self.piece[other]]
+        row, other, explained = row[both], other[both], links.along[row[both], k[both]]
+        rise = r[other] - r[row]
+        rise -= np.clip(rise, np.minimum(explained, 0), np.maximum(explained, 0))
+        self.row, self.other = np.concatenate([row, other]), np.concatenate([other, row])
+        self.height = np.concatenate([-rise, rise])  # of `row` above `other`
+        order = np.argsort(self.piece[self.row], kind="stable")
+        self.row, self.other, self.height = self.row[order], self.other[order], self.height[order]
+        self.starts = np.searchsorted(self.piece[self.row], np.arange(count + 1))
+        self.admitted = np.zeros(count, np.bool_)
+        self.doubtful = False
+
+    def run(self) -> Array:
+        order = np.lexsort([-self.share, -self.support])
+        self.admitted[order[0]] = True
+        contenders = order[1:][(self.alone | (self.sizeable & self.supported))[order[1:]]][:MOST_PIECES].tolist()
+        smooth = {piece: self._smooth_contacts(piece) for piece in contenders if self.alone[piece]}
+        self._spread(smooth)
+        for piece in contenders:
+            if not self.admitted[piece] and self._stands(piece):
+                self.admitted[piece] = True
+                self._spread(smooth)
+        wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
+        if self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
+            self.admitted |= wide
+            self.doubtful = True
+        return self.admitted
+
+    def _rim(self, piece: int) -> Array:
+        return np.arange(self.starts[piece], self.starts[piece + 1])
+
+    def _is_cliff(self, pairs: Array) -> bool:
+        heights = np.sort(self.height[pairs])
+        least = max(heights[int(0.15 * len(pairs))], -heights[-1 - int(0.15 * len(pairs))])
+        step = np.sqrt(self.step[self.row[pairs]].mean() * self.step[self.other[pairs]].mean())
+        return bool(least > CLIFF * step)
+
+    def _smooth_contacts(self, piece: int) -> list[int]:
+        """The pieces that this one meets without a cliff."""
+        rim, found = self._rim(piece), []
+        beyond = self.piece[self.other[rim]]
+        others, pairs = np.unique(beyond, return_counts=True)
+        for other in others[pairs >= max(4, 0.1 * pairs.max(initial=0))].tolist():
+            contact = rim[beyond == other]
+            ends = [contact]
+            if self.line and not self.mingled[piece]:  # one piece may lie on both sides of this one
+                after = self.other[contact] > self.row[contact]
+                ends = [contact[after], contact[~after]] if np.ptp(self.row[contact]) > 40 else ends
+            if any(len(end) >= 4 and not self._is_cliff(end) for end in ends):
+                found.append(other)
+        return found
+
+    def _spread(self, smooth: dict[int, list[int]]) -> None:
+        while reached := [p for p, others in smooth.items() if not self.admitted[p] and self.admitted[others].any()]:
+            self.admitted[reached] = True
+
+    def _stands(self, piece: int) -> bool:
+        """Whether a piece that no chain reaches is admitted all the same."""
+        rim, share = self._rim(piece), self.share[piece]
+        cliff = rim[self.admitted[self.piece[self.other[rim]]]]
+        if len(cliff) < 4:
+            if self.supported[piece] and self.alone[piece]:
+                return True
+        elif self.side * np.median(self.height[cliff]) < 0 and self.alone[piece]:
+            return True  # on the side where the user says that no bad rows lie
+        if self.mingled[piece] or share < STAIR:
+            return False
+        wanted = self._share_wanted(rim[self.share[self.piece[self.other[rim]]] >= STAIR / 2], cliff)
+        self.doubtful |= bool(share >= END and 0.6 * wanted < share < 1.4 * wanted)
+        return bool(share >= wanted)
+
+    def _share_wanted(self, rim: Array, cliff: Array) -> float:
+        if not self.line or not len(rim):
+            return LARGE
+        after = self.other[rim] > self.row[rim]
+        if after.any() and not after.all():
+            if np.median(self.height[rim[after]]) * np.median(self.height[rim[~after]]) < 0:
+                return STAIR
+            if len(np.unique(self.other[cliff] > self.row[cliff])) != 1:
+                return ENCLOSED
+        low, high = np.quantile(self.y[self.admitted[self.piece]], [0.02, 0.98])
+        jump = np.median(self.height[cliff if len(cliff) else rim])
+        return END if abs(jump) <= 2.5 * (high - low) else LARGE
