@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linprog
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from steadfit.audit import Segment
+from steadfit.audit import Ball, Segment, found_range
 from steadfit.core.surface import Surface, Term
 
 
@@ -22,13 +22,32 @@ def threat_points(threat, x, count):
         norms = np.linalg.norm(steps, threat.p, axis=1)
         points = x + radius * np.vstack([steps[norms <= 1], (steps[norms > 0] / norms[norms > 0, None]).clip(-1, 1)])
     low, high = threat.domain or (-np.inf, np.inf)
-    inside = ((points >= np.minimum(low, x)) & (points <= np.maximum(high, x))).all(axis=1)
-    return np.vstack([x, points[inside]])
+    nearest = points.clip(np.minimum(low, x), np.maximum(high, x))  # a ball holds these too: they sample its cut faces
+    return np.vstack([x, nearest[(nearest == points).all(axis=1)] if isinstance(threat, Segment) else nearest])
+
+
+def densely_sampled_range(model, X, threat):
+    return sampled_range(model.predict, X, threat, 20_001 if X.shape[1] == 1 and isinstance(threat, Ball) else 201)
 
 
 def sampled_range(function, X, threat, count):
     values = [function(threat_points(threat, x, count)) for x in X]
     return np.array([np.nanmin(v) for v in values]), np.array([np.nanmax(v) for v in values])
+
+
+def searched_range(model, X, threat):
+    """The most extreme predictions among the search's and those at random points."""
+    sampled = model.predict(threat.sample(np.repeat(X, 200, axis=0), 0)).reshape(len(X), -1)
+    values = np.column_stack([sampled, *found_range(model, X, threat)])
+    return np.nanmin(values, axis=1), np.nanmax(values, axis=1)
+
+
+def random_threat(rng, inputs):
+    radius = 10 ** rng.uniform(-2, -0.3) * (rng.uniform(0.3, 1, inputs) if rng.random() < 0.5 else 1)
+    domain = (0, 1) if rng.random() < 0.4 else None
+    if rng.random() < 0.25:
+        return Segment(rng.normal(size=inputs), radius, domain)
+    return Ball(radius, rng.choice([0.5, 1, 2, 3, np.inf]), domain)
 
 
 def transport_by_linear_program(gains, costs):

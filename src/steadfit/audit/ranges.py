@@ -1,5 +1,6 @@
 """Proves how far a prediction can move when its input does."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,11 @@ def _bounds(model: Any, low: Array, high: Array) -> Bounds:
     model = _inner(model)
     if median_parts(model):
         return MedianBounds([_bounds(part, low, high) for part in median_parts(model)])
-    return SurfaceBounds(model.surface_ if _has_surface(model) else model.surface_over(low, high))
+    if not _has_surface(model):
+        return SurfaceBounds(model.surface_over(low, high))
+    if hasattr(model, "extrapolate"):  # predict follows this setting even if it was changed after the fit
+        return SurfaceBounds(replace(model.surface_, linear=model.extrapolate == "linear"))
+    return SurfaceBounds(model.surface_)
 
 
 def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | None = None) -> tuple[Array, Array]:
