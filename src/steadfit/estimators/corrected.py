@@ -1,0 +1,146 @@
+"""Zhao and Wan's corrected estimator (1)-(4)."""
+
+import warnings
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.huber_tuning import Survey
+from steadfit.core.lipschitz import lipschitz_projection
+from steadfit.core.node_grid import NodeGrid
+from steadfit.core.threads import CHUNK_ROWS
+from steadfit.estimators import _settings
+from steadfit.estimators._inner import fresh, predictions
+from steadfit.estimators.huber import HuberKernelRegressor
+
+# The fewest and the most nodes per input for grid_size="auto", by the number of inputs: more are closer and slower.
+AUTO_NODES = {0: (1, 1), 1: (257, 4097), 2: (33, 129), 3: (9, 33)}
+NODES_PER_BANDWIDTH = 4  # more lose less of the initial fit to interpolation
+MAX_COEFFICIENTS = 2**22  # nodes times the corners of a cell; a fit of this size needs about 0.7 GB
+
+
+class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
+    """Any regressor's fit, replaced by the nearest function in L1 whose slope is limited.
+
+    Where bad rows took over a region, the fit has a tall, narrow bump, and the slope limit cuts it down. The fit is
+    evaluated on a grid, projected exactly and interpolated multilinearly; beyond the grid it holds its value.
+
+    Parameters
+    ----------
+    estimator : regressor or None
+        The initial estimator, which is cloned. By default, `HuberKernelRegressor()`.
+    lipschitz : float, one per input, or "auto"
+        The paper's L: the steepest slope along each input, in units of y per unit of that input.
+    grid_size : int, one per input, or "auto"
+        Nodes per input. With more than 3 inputs that vary, "auto" warns and leaves the fit uncorrected.
+    domain : (low, high) or None
+        The box that the grid covers. By default, the box around the data without far-off rows.
+    random_state : int
+        Salts the draw of the rows that "auto" looks at.
+
+    Attributes
+    ----------
+    estimator_
+        The fitted initial estimator.
+    corrected_ : bool
+        False if there are too many inputs. `predict` is then that of `estimator_`, and the next three are None.
+    lipschitz_, grid_size_
+        The settings in use, per input.
+    surface_ : Surface
+        The piecewise polynomial that `predict` evaluates.
+    domain_ : (low, high)
+    tuned_ : tuple of str
+        Its own settings that were chosen from the labels. `poisoning_range` needs it to be empty.
+    """
+
+    def __init__(
+        self,
+        *,
+        estimator: Any = None,
+        lipschitz: ArrayLike | str = "auto",
+        grid_size: Any = "auto",
+        domain: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.lipschitz = lipschitz
+        self.grid_size = grid_size
+        self.domain = domain
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        vars(self).pop("corrected_", None)
+        seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
+        initial = fresh(self.estimator, HuberKernelRegressor(domain=self.domain, random_state=seed), seed)
+        rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        labels = plain(labels)
+        lipschitz = _settings.per_input_or_auto("lipschitz", self.lipschitz, rows.shape[1], zero=True, infinite=True)
+        self.domain_ = low, high = _settings.domain_box(self.domain, rows)
+        sizes = self._given_sizes()
+        self.estimator_ = initial.fit(rows, labels)
+
+        self.tuned_: tuple[str, ...] = ()
+        if sizes is None and (varied := int((low < high).sum())) not in AUTO_NODES:
+            warnings.warn(
+                f"a grid cannot serve {varied} inputs, so the fit is left uncorrected. Use at most "
+                f"{max(AUTO_NODES)} inputs, set a small grid_size, or use SteadyRegressor",
+                stacklevel=2,
+            )
+            vars(self).update(lipschitz_=None, grid_size_=None, surface_=None, corrected_=False)
+            return self
+        if lipschitz is None:
+            lipschitz, self.tuned_ = Survey.of(rows, labels, low, high, "tent", seed).lipschitz(), ("lipschitz",)
+        grid = NodeGrid(low, high, sizes or self._auto_sizes())
+        projected = lipschitz_projection(self._initial_values(grid), grid.steps(lipschitz))
+        self.lipschitz_, self.grid_size_, self.surface_ = lipschitz, grid.sizes, grid.surface(projected)
+        self.corrected_ = True
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "corrected_")  # set last, so that a fit that failed does not count
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        queries = validate_data(self, X, dtype=np.float64, reset=False)
+        return self.surface_.values(queries) if self.corrected_ else predictions(self.estimator_, queries)
+
+    def _given_sizes(self) -> tuple[int, ...] | None:
+        low, high = self.domain_
+        sizes = _settings.integers_or_auto("grid_size", self.grid_size, len(low))
+        if sizes is None:
+            return None
+        sizes = tuple(size if varies else 1 for size, varies in zip(sizes, low < high, strict=True))
+        if (varied := int((low < high).sum())) > sum(size > 1 for size in sizes):
+            raise _settings.refusal("grid_size", "at least 2 for every input that varies", self.grid_size, auto=True)
+        if prod(sizes) > MAX_COEFFICIENTS >> varied:
+            raise ValueError(
+                f"grid_size={self.grid_size!r} is too large: with {varied} inputs that vary, a grid may have at most "
+                f"{MAX_COEFFICIENTS >> varied:,} nodes in all. Use a smaller grid_size, or 'auto'"
+            )
+        return sizes
+
+    def _auto_sizes(self) -> tuple[int, ...]:
+        """The labels have no say in it, but through a bandwidth that was tuned on them."""
+        low, high = self.domain_
+        fewest, most = AUTO_NODES[int((low < high).sum())]
+        wanted = np.full(len(low), most)
+        if isinstance(self.estimator_, HuberKernelRegressor):
+            wanted = np.ceil(NODES_PER_BANDWIDTH * (high - low) / self.estimator_.bandwidth_ - 1e-6) + 1
+        representable = (high - low) / (4 * np.spacing(np.maximum(np.abs(low), np.abs(high))))
+        sizes = np.minimum(np.clip(wanted, fewest, most), np.maximum(representable, 2))
+        return tuple(int(size) for size in np.where(low < high, sizes, 1))
+
+    def _initial_values(self, grid: NodeGrid) -> Array:
+        if any((np.diff(edges) <= 0).any() for edges in grid.edges):
+            raise ValueError(f"grid_size={self.grid_size!r} is finer than the precision of the inputs")
+        count = prod(grid.sizes)
+        blocks = np.array_split(np.arange(count), 1 + count // CHUNK_ROWS)
+        values = np.concatenate([predictions(self.estimator_, grid.nodes(block)) for block in blocks])
+        if not np.isfinite(values).all():
+            raise ValueError("estimator predicts NaN or infinity within the domain, which cannot be corrected")
+        return values.reshape(grid.shape)
