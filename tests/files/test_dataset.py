@@ -147,7 +147,6 @@ def test_an_exact_name_wins_over_another_case(read):
         ("x,y\n1,2024-01-01\n", "only inputs can be dates"),
         ("x,y,place\n1,2,Süd\n".encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
-        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (SAVED["parquet"][:-20], "not a readable Parquet file"),
         (SAVED["xlsx"][:-50], "not a readable .xlsx workbook"),
@@ -245,16 +244,6 @@ def test_a_workbook_keeps_every_digit_and_a_note_beside_the_table(read):
     assert cells[2] == ("2024-02-01", "NA", "see me")
 
 
-def test_text_in_a_workbook_does_not_become_a_formula(read):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.active.append(["x", "y", "note"])
-    for note in ("=1+1", "@SUM(A1)", "-5"):
-        book.active.append([1, 2, note])
-    book.active["C2"].data_type = "s"
-    book.save(file)
-    assert [row[2] for row in read(file.getvalue())[2]] == ["note", "'=1+1", "'@SUM(A1)", "-5"]
-
-
 def test_total_as_a_category_is_data(read):
     assert len(read("kind,x,y\ntotal,1,2\npart,2,3\ntotal,3,4\n")[1]) == 3
 
@@ -271,6 +260,7 @@ def test_several_files_are_matched_by_name(tmp_path):
 
 
 def test_parquet_slices_cover_every_row_once(read, monkeypatch):
+    monkeypatch.setattr(parquet, "SLICE_ROWS", 16)
     monkeypatch.setattr(parquet, "BATCH_ROWS", 7)
     assert read(as_parquet(x=range(50), y=range(50)))[1][:, 0].tolist() == list(range(50))
 

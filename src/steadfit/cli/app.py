@@ -10,6 +10,7 @@ import typer
 from steadfit import __version__
 from steadfit.cli.demo import demo
 from steadfit.cli.fit import fit
+from steadfit.cli.options import FLAG
 from steadfit.cli.predict import predict
 from steadfit.cli.screen import screen
 from steadfit.cli.table import table
@@ -31,7 +32,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", metavar=FLAG, callback=_print_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Fit smooth curves and surfaces to data you cannot fully trust. Start with: steadfit demo"""
 

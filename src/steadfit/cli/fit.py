@@ -81,6 +81,7 @@ def fit(
     from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
     from steadfit.files.dataset import Roles
+    from steadfit.files.model import save_bundle
     from steadfit.files.table import expand
 
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
@@ -108,8 +109,6 @@ def fit(
                 bundle = fit_table(estimator, data, advance)
             bundle.options["missing"] = list(form.missing)
             if staged_model:
-                from steadfit.files.model import save_bundle
-
                 save_bundle(bundle, staged_model)
             outcome = results.produce(data, bundle, context.obj)
             outcome.written |= {"model": str(model)} if model else {}

@@ -29,20 +29,20 @@ def predict(
     """Add a saved model's prediction and its band to each row."""
     import numpy as np
 
-    from steadfit.cli.reading import destination, file_format, protecting, read_for_model
+    from steadfit.cli.reading import destination, file_format, protecting, read_for_model, read_model
     from steadfit.cli.verdicts import Outcome, notes_on
     from steadfit.files.annotate import annotate_table
     from steadfit.files.dataset import Roles, Rows
-    from steadfit.files.model import load_bundle
     from steadfit.files.predictions import Predictions
     from steadfit.files.table import expand
 
-    bundle, aside = load_bundle(model), out == "-"
+    bundle, aside = read_model(model), out == "-"
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
     with protecting(files, model) as outputs, compile_notice():
         target = destination(outputs, out)
         with read_for_model(files, bundle, Roles(x or (), by=by), form) as data:
-            predictions = Predictions(bundle, data.inputs, shared.band_level(level), band.value, gradient)
+            inputs = bundle.inputs or data.inputs
+            predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient)
 
             def annotate(value: str | None, rows: Rows) -> "dict[str, Array] | None":
                 if value not in bundle.models:

@@ -10,6 +10,7 @@ from steadfit.files.annotate import Destination
 from steadfit.files.atomic import Outputs
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import Dataset, Roles
+from steadfit.files.model import load_bundle
 from steadfit.files.names import listed, matches
 from steadfit.files.output import check_table_path
 from steadfit.files.source import Format
@@ -25,6 +26,14 @@ def file_format(
 def protecting(files: Sequence[str], *others: Path) -> Outputs:
     """Outputs that refuse to overwrite these inputs, among them a file that the shell feeds to standard input."""
     return Outputs([*("/dev/stdin" if file == STANDARD_INPUT else file for file in files), *others])
+
+
+def read_model(path: Path) -> Bundle:
+    """Columns are matched by the bundle's names, so its models take plain arrays without a warning."""
+    bundle = load_bundle(path)
+    for model in bundle.models.values():
+        vars(model).pop("feature_names_in_", None)
+    return bundle
 
 
 def destination(outputs: Outputs, out: str | None) -> Destination | None:

@@ -37,16 +37,15 @@ def screen(
     sheet: shared.Sheet = None,
 ) -> None:
     """Judge new rows by a saved model."""
-    from steadfit.cli.reading import file_format, protecting, read_for_model
+    from steadfit.cli.reading import file_format, protecting, read_for_model, read_model
     from steadfit.cli.summary import percent, print_summary, summarise
     from steadfit.cli.verdicts import Results
     from steadfit.files.dataset import Roles
-    from steadfit.files.model import load_bundle
     from steadfit.files.table import expand
     from steadfit.files.verdicts import judges
 
     limit = None if max_flagged is None else shared.share(max_flagged, "--max-flagged")
-    bundle = load_bundle(model)
+    bundle = read_model(model)
     if any(judge.noise is None for judge in judges(bundle).values()):
         raise ValueError(f"{model} holds no noise level to judge rows by; save the model with steadfit fit --model")
     label = y or (bundle.label.name if bundle.label else None)

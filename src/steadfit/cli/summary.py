@@ -1,5 +1,6 @@
 """What a command found, as facts for `--json` and as lines for a person."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from steadfit.files.dataset import Dataset
 from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
-OPTIONS = {"sample_weight": "--weights", "random_state": "--seed", "n_jobs": "--jobs"}  # the rest are named alike
+USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
 
 Facts = dict[str, Any]
 
@@ -71,10 +72,7 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
             for r in getattr(model, "suspect_regions_", ())
         ],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
-        "doubts": [
-            {"message": doubt.message, "option": OPTIONS.get(doubt.hint, f"--{doubt.hint}") if doubt.hint else None}
-            for doubt in getattr(model, "doubts_", ())
-        ],
+        "doubts": [{"message": doubt.message, "option": f"--{doubt.hint}"} for doubt in getattr(model, "doubts_", ())],
     }
 
 
@@ -103,9 +101,11 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
     yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
     if facts["by"]:
         yield from _table(facts["by"], facts["models"])
+        alike = defaultdict(list)
         for own in facts["models"]:
-            if findings := list(_findings(own)):
-                yield from ["", f"  {facts['by']} {own['value']}", *findings]
+            alike[tuple(_findings(own))].append(own["value"])
+        for findings, values in alike.items():
+            yield from ["", f"  {facts['by']} {', '.join(values)}", *findings] if findings else []
     else:
         yield from _entry("Noise", [f"{figure(facts['noise'], 3)} (typical standard deviation of a good row)"])
         if facts.get("suspect_regions") == [] and facts["estimator"] == "SteadyRegressor":
@@ -119,10 +119,12 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
 
 def _entry(title: str, lines: Sequence[str]) -> Iterator[str]:
     for number, line in enumerate(lines):
-        yield f"  {'' if number else title:<17}{line}"
+        yield f"  {'' if number else title:<18}{line}"
 
 
 def _causes(counts: dict[str, int]) -> str:
+    if len(counts) == 1:
+        return f": {next(iter(counts))}"
     return ": " * bool(counts) + ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
@@ -134,8 +136,8 @@ def _findings(facts: Facts) -> Iterator[str]:
     if idle := facts.get("idle_inputs"):
         yield from _entry("No effect found", [", ".join(idle)])
     for doubt in facts.get("doubts", ()):
-        settle = [f"{doubt['option']} would settle it."] if doubt["option"] else []
-        yield from _entry("Doubt", [doubt["message"], *settle])
+        settle = f"{USAGE.get(doubt['option'], doubt['option'])} would settle it"
+        yield from _entry("Two explanations", [doubt["message"], settle])
 
 
 def _capped(items: list[str]) -> list[str]:

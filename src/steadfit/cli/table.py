@@ -27,13 +27,12 @@ def table(
 ) -> None:
     """Write a saved model as a lookup table."""
     from steadfit.cli.grid import read_axis
-    from steadfit.cli.reading import destination, protecting
+    from steadfit.cli.reading import destination, protecting, read_model
     from steadfit.cli.settings import per_input
     from steadfit.files.lookup import Axis, Lookup, input_columns
-    from steadfit.files.model import load_bundle
     from steadfit.files.predictions import Predictions
 
-    bundle, aside = load_bundle(model), out == "-"
+    bundle, aside = read_model(model), out == "-"
     inputs = input_columns(bundle)
     axes = per_input("--grid", grid, inputs, read_axis, unset=Axis()) or [Axis()] * len(inputs)
     lookup = Lookup(bundle, axes, points)

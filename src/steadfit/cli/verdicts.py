@@ -80,10 +80,13 @@ class Results:
             from steadfit.views.picture import write_picture
 
             with progress("Drawing"):
-                write_picture(self._plot, bundle, digests, title=title or Path(data.table.name).name)
+                write_picture(self._plot, bundle, digests, self._level, title or Path(data.table.name).name)
         if self._report:
             from steadfit.views.report import write_report
 
             with progress("Writing the report"):
-                write_report(self._report, bundle, digests, command, source=data.table.name, notes=outcome.notes)
+                write_report(
+                    self._report, bundle, digests, self._level,
+                    command=command, source=data.table.name, total=outcome.total, notes=outcome.notes,
+                )  # fmt: skip
         return outcome

@@ -46,7 +46,7 @@ def annotate_table(
         return dict(tallies), {}
     kept = data.table.real_columns()
     header = with_new_names([data.table.names[place] for place in kept], list(blanks))
-    with table_writer(out.path, header) as write:
+    with table_writer(out.path, header, verbatim=data.table.is_text) as write:
         for rows, cells in data.with_cells(kept):
             added = {name: _filled(len(rows), blank) for name, blank in blanks.items()}
             for places, columns in parts(rows):

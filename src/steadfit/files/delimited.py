@@ -1,6 +1,5 @@
 """Reads CSV and its relatives in blocks, as text."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -29,16 +28,11 @@ class DelimitedFile:
     separator: str | None
 
     def __init__(self, path: Path, name: str, wanted: Sequence[str], encoding: str, compressed: bool) -> None:
-        self.name, self._path, self._compressed = name, path, compressed
+        self.name, self._path, self._compressed, self._encoding = name, path, compressed, encoding
         self.notes: list[str] = []
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise ValueError(f"--encoding {encoding!r} is not a known text encoding") from None
-        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         csv.field_size_limit(LONGEST_LINE)
         with self._open() as (text, _):
-            head = list(islice(iter(lambda: self._line(text), ""), HEAD_LINES))
+            head = [line.removeprefix("\ufeff") for line in islice(iter(lambda: self._line(text), ""), HEAD_LINES)]
             self._find_header(head, wanted)
 
     def _find_header(self, head: list[str], wanted: Sequence[str]) -> None:
@@ -59,21 +53,19 @@ class DelimitedFile:
         spaced = next(csv.reader(header, delimiter=str(self.separator)))
         self._padded = self.separator == " " or (len(spaced) > 1 and all(cell[:1] == " " for cell in spaced[1:]))
         self.names = next(csv.reader(header, delimiter=str(self.separator), skipinitialspace=self._padded))
-        if "\0" in "".join(self.names):
-            raise ValueError(f"{self.name} is not a table in UTF-8 text; if it is UTF-16, pass --encoding utf-16-le")
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[str], IO[bytes]]]:
-        with (
-            self._path.open("rb") as raw,
-            gzip.open(raw) if self._compressed else raw as unpacked,
-            io.TextIOWrapper(unpacked, self._encoding, newline="") as text,
-        ):
+        with self._path.open("rb") as raw, gzip.open(raw) if self._compressed else raw as unpacked:
+            try:
+                text = io.TextIOWrapper(unpacked, self._encoding, newline="")
+            except LookupError:
+                raise ValueError(f"--encoding {self._encoding!r} is not a known text encoding") from None
             try:
                 yield text, raw
             except UnicodeError:
                 raise ValueError(
-                    f"{self.name} is not {self._encoding.removesuffix('-sig')} text; "
+                    f"{self.name} is not {self._encoding} text; "
                     "name its encoding, such as --encoding cp1252 or --encoding utf-16"
                 ) from None
             except (EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:

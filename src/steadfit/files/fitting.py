@@ -17,7 +17,7 @@ from steadfit.files.verdicts import residual_noise
 
 MOST_MODELS = 10_000  # more values of --by than this mean that it names a column of measurements or ids
 MOST_CELLS_IN_MEMORY = 200_000_000  # for the estimators that need all rows at once: 1.6 GB before their own copies
-SPOOL_IN_MEMORY = 64 * 2**20  # bytes of rows sorted by --by value; the rest goes to a temporary file
+SPOOL_IN_MEMORY = 64 * 2**20  # bytes of rows that are set aside; the rest goes to a temporary file
 
 Batches = Callable[[], Iterator[Rows]]
 
@@ -31,7 +31,7 @@ def check_columns(estimator: Any, weights: bool, groups: bool) -> None:
 def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None] = lambda share: None) -> Bundle:
     """`on_progress` hears the share of --by values that are done."""
     fits: dict[str | None, tuple[Any, float | None]] = {}
-    if data.by is None:
+    if data.by is None and (data.small or not data.table.is_text):
         fits[None] = _fit(estimator, lambda: (rows.complete() for rows in data.batches()), data.n_rows, data)
     else:
         with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY) as file:
@@ -40,6 +40,8 @@ def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None
                 try:
                     fits[value] = _fit(estimator, partial(spool.batches, value), spool.counts[value], data)
                 except ValueError as error:
+                    if value is None:
+                        raise
                     raise ValueError(f"where {data.by!r} is {value!r}: {error}") from None
                 on_progress(len(fits) / len(spool.counts))
     if not fits:
@@ -50,9 +52,9 @@ def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None
     return Bundle({value: model for value, (model, _) in fits.items()}, data.inputs, data.label, data.by, options)
 
 
-def _natural_order(value: str) -> list[tuple[int, str]]:
+def _natural_order(value: str | None) -> list[tuple[int, str]]:
     """T2 before T10."""
-    parts = re.split("([0-9]+)", value)
+    parts = re.split("([0-9]+)", value or "")
     return [(len(part) if place % 2 else 0, part) for place, part in enumerate(parts)]
 
 
@@ -73,20 +75,20 @@ def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> tuple[A
 
 
 class _Spool:
-    """The complete rows of each --by value, set aside in one pass so that no fit has to read the whole table."""
+    """The complete rows of each --by value, set aside so that no pass of a fit parses text or reads others' rows."""
 
     def __init__(self, file: IO[bytes], data: Dataset) -> None:
         self._file = file
-        self._pieces: dict[str, list[tuple[int, int]]] = {}
-        self.counts: dict[str, int] = {}
+        self._pieces: dict[str | None, list[tuple[int, int]]] = {}
+        self.counts: dict[str | None, int] = {}
         for batch in data.batches():
             for value, _, rows in batch.complete().split():
-                if value is not None:
+                if len(rows) and (value is not None or data.by is None):
                     self._add(value, rows)
                 if len(self.counts) > MOST_MODELS:
                     raise ValueError(f"column {data.by!r} has over {MOST_MODELS:,} values, too many for --by")
 
-    def _add(self, value: str, rows: Rows) -> None:
+    def _add(self, value: str | None, rows: Rows) -> None:
         columns = {"X": rows.X, "y": rows.y, "numbers": rows.numbers, "weights": rows.weights, "groups": rows.groups}
         piece = io.BytesIO()
         pl.DataFrame({name: cells for name, cells in columns.items() if cells is not None}).write_ipc(piece)
@@ -94,7 +96,7 @@ class _Spool:
         self._file.write(piece.getvalue())
         self.counts[value] = self.counts.get(value, 0) + len(rows)
 
-    def batches(self, value: str) -> Iterator[Rows]:
+    def batches(self, value: str | None) -> Iterator[Rows]:
         for start, size in self._pieces[value]:
             self._file.seek(start)
             frame = pl.read_ipc(self._file.read(size))

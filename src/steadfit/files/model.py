@@ -94,10 +94,10 @@ def _check_fitted(model: Any) -> None:
 
 
 def _unpack(file: IO[bytes]) -> tuple[dict[str, Any], bytes]:
-    start = file.read(30 + len(DOCUMENT))  # the first member's name follows a header of 30 bytes
+    start = file.read(2)
     if not start:
         raise ModelFileError("is empty, not a steadfit model file")
-    if not start.startswith(b"PK"):
+    if start != b"PK":
         raise ModelFileError("is not a steadfit model file")
     if not zipfile.is_zipfile(file):
         raise ModelFileError("is cut short or damaged: it starts like a model file but has no end")

@@ -9,8 +9,8 @@ NAMES_LISTED = 12  # in a message; more would no longer fit on a line or two
 
 
 def loose(name: str) -> str:
-    """What is left of a name without letter case, stray spaces and Unicode's variant spellings."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """What is left of a name without letter case, stray spaces, underscores and Unicode's variant spellings."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:

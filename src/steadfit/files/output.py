@@ -1,6 +1,5 @@
 """Writes rows batch by batch, as CSV or, if the name asks for it, as gzipped CSV, TSV or Parquet."""
 
-import csv
 import gzip
 import io
 import json
@@ -9,14 +8,16 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from steadfit.files.names import unused_name
 
 GZIP_LEVEL = 3  # higher levels take several times as long for a tenth less space
+ROWS_AT_ONCE = 100_000  # turned into text: more need more memory, and are no quicker
 UNWRITTEN_SUFFIXES = {".xlsx", ".xls", ".ods", ".json", ".zip", ".bz2", ".xz", ".zst", ".feather"}
+FORMULA_LIKE = r"^\s*(?:=.|[-+@].*[(|!])"  # what a spreadsheet would run if it found it in a CSV file
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -35,8 +36,11 @@ def with_new_names(names: Sequence[str], added: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def table_writer(path: Path | None, header: Sequence[str]) -> Iterator[Write]:
-    """None stands for standard output. Columns go by position, and NaN in a new column should already be null."""
+def table_writer(path: Path | None, header: Sequence[str], verbatim: bool = False) -> Iterator[Write]:
+    """None stands for standard output. Columns go by position, and NaN in a new column should already be null.
+
+    In CSV, text that looks like a formula gets a leading apostrophe, unless it came from CSV and so stays `verbatim`.
+    """
     name = path.name.lower() if path else ""
     if path and name.endswith((".parquet", ".pq")):
         with _parquet_writer(path, header) as write:
@@ -47,24 +51,25 @@ def table_writer(path: Path | None, header: Sequence[str]) -> Iterator[Write]:
         stream: Any = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
         if name.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", GZIP_LEVEL, stream, mtime=0))
-        line = io.StringIO()
-        csv.writer(line, delimiter=separator).writerow(header)  # Polars cannot write a name twice
-        stream.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
-        yield lambda frame: _write_csv(frame, stream, separator)
+
+        def write_text(frame: pl.DataFrame) -> None:
+            for part in frame.iter_slices(ROWS_AT_ONCE):
+                part = pl.DataFrame(map(_flat, part))
+                if not verbatim:
+                    part = part.with_columns(pl.col(pl.String).str.replace(FORMULA_LIKE, "'$0"))
+                block = io.BytesIO()  # so that a full disk or a closed pipe raises Python's own error
+                part.write_csv(block, include_header=False, separator=separator)
+                stream.write(block.getbuffer())
+
+        write_text(pl.DataFrame([header], orient="row"))  # as a row, since Polars cannot write a name twice
+        yield write_text
         stream.flush()
-
-
-def _write_csv(frame: pl.DataFrame, stream: IO[bytes], separator: str) -> None:
-    # Through a buffer, so that a full disk or a closed pipe raises Python's own error
-    block = io.BytesIO()
-    pl.DataFrame(map(_flat, frame)).write_csv(block, include_header=False, separator=separator)
-    stream.write(block.getbuffer())
 
 
 def _flat(cells: pl.Series) -> pl.Series:
     """Text for the Parquet types that CSV has no form of."""
-    if cells.dtype == pl.String:
-        return cells.replace("", None)  # or Polars would write "" for an empty cell
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String).replace("", None)  # or Polars would write "" for an empty cell
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     if cells.dtype == pl.Duration:

@@ -9,8 +9,9 @@ import polars as pl
 
 from steadfit.files.source import Cells
 
-BATCH_ROWS = 2**20  # the usual size of a row group: smaller slices decode a group twice, larger ones need more memory
-BATCH_CELLS = 2**23  # cuts that down for wide tables
+SLICE_ROWS = 2**20  # the usual size of a row group: smaller slices decode a group twice, larger ones need more memory
+SLICE_CELLS = 2**23  # cuts that down for wide tables
+BATCH_ROWS = 2**18  # handed on at once. Verdicts take several times the space of their rows.
 
 
 class ParquetFile:
@@ -35,9 +36,10 @@ class ParquetFile:
     def read(self, columns: Sequence[int]) -> Iterator[tuple[Cells, float]]:
         # Slices keep memory flat. Polars' own batches read ahead by the number of cores.
         chosen = self._scan.select(pl.nth(place).alias(str(place)) for place in columns)
-        step = max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, len(columns))))
+        step = max(1, min(SLICE_ROWS, SLICE_CELLS // max(1, len(columns))))
         for start in range(0, self._rows, step):
-            stop = min(start + step, self._rows)
             with self._explained():
                 frame = chosen.slice(start, step).collect()
-            yield (frame, np.arange(start + 1, stop + 1)), stop / self._rows
+            for offset in range(0, len(frame), BATCH_ROWS):
+                part, done = frame.slice(offset, BATCH_ROWS), start + offset
+                yield (part, np.arange(done + 1, done + 1 + len(part))), (done + len(part)) / self._rows

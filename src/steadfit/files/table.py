@@ -66,6 +66,10 @@ class Table:
     def notes(self) -> list[str]:
         return [note for source in self.sources for note in source.notes]
 
+    @property
+    def is_text(self) -> bool:
+        return all(source.separator for source in self.sources)
+
     def find(self, name: str) -> int:
         return find_column(name, self.names, self.name)
 

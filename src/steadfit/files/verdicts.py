@@ -84,6 +84,8 @@ class Judge:
 
     def band(self, X: Array, expected: Array, level: float, kind: str = "observation") -> tuple[Array, Array]:
         known = ~np.isnan(expected)
+        if getattr(self.model, "extrapolate", None) == "raise":  # `screen` judges such rows all the same
+            known &= self.support(X) != "outside"
         if hasattr(self.model, "predict_interval") and known.any():
             low, high = self.model.predict_interval(X[known], level=level, kind=kind)
             return _spread(known, low), _spread(known, high)

@@ -17,8 +17,6 @@ from steadfit.files.source import Cells, data_rows, text_cells, without_totals
 
 LARGEST_WORKBOOK = 2 * 2**30  # bytes when unpacked: a sheet is held in memory. A full sheet of 40 columns is below it.
 ROWS_AT_ONCE = 50_000  # held as Python objects, which take several times the space of a frame
-# Text in the workbook, but a formula if a spreadsheet opened it from CSV. A leading apostrophe keeps it text.
-FORMULA_LIKE = r"^\s*(?:=.|[-+@].*[(|!])"
 
 
 class Workbook:
@@ -65,7 +63,7 @@ class Workbook:
             self.names += [""] * (max(map(len, rows)) - len(self.names))
             frame, lines = data_rows(text_cells(rows, numbers, len(self.names)), self.names)
             if len(frame):
-                self._batches.append((frame.select(pl.all().str.replace(FORMULA_LIKE, "'$0")), lines))
+                self._batches.append((frame, lines))
         if self._batches:
             self._batches[-1] = without_totals(self._batches[-1], self)
 

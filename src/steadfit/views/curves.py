@@ -96,7 +96,7 @@ def _draw_line(frame: Frame, x: Array, curve: Array, measured: Array) -> None:
         bridged = ~measured
         bridged[1:] |= ~measured[:-1]  # one more point on each side joins the dashes to the solid line
         bridged[:-1] |= ~measured[1:]
-        (frame.keys["fit, no trusted rows"],) = frame.ax.plot(
+        (frame.keys["fit, bridged"],) = frame.ax.plot(
             x, np.where(bridged, curve, np.nan), color=CURVE, linewidth=1.5, linestyle=(0, (2.5, 1.6)), zorder=4
         )
 
@@ -115,5 +115,5 @@ def _draw_regions(frame: Frame, scene: Scene, j: int) -> None:
         low, high = np.clip([region.low[j], region.high[j]], frame.x.low, frame.x.high)
         if len(scene.inputs) == 1 or high - low < 0.6 * (frame.x.high - frame.x.low):  # or other inputs mark it out
             frame.keys["suspect region"] = frame.ax.axvspan(
-                *frame.x.place([low, high]), color=SUSPECT, alpha=0.22, linewidth=1, zorder=1
+                *frame.x.place([low, high]), color=SUSPECT, alpha=0.22, linewidth=0.6, zorder=1
             )

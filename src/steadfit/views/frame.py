@@ -86,8 +86,8 @@ class Frame:
         ax.set_xlim(x.limits(margin))
         ax.set_ylim(y.limits(margin))
         self.width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi  # in inches
-        x.tick(ax.xaxis, int(np.clip(1.5 * self.width, 4, 10)))
-        y.tick(ax.yaxis, int(np.clip(2.2 * height, 4, 8)))
+        x.tick(ax.xaxis, int(np.clip(1.8 * self.width, 6, 10)))
+        y.tick(ax.yaxis, int(np.clip(2.5 * height, 6, 8)))
 
     def rows(self, x: Array, y: Array, digest: Digest, on_map: bool = False) -> None:
         """The sampled rows, fainter and smaller the more there are. One beyond the limits is pinned to the edge."""
@@ -102,7 +102,8 @@ class Frame:
             if on_map:
                 alpha = max(alpha, 0.85) if colour == FLAGGED else 0.6 * alpha
             # A row that was kept only to cover a thin part stands for fewer rows than the others do.
-            shades = to_rgba_array(INK if on_map and colour == TRUSTED else colour, [min(alpha, 0.25), alpha])
+            faint = 0.75 * alpha if colour == FLAGGED else min(alpha, 0.25)
+            shades = to_rgba_array(INK if on_map and colour == TRUSTED else colour, [faint, alpha])
             self.ax.scatter(
                 points[shown, 0], points[shown, 1], s=size * (1.3 if colour == FLAGGED else 1),
                 c=shades[even[shown].astype(int)], linewidths=0, zorder=2, rasterized=len(x) > RASTER_ROWS,

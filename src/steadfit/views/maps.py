@@ -43,7 +43,7 @@ def draw_map(ax: Axes, scene: Scene) -> Frame:
 
     if not measured.all():
         ax.contourf(x, y, measured.astype(float), [-0.5, 0.5], colors="#f1f1f1", alpha=0.72, zorder=1)
-        frame.keys["pale: no trusted rows"] = Patch(facecolor="#e6edee", edgecolor=FAINT)
+        frame.keys["pale: bridged"] = Patch(facecolor="#e6edee", edgecolor=FAINT)
     for region in scene.regions:
         (left, right), (bottom, top) = (
             span.place(np.clip([region.low[j], region.high[j]], span.low, span.high)) for j, span in enumerate(spans)

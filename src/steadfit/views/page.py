@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from PIL import Image
 
 from steadfit import __version__
 
@@ -59,8 +60,11 @@ def picture(draw: Callable[[Figure], Any], alt: str, height: float | Callable[[f
     for width in (NARROW, WIDE):
         figure = Figure((width, height(width) if callable(height) else height), layout="constrained")
         draw(figure)
-        data = io.BytesIO()
-        figure.savefig(data, format="png", dpi=DPI if width == WIDE else 1.25 * DPI, metadata={"Software": None})
+        full, data = io.BytesIO(), io.BytesIO()
+        figure.savefig(full, format="tiff", dpi=DPI if width == WIDE else 1.25 * DPI)
+        Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+            data, "png"
+        )  # a third the size
         sources.append("data:image/png;base64," + base64.b64encode(data.getvalue()).decode())
     markup = '<picture><source media="(max-width: 560px)" srcset="{}"><img src="{}" alt="{}"></picture>'
     return Markup(markup).format(*sources, alt)

@@ -34,9 +34,9 @@ def check_picture_path(path: PathName) -> str:
     return suffix
 
 
-def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], title: str = "") -> None:
+def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], level: float, title: str) -> None:
     """Draws the models of `bundle` with their rows. Of many models, those with the most flagged rows are shown."""
-    scenes = scenes_of(bundle, digests)
+    scenes = scenes_of(bundle, digests, level)
     if None in scenes:
         figure = Figure((WIDTH, fit_height(scenes[None], WIDTH)), layout="constrained")
         draw_fit(figure, scenes[None])
@@ -53,9 +53,7 @@ def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], ti
         figure.savefig(file, format=check_picture_path(path), dpi=DPI)
 
 
-def scenes_of(bundle: Bundle, digests: dict[Any, Digest]) -> dict[Any, Scene]:
-    digests = {key: digests.get(key) or Digest(model) for key, model in bundle.models.items()}
-    level = bundle.options.get("level", 0.95)
+def scenes_of(bundle: Bundle, digests: dict[Any, Digest], level: float) -> dict[Any, Scene]:
     return {key: Scene(digest, bundle.inputs, bundle.label, level) for key, digest in digests.items()}
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from steadfit.files.atomic import PathName
 from steadfit.files.bundle import Bundle, Column
+from steadfit.files.verdicts import Tally
 from steadfit.views.digest import Digest
 from steadfit.views.frame import DATE_RANGE
 from steadfit.views.page import WIDE, number, picture, render
@@ -37,12 +38,15 @@ def write_report(
     path: PathName,
     bundle: Bundle,
     digests: dict[Any, Digest],
-    command: str = "",
-    source: str = "",
-    notes: Sequence[str] = (),
+    level: float,
+    *,
+    command: str,
+    source: str,
+    total: Tally,
+    notes: Sequence[str],
 ) -> None:
     """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences."""
-    scenes = scenes_of(bundle, digests)
+    scenes = scenes_of(bundle, digests, level)
     first = next(iter(scenes.values()))
     pictured, detailed = most_flagged(scenes, MOST_PICTURED), most_flagged(scenes, MOST_DETAILED)
     names = [column.name for column in first.inputs]
@@ -56,10 +60,10 @@ def write_report(
         by=None if None in scenes else bundle.by or "group",
         inputs=names,
         label=first.label.name,
-        level=f"{100 * first.level:g}%",
+        level=f"{100 * level:g}%",
         meanings=MEANINGS,
         judged=any(scene.digest.judged for scene in scenes.values()),
-        total={name: sum(getattr(s.digest, name) for s in scenes.values()) for name in ("used", "skipped", "flagged")},
+        total=total,
         scenes=scenes,
         fits={key: _describe(scenes[key], key in pictured) for key in detailed},
         pictured=pictured,
