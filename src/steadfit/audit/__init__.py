@@ -6,6 +6,7 @@
 
 from steadfit.audit.attacks import poison
 from steadfit.audit.evasion import evade, found_range
+from steadfit.audit.poisoning import poisoning_range, rows_needed
 from steadfit.audit.ranges import prediction_range
 from steadfit.audit.risks import (
     adversarial_risk,
@@ -30,7 +31,9 @@ __all__ = [
     "found_range",
     "output_aware_risk",
     "poison",
+    "poisoning_range",
     "prediction_range",
+    "rows_needed",
     "swing",
     "trades_risk",
 ]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from steadfit.audit._inputs import (
+    answered_box,
     as_column,
     as_function,
     as_rows,
@@ -101,11 +102,13 @@ def poison(
     if estimator is None:
         return next(fixed)
 
-    clean = as_function(clone(estimator).fit(X, labels), X)
-    before = clean(scene.aims)
+    model = clone(estimator).fit(X, labels)
+    clean, answered = as_function(model, X), answered_box(model, rows.shape[1])
+    measured = np.clip(scene.aims, *answered) if at is None else scene.aims
+    before = clean(measured)
 
     def damage(changed: Array) -> float:
-        moved = np.abs(as_function(clone(estimator).fit(X, changed), X)(scene.aims) - before)
+        moved = np.abs(as_function(clone(estimator).fit(X, changed), X)(measured) - before)
         moved = moved[~np.isnan(moved)]  # a model may decline to predict outside its data
         largest = float(moved.max(initial=0))
         if power == np.inf or not 0 < largest < np.inf:
@@ -115,6 +118,6 @@ def poison(
     if strategy != "worst":
         attack = next(fixed)
         return replace(attack, damage=damage(attack.y))
-    fitted = clean(rows)
+    fitted = clean(np.clip(rows, *answered))
     fitted = np.where(np.isfinite(fitted), fitted, labels)
     return search_worst(scene, fitted, fixed, damage, refits, np.random.default_rng([seed, 1]))

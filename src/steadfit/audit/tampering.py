@@ -30,7 +30,7 @@ class Poisoned:
     rival: Array | None = None  # "indistinguishable": per row, the rival function minus the true one
 
 
-def _spread(values: Array) -> Array:
+def spread(values: Array) -> Array:
     """The range of each column without its outer 1%, else with it, else 1."""
     inner, whole = np.subtract(*np.quantile(values, [0.99, 0.01], axis=0)), np.ptp(values, axis=0)
     return np.where(inner > 0, inner, np.where(whole > 0, whole, 1.0))
@@ -51,11 +51,11 @@ class Scene:
 
     @cached_property
     def spans(self) -> Array:
-        return _spread(self.X)
+        return spread(self.X)
 
     @cached_property
     def height(self) -> float:
-        return float(_spread(self.y))
+        return float(spread(self.y))
 
     @cached_property
     def shift(self) -> float:

@@ -1,0 +1,146 @@
+"""One estimator on one table: the damage that is found and the damage that is proved, at several sizes of attack."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from steadfit.audit._inputs import answered_box
+from steadfit.audit.attacks import poison
+from steadfit.audit.evasion import found_range
+from steadfit.audit.poisoning import poisoning_range
+from steadfit.audit.ranges import prediction_range
+from steadfit.audit.tampering import Poisoned, spread
+from steadfit.audit.threats import Threat
+from steadfit.core.arrays import Array
+from steadfit.core.reach import data_box
+from steadfit.estimators.corrected import LipschitzCorrectedRegressor
+from steadfit.estimators.huber import HuberKernelRegressor
+
+SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs two searches for each estimator
+PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
+PLACES = ("at_point", "anywhere")  # the columns of a Finding: at the chosen point, and the most at any probe
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """How far one model's predictions move. `found` and `proved` are (sizes of attack, PLACES)."""
+
+    model: Any
+    predicted: Array  # at the probes
+    found: Array
+    band: tuple[Array, Array] | None  # the certificate at the probes, for the largest size
+    proved: Array | None
+    refusal: str | None  # why nothing is proved
+    attack: Poisoned | None = None  # the changed labels that did most damage
+    attacked: Array | None = None  # the predictions at the probes after refitting with those
+
+    @property
+    def name(self) -> str:
+        return type(self.model).__name__
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    X: Array
+    y: Array
+    probes: Array  # the chosen point, and then rows of X
+    budgets: list[int]
+    threats: list[Threat]
+    labels: list[Finding]  # for the estimator and, if that has no certificate, for one that has
+    inputs: Finding
+
+
+def central_row(X: Array) -> Array:
+    return X[(np.abs(X - np.median(X, axis=0)) / spread(X)).sum(axis=1).argmin()]
+
+
+def _probes(model: Any, X: Array, point: Array) -> Array:
+    """Rows at even ranks of the first input, from end to end but for far-off ones."""
+    low, high = answered_box(model, X.shape[1])
+    if ((point < low) | (point > high)).any():
+        raise ValueError("the point to audit lies outside the data, where this model makes no prediction")
+    first, last = data_box(X)
+    rows = X[((np.maximum(low, first) <= X) & (np.minimum(high, last) >= X)).all(axis=1)]
+    ranks = np.unique(np.linspace(0, len(rows) - 1, min(PROBED_ROWS, len(rows))).round().astype(int))
+    return np.vstack([point, rows[np.lexsort(rows.T[::-1])[ranks]]])
+
+
+def _moves(ends: tuple[Array, Array], predicted: Array) -> Array:
+    moves = np.maximum(ends[1] - predicted, predicted - ends[0])
+    return np.array([moves[0], moves.max()])
+
+
+def _finding(
+    model: Any, probes: Array, certify: Callable[..., Any], sizes: list[Any], found: Any, *attack: Any
+) -> Finding:
+    predicted, found = model.predict(probes), np.maximum.accumulate(found)  # a larger attack may copy a smaller one
+    try:
+        bands = [certify(model, probes, size) for size in sizes]
+    except ValueError as refusal:
+        return Finding(model, predicted, found, None, None, str(refusal), *attack)
+    return Finding(model, predicted, found, bands[-1], np.array([_moves(b, predicted) for b in bands]), None, *attack)
+
+
+def _moved_inputs(model: Any, probes: Array, threats: list[Threat]) -> Finding:
+    predicted = model.predict(probes)
+    found = [_moves(found_range(model, probes, threat), predicted) for threat in threats]
+    return _finding(model, probes, prediction_range, threats, found)
+
+
+def _changed_labels(
+    model: Any, probes: Array, budgets: list[int], search: Callable[..., Poisoned], X: Array
+) -> Finding:
+    attacks = [[search(model, budget, aims) for aims in (probes[:1], probes)] for budget in budgets]
+    found = np.maximum.accumulate([[attack.damage for attack in pair] for pair in attacks], axis=1)
+    worst = max((attack for pair in attacks for attack in pair), key=lambda attack: attack.damage or 0)
+    attacked = clone(model).fit(X, worst.y).predict(probes)
+    return _finding(model, probes, poisoning_range, budgets, found, worst, attacked)
+
+
+def _with_fixed_settings(model: Any) -> Any:
+    """An unfitted copy of a Huber or corrected model, with the numbers that "auto" chose in its place."""
+    chosen = {name: np.asarray(getattr(model, f"{name}_")).tolist() for name in model.tuned_}
+    if hasattr(model, "estimator_"):
+        chosen["estimator"] = _with_fixed_settings(model.estimator_)
+    return clone(model).set_params(**chosen)
+
+
+def _certifiable_relative(model: Any, X: Array, y: Array) -> Any:
+    """The model itself with fixed settings if that can be certified, or else Zhao and Wan's."""
+    if type(getattr(model, "estimator_", model)) is not HuberKernelRegressor:
+        with warnings.catch_warnings(action="ignore"):  # with many inputs it stays a Huber fit, and is named as one
+            model = LipschitzCorrectedRegressor().fit(X, y)
+    return _with_fixed_settings(model if getattr(model, "corrected_", True) else model.estimator_).fit(X, y)
+
+
+def assess(
+    estimator: Any,
+    X: Array,
+    y: Array,
+    point: Array,
+    budget: int,
+    threat: Threat,
+    refits: int,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Assessment:
+    """`refits` is the effort of each search for changed labels. `on_progress` hears the share that is done."""
+    model = clone(estimator).fit(X, y)
+    probes = _probes(model, X, point)
+    budgets = sorted({max(1, round(share * budget)) for share in SHARES})
+    threats = [threat.changed(radius=share * np.asarray(threat.radius)) for share in SHARES]
+    inputs, searches = _moved_inputs(model, probes, threats), count(1)
+
+    def search(model: Any, budget: int, aims: Array) -> Poisoned:
+        attack = poison(X, y, budget, estimator=model, at=aims, power=np.inf, refits=refits)
+        on_progress(next(searches) / (2 * len(PLACES) * len(budgets)))
+        return attack
+
+    labels = [_changed_labels(model, probes, budgets, search, X)]
+    if labels[0].proved is None:
+        labels.append(_changed_labels(_certifiable_relative(model, X, y), probes, budgets, search, X))
+    return Assessment(X, y, probes, budgets, threats, labels, inputs)

@@ -1,0 +1,119 @@
+"""steadfit audit"""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from steadfit.cli import options as shared
+from steadfit.cli.options import OUTPUTS, option
+from steadfit.cli.terminal import compile_notice, progress, show, show_json
+
+THREATS = "Threats"
+DEFAULT_RADIUS = 0.01  # of each input's range
+MOST_CELLS = 20_000_000  # an audit holds the table in memory and refits it hundreds of times
+
+Budget = Annotated[str, option("--budget", "N|N%", THREATS, "How many labels may be changed: rows, or a share.")]
+Radius = Annotated[
+    list[str] | None,
+    option("--radius", "[COL=]LENGTH", THREATS, "How far an input may be off; by default 1% of its range."),
+]
+Norm = Annotated[float, option("--norm", "P", THREATS, "How inputs share the radius: 2 is a ball, inf a box.")]
+At = Annotated[
+    list[str] | None, option("--at", "[COL=]VALUE", THREATS, "The point to audit; by default a central row.")
+]
+Refits = Annotated[int, option("--refits", "N", THREATS, "Attacks tried in each search. More may find more damage.")]
+Plot = Annotated[Path | None, option("--plot", "PNG", OUTPUTS, "Draw the damage (.png, .svg or .pdf).")]
+
+
+def budget_rows(text: str, rows: int) -> int:
+    """From a number of rows, or a share such as `2%` or `0.02`, which is rounded up."""
+    try:
+        budget = int(text) if text.strip().isdecimal() else math.ceil(round(shared.share(text, "--budget") * rows, 6))
+    except ValueError:
+        budget = 0
+    if not 1 <= budget <= rows:
+        raise ValueError(f"--budget must be a number of rows from 1 to {rows:,}, or a share such as 2%, got {text!r}")
+    return budget
+
+
+def _coordinate(text: str, column: Any) -> float:
+    from steadfit.cli.grid import read_axis
+
+    axis = read_axis(text, column)
+    if axis.low is None or axis.low != axis.high:
+        raise ValueError(f"{text!r} is a range, not one value")
+    return axis.low
+
+
+def audit(
+    context: typer.Context,
+    files: shared.Files,
+    x: shared.Inputs,
+    y: shared.Label,
+    budget: Budget = "2%",
+    radius: Radius = None,
+    norm: Norm = 2,
+    at: At = None,
+    refits: Refits = 20,
+    plot: Plot = None,
+    report: shared.Report = None,
+    as_json: shared.Json = False,
+    missing: shared.Missing = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    encoding: shared.Encoding = "utf-8",
+    sheet: shared.Sheet = None,
+    name: shared.Estimator = "steady",
+    settings: shared.Settings = None,
+) -> None:
+    """Say how far changed labels or moved inputs can push a prediction: found by attack, and proved."""
+    import numpy as np
+
+    from steadfit.audit import Ball
+    from steadfit.audit.assessment import assess, central_row
+    from steadfit.cli.audit_summary import facts_of, lines_of
+    from steadfit.cli.reading import file_format, protecting, read_dataset
+    from steadfit.cli.settings import length, make_estimator, per_input
+    from steadfit.core.reach import data_box
+    from steadfit.files.dataset import Roles
+    from steadfit.files.table import expand
+    from steadfit.views.audit import write_audit_picture, write_audit_report
+    from steadfit.views.audit_story import Story
+    from steadfit.views.picture import check_picture_path
+
+    if not norm > 0:
+        raise ValueError(f"--norm must be above 0, or inf, got {norm:g}")
+    if refits < 0:
+        raise ValueError(f"--refits must not be negative, got {refits}")
+    if plot:
+        check_picture_path(plot)
+    estimator = make_estimator(name, settings)
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
+    with protecting(files) as outputs:
+        staged_plot, staged_report = (path and outputs.stage(path) for path in (plot, report))
+        with read_dataset(files, Roles(x, y), form) as data:
+            if data.n_rows * (len(x) + 1) > MOST_CELLS:
+                raise ValueError(
+                    f"an audit takes at most {MOST_CELLS // (len(x) + 1):,} rows; give it a sample of them"
+                )
+            X, labels = data.arrays()
+        low, high = data_box(X)
+        radii = per_input("--radius", radius, data.inputs, length) or DEFAULT_RADIUS * (high - low)
+        given = np.array(per_input("--at", at, data.inputs, _coordinate, unset=np.nan) or np.nan)
+        point = np.where(np.isnan(given), central_row(X), given)
+        threat, rows = Ball(radii, norm), budget_rows(budget, len(X))
+        with compile_notice(), progress("Attacking") as advance:
+            assessment = assess(estimator, X, labels, point, rows, threat, refits, advance)
+        assert data.label
+        story = Story(assessment, data.inputs, data.label, data.table.name, data.n_rows - len(X))
+        if staged_plot:
+            write_audit_picture(staged_plot, story)
+        if staged_report:
+            write_audit_report(staged_report, story, context.obj)
+    written = {kind: str(path) for kind, path in (("plot", plot), ("report", report)) if path}
+    if as_json:
+        show_json({"files": [source.name for source in data.table.sources], **facts_of(story), "written": written})
+    else:
+        show([*lines_of(story), *(["", f"Saved {', '.join(written.values())}"] if written else [])])
