@@ -10,6 +10,8 @@ from steadfit.core.steady.links import USUAL, Links, boundaries
 
 ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone, for it to count as supported
 CLIFF = 2.0  # in mean steps: nearly every pair of neighbours across a cliff differs by more
+CLOSEST = 6  # of a row's neighbours
+REACH = 24  # rows along a line, within which a piece may go on
 MOST_PIECES = 400  # that are weighed one by one; the rows of the others are judged singly
 
 # The share of all rows from which a piece behind a cliff is believed. Lower keeps more real jumps, and more blocks.
@@ -19,10 +21,20 @@ LARGE = 0.24  # any other that is not enclosed, and any with several inputs
 ENCLOSED = 0.35  # the curve returns on both sides
 
 
+def _matched(own: Array, other: Array, level: Array) -> Array:
+    """The rows, in order, that are level with a partner of their own. A stray row is level with many, but counts once."""
+    order = np.flatnonzero(level)[np.argsort(own[level], kind="stable")]
+    own, other = own[order], other[order]
+    rows, partners = np.unique(own, return_index=True)
+    spread = other[partners + np.arange(len(rows)) % np.diff(partners, append=len(own))]
+    return np.sort(rows[np.unique(spread, return_index=True)[1]])
+
+
 class Contest:
     def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, side: int) -> None:
         """`r` holds the residuals from the backbone. On a `line`, rows are in the order of their one input."""
         self.piece, self.step, self.line, self.side, self.y = links.piece, links.step, line, side, y
+        self.near = links.near
         self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
         self.sizeable = self.rows >= (3 if len(r) < 200 else 5)
         near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
@@ -37,13 +49,15 @@ class Contest:
         self.mingled = np.bincount(self.piece, larger) > 0.6 * self.rows  # it runs beside a large piece
 
         both = self.sizeable[self.piece[row]] & self.sizeable[self.piece[other]]
-        row, other, explained = row[both], other[both], links.along[row[both], k[both]]
-        rise = r[other] - r[row]
+        row, other, k = row[both], other[both], k[both]
+        explained = links.along[row, k]
+        rise = links.height[other] - links.height[row]
         rise -= np.clip(rise, np.minimum(explained, 0), np.maximum(explained, 0))
         self.row, self.other = np.concatenate([row, other]), np.concatenate([other, row])
         self.height = np.concatenate([-rise, rise])  # of `row` above `other`
         order = np.argsort(self.piece[self.row], kind="stable")
         self.row, self.other, self.height = self.row[order], self.other[order], self.height[order]
+        self.rank = np.tile(k, 2)[order]
         self.starts = np.searchsorted(self.piece[self.row], np.arange(count + 1))
         self.admitted = np.zeros(count, np.bool_)
         self.doubtful = False
@@ -68,25 +82,28 @@ class Contest:
         return np.arange(self.starts[piece], self.starts[piece + 1])
 
     def _is_cliff(self, pairs: Array) -> bool:
-        heights = np.sort(self.height[pairs])
-        least = max(heights[int(0.15 * len(pairs))], -heights[-1 - int(0.15 * len(pairs))])
-        step = np.sqrt(self.step[self.row[pairs]].mean() * self.step[self.other[pairs]].mean())
-        return bool(least > CLIFF * step)
+        """Whether two pieces lie far apart all along their contact. It is enough for them to meet in one place."""
+        own, other, height = self.row[pairs], self.other[pairs], self.height[pairs]
+        # A cliff widens the steps of the rows beside it, so the usual step is read a little way back.
+        step = np.sqrt(np.prod([np.quantile(self.step[self.near[rows]], 0.3) for rows in (own, other)]))
+        low, close = height * np.sign(np.median(height)) <= CLIFF * step, self.rank[pairs] < CLOSEST
+        if low.mean() > 0.4 or low[close].sum() > 0.45 * close.sum():  # a slope parts only rows that are far apart
+            return False
+        if not self.line:
+            return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
+        # A chain breaks where a run of bad rows happens to be long, so look past that run.
+        reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]
+        own = np.repeat(rows := np.unique(own), 2 * reach + 1)
+        other = np.clip(own + np.tile(np.arange(-reach, reach + 1), len(rows)), 0, len(self.piece) - 1)
+        rows = _matched(own, other, (self.piece[other] == beyond) & (np.abs(self.y[own] - self.y[other]) <= step))
+        return not (rows[3:] - rows[:-3] <= 2 * reach).any()
 
     def _smooth_contacts(self, piece: int) -> list[int]:
         """The pieces that this one meets without a cliff."""
-        rim, found = self._rim(piece), []
+        rim = self._rim(piece)
         beyond = self.piece[self.other[rim]]
         others, pairs = np.unique(beyond, return_counts=True)
-        for other in others[pairs >= max(4, 0.1 * pairs.max(initial=0))].tolist():
-            contact = rim[beyond == other]
-            ends = [contact]
-            if self.line and not self.mingled[piece]:  # one piece may lie on both sides of this one
-                after = self.other[contact] > self.row[contact]
-                ends = [contact[after], contact[~after]] if np.ptp(self.row[contact]) > 40 else ends
-            if any(len(end) >= 4 and not self._is_cliff(end) for end in ends):
-                found.append(other)
-        return found
+        return [other for other in others[pairs >= 8].tolist() if not self._is_cliff(rim[beyond == other])]
 
     def _spread(self, smooth: dict[int, list[int]]) -> None:
         while reached := [p for p, others in smooth.items() if not self.admitted[p] and self.admitted[others].any()]:
@@ -97,7 +114,7 @@ class Contest:
         rim, share = self._rim(piece), self.share[piece]
         cliff = rim[self.admitted[self.piece[self.other[rim]]]]
         if len(cliff) < 4:
-            if self.supported[piece] and self.alone[piece]:
+            if self.supported[piece] and self.alone[piece] and (share >= STAIR or len(rim) < 4):
                 return True
         elif self.side * np.median(self.height[cliff]) < 0 and self.alone[piece]:
             return True  # on the side where the user says that no bad rows lie

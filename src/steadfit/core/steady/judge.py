@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.steady.labels import Labels
 from steadfit.core.steady.noise import Noise
-from steadfit.core.steady.repeats import Repeat
+from steadfit.core.steady.repeats import REACHED, Repeat
 from steadfit.core.steady.rival import Rival
 from steadfit.core.steady.tails import trust_within
 from steadfit.core.surface import Surface
@@ -63,9 +63,9 @@ class Judge:
         trust = trust_within(score, *self.cuts)
         reason = (trust < 0.5) * (np.uint8(ABOVE) + (score < 0))
         if self.rival is not None:
-            honest = self.rival.honest(X, scaled, fitted, scale)
+            honest, second = self.rival.weigh(X, scaled, fitted, scale, self.noise.level)
             trust *= honest
-            reason[(honest < 0.5) & (np.abs(score) > 1.5)] = SECOND_CURVE
+            reason[second] = SECOND_CURVE
         if self.blocks:
             off = np.flatnonzero(np.abs(score) > BLOCK_CUT)
             places, sides = X[off], np.sign(score[off])
@@ -83,6 +83,10 @@ class Judge:
 
     def _judge_repeats(self, y: Array, scaled: Array, fitted: Array, scale: Array, trust: Array, reason: Array) -> None:
         for repeat in self.repeats:
+            if repeat.leak:
+                rows = np.flatnonzero(np.abs(scaled - self.labels.scaled(np.array(repeat.value))) <= repeat.leak)
+                rows = rows[repeat.side * (fitted[rows] - scaled[rows]) > max(repeat.limit, REACHED) * scale[rows]]
+                trust[rows], reason[rows] = 0.0, STUCK
             rows = np.flatnonzero(y == repeat.value)
             honest = repeat.side * (fitted[rows] - scaled[rows]) <= repeat.limit * scale[rows]
             trust[rows], reason[rows] = repeat.share * honest, np.where(honest, TRUSTED, STUCK)

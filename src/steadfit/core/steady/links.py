@@ -16,6 +16,7 @@ JOINED = 0.35  # the share of pairs along their whole boundary that must touch, 
 
 
 class Links(NamedTuple):
+    height: Array  # what was compared
     near: Array  # (rows, neighbours)
     step: Array  # each row's mean step to neighbours of its own kind
     along: Array  # (rows, neighbours): the rise to each neighbour that the local slope explains
@@ -187,4 +188,4 @@ def link(U: Array, r: Array, floor: float) -> Links:
     _slopes(r, plain(U), near, step, USUAL, along)
     _touches(r, along, near, step, USUAL, touch, piece)
     _merge(near, touch, JOINED, piece)
-    return Links(near, step, along, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])
+    return Links(r, near, step, along, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])

@@ -21,12 +21,16 @@ HEAP = 0.08  # a value with a smaller share of rows, all of them plausible, is a
 
 @dataclass(frozen=True)
 class Repeat:
-    """A row with this label is trusted by `share` where side * (fit - value) is at most `limit` noise scales."""
+    """A row with this label is trusted by `share` where side * (fit - value) is at most `limit` noise scales.
+
+    Past that, labels within `leak` of the value, in scaled labels, are stuck as well.
+    """
 
     value: float
     side: int = 1
     limit: float = -np.inf
     share: float = 0.0
+    leak: float = 0.0
 
 
 class _Context:
@@ -49,6 +53,12 @@ class _Context:
         usual = np.sort(heights)[min(len(heights) - 1, 10)]
         gap = max(0.03 * self.spread, 1.5 * self.rounds.sample.labels.step, 0.6 * usual)
         return bool(beyond <= 0.01 * near.sum() + 0.0005 * len(heights) and heights.min() <= gap)
+
+    def leak(self) -> float:
+        """How far the other labels pass a floor or ceiling."""
+        depths = self.side * (self.value - self.rounds.sample.y[self.others])
+        depths = depths[depths > 0]
+        return min(1.25 * float(np.quantile(depths, 0.99)), BLUR * self.spread) if len(depths) >= 10 else 0.0
 
     def stretches(self) -> Array:
         """Per row of the value: the number of its stretch without other trusted rows, or -1 among such rows."""
@@ -128,5 +138,6 @@ def weigh_repeats(rounds: Rounds, y: Array, values: Array) -> list[Repeat]:
         last = int(np.cumsum(np.where(kept[order], 1, -1)).argmax())
         limit = scores[order[last]] + (1.0 if last == len(order) - 1 else 0.0)
         limit = max(limit, 4.0) if last == len(order) - 1 else (limit + scores[order[last + 1]]) / 2
-        repeats.append(Repeat(value, context.side, float(limit), float(rounds.fixed[context.rows].max())))
+        share, leak = float(rounds.fixed[context.rows].max()), 0.0 if kept.all() else context.leak()
+        repeats.append(Repeat(value, context.side, float(limit), share, leak))
     return repeats

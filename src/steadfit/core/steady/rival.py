@@ -4,18 +4,24 @@ Judged row by row it passes for wide or lopsided noise. So where the residuals a
 once; the second is believed only if it stands clear of the first.
 """
 
+from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.steady.forks import lesser_branch
 from steadfit.core.steady.rounds import Rounds
 from steadfit.core.steady.smoother import Smoother
 from steadfit.core.surface import Term
 
 CLEAR = 2.8  # in noise scales: two curves this far apart make two humps, which no ordinary noise does
 EVEN = 0.42  # a second population with a larger share is as good a claim to the truth as the first
+RUN = 50  # rows along one input in which a fork can be seen
+WIDEST = 2.0  # a second population with more noise than this, over the first's, is a tail and not a curve
+FAINTEST = 0.1  # of the noise's root mean square: curves are no further apart for lying where the noise is less
+WORTH_A_REMAINDER = 0.3  # log-likelihood per row of the second curve, for it to start with a shape of its own
 STRAY = 1e-4  # the density, per noise scale, of rows that belong to neither curve
 
 
@@ -31,10 +37,16 @@ class Rival:
     def values(self, X: Array, fitted: Array, scale: Array) -> Array:
         return self.mix[0] + self.mix[1] * fitted + self.mix[2] * scale + sum(term.values(X) for term in self.terms)
 
-    def honest(self, X: Array, y: Array, fitted: Array, scale: Array) -> Array:
-        """The chance that each row belongs to the first curve rather than the second."""
-        first, second = _densities(y, fitted, self.values(X, fitted, scale), scale, self.width, self.share)
-        return (first + STRAY) / (first + second + STRAY)
+    def weigh(self, X: Array, y: Array, fitted: Array, scale: Array, level: float) -> tuple[Array, Array]:
+        """The chance that each row belongs to the first curve, and whether it plainly belongs to the second."""
+        curve = self.values(X, fitted, scale)
+        first, second = _densities(y, fitted, curve, np.maximum(scale, FAINTEST * level), self.width, self.share)
+        honest = (first + STRAY) / (first + second + STRAY)
+        return honest, (honest < 0.5) & (_apart(curve - fitted, scale, level, self.width) > 0.8 * CLEAR)
+
+
+def _apart(gap: Array, scale: Array, level: float, width: float) -> Array:
+    return np.abs(gap) / (np.maximum(scale, FAINTEST * level) * np.sqrt((1 + width**2) / 2))
 
 
 def _densities(y: Array, fitted: Array, rival: Array, scale: Array, width: float, share: float) -> tuple[Array, Array]:
@@ -74,32 +86,51 @@ class Mixture:
         self.open = (rounds.block < 0) & ~rounds.aside & rounds.joined_or_sure()
         self.usable = (rounds.block < 0) & ~rounds.aside
         plausible = rounds.trust > 0
-        rounds.smoother.soften(0.6)
-        for _ in range(5):  # these weights lead to the local median, which lies on the curve with most rows
-            rounds.trust = plausible / np.maximum(3 * np.abs(rounds.residual) / rounds.scale, 0.5) + rounds.fixed
-            rounds.refit(0)
-        for turn in range(6):  # and these close in on that curve and its own noise
-            rounds.trust = self.open * np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2) + rounds.fixed
+        lesser = self._lesser_branch(np.flatnonzero(plausible & self.usable))
+        if lesser.any():
+            rounds.trust = rounds.trust * ~lesser
+            rounds.smoother.soften(0.6)
+            rounds.refit(1)
+            rounds.learn_noise()
+        for turn in range(6):  # these weights close in on the nearest curve and its own noise
+            nearness = np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2)
+            rounds.trust = (self.open & ~lesser) * nearness + rounds.fixed
             if turn == 4:
                 rounds.smoother.reknot()
             rounds.refit(int(turn > 1))
             rounds.learn_noise(correction=2.0)
         size = np.abs(rounds.residual) / rounds.scale
-        self.second = self.usable * (size > 2.5) * (plausible | (size < 10)) * 1.0
+        self.second = self.usable * (size > 2.5) * (lesser if lesser.any() else plausible | (size < 10)) * 1.0
         self.first = self.open * (size <= 2.5) * 1.0
         self.remainder = Smoother(rounds.sample.rulers, rounds.sample.hints, rounds.spread)
         self.share, self.width = 0.0, 1.0
         self.curve = np.zeros(len(size))
 
+    def _lesser_branch(self, rows: Array) -> Array:
+        """With several inputs, rows are ordered by the fit: a gain, a shift or a mirror image depends on that alone."""
+        rounds, lesser = self.rounds, np.zeros(len(self.open), np.bool_)
+        if len(rounds.sample.rulers) > 1:
+            rows = rows[np.argsort(rounds.fitted[rows], kind="stable")]
+        run = RUN * (1 if len(rounds.sample.rulers) == 1 else 3)
+        lesser[rows] = lesser_branch((rounds.residual / rounds.scale)[rows], max(run, len(rows) // 200))
+        return lesser
+
     def rows(self) -> float:
         return float((self.rounds.sample.weight * self.second).sum())
 
-    def fit_second(self, smooth: bool) -> None:
+    def fit_second(self, smooth: bool, pivot: float | None = None) -> float:
+        """Returns the log-likelihood. At the level `pivot` of the fit, the two curves are made to meet."""
         rounds, (X, y, weight, *_) = self.rounds, self.rounds.sample
-        precision = weight * self.second / (self.width * np.maximum(rounds.scale, rounds.quietest())) ** 2
+        scale = np.maximum(rounds.scale, FAINTEST * rounds.noise.level)
+        precision = weight * self.second / (self.width * scale) ** 2
         design = np.column_stack([np.ones(len(y)), rounds.fitted, rounds.scale])
-        normal = (design.T * precision) @ design
-        self.mix = np.linalg.lstsq(normal + 1e-5 * np.diag(normal.diagonal()), design.T @ (precision * y))[0]
+        if pivot is None:
+            normal = (design.T * precision) @ design
+            self.mix = np.linalg.lstsq(normal + 1e-5 * np.diag(normal.diagonal()), design.T @ (precision * y))[0]
+        else:
+            lever = rounds.fitted - pivot
+            gain = (precision * lever * (y - pivot)).sum() / ((precision * lever**2).sum() + 1e-300)
+            self.mix = np.array([pivot * (1 - gain), gain, 0.0])
         self.curve = design @ self.mix
         if smooth:
             if not self.remainder.parts:
@@ -107,14 +138,25 @@ class Mixture:
             self.remainder.load(X, y - self.curve, precision)
             self.remainder.tune(2)
             self.curve += self.remainder.rows(X).times(self.remainder.coef)
-        squares = (weight * self.second * np.minimum(np.abs(y - self.curve) / rounds.scale, 1e3) ** 2).sum()
+        squares = (weight * self.second * np.minimum(np.abs(y - self.curve) / scale, 1e3) ** 2).sum()
         self.width = max(float(np.sqrt(squares / (self.rows() + 1e-9))), 0.1)
         self.share = self.rows() / (self.rows() + (weight * self.first).sum())
-        first, second = _densities(y, rounds.fitted, self.curve, rounds.scale, self.width, self.share)
+        first, second = _densities(y, rounds.fitted, self.curve, scale, self.width, self.share)
         self.first, self.second = (
             self.open * first / (first + second + STRAY),
             self.usable * second / (first + second + STRAY),
         )
+        return float((weight * self.usable * np.log(first + second + STRAY)).sum())
+
+    def start(self) -> tuple[Self, bool, float | None]:
+        """The likeliest of several starts for the second curve, and its arguments for `fit_second`."""
+        fitted, starts = self.rounds.fitted, []
+        for smooth, pivot in ((False, None), (False, fitted.min()), (False, fitted.max()), (True, None)):
+            trial = copy(self)
+            trial.remainder = copy(self.remainder)
+            likelihood = [trial.fit_second(smooth, pivot) for _ in range(4)][-1]
+            starts.append((likelihood - smooth * WORTH_A_REMAINDER * self.rows(), trial, smooth, pivot))
+        return max(starts, key=lambda start: start[0])[1:]
 
     def fit_first(self, reknot: bool) -> None:
         rounds = self.rounds
@@ -125,7 +167,7 @@ class Mixture:
         rounds.learn_noise()
 
     def apart(self) -> Array:
-        return np.abs(self.curve - self.rounds.fitted) / (self.rounds.scale * np.sqrt((1 + self.width**2) / 2))
+        return _apart(self.curve - self.rounds.fitted, self.rounds.scale, self.rounds.noise.level, self.width)
 
     def stands_clear(self, clear: float) -> bool:
         rows = (self.rounds.sample.weight * self.second)[self.apart() > clear].sum()
@@ -151,19 +193,22 @@ def seek_rival(rounds: Rounds) -> Finding:
     if rounds.sample.hints.side or looks_normal(rounds):
         return nothing
     mixture = Mixture(rounds)
-    for turn in range(14):
+    if mixture.rows() < 10:
+        return nothing
+    mixture, smooth, pivot = mixture.start()
+    for turn in range(2, 14):
         if mixture.rows() < 10 or mixture.first.sum() < 10:
             return nothing
-        mixture.fit_second(smooth=turn > 1)
+        mixture.fit_second(smooth or turn > 8, pivot if turn < 7 else None)
         if turn == 7 and mixture.share > 0.5:
             mixture.first, mixture.second, mixture.width = mixture.second, mixture.first, 1 / mixture.width
             mixture.open, mixture.remainder.parts = mixture.usable, []
             mixture.fit_first(reknot=False)
-        elif turn > 1:
+        else:
             if not mixture.stands_clear(0.8 * CLEAR):
                 return nothing
             mixture.fit_first(reknot=turn < 11)
-    if not (mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
+    if not (mixture.width < WIDEST and mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
         return nothing
     if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
         return Finding(rounds, None, True)

@@ -95,7 +95,8 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     if len(chosen) < 6:
         spread = np.maximum(np.full(len(y), 1.7 * np.median(np.abs(r))), floor)
         return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
-    links = link(V, r[chosen], floor)
+    # The backbone leans towards a block and so blurs its cliff. Only many inputs make neighbours too far apart without it.
+    links = link(V, (y if U.shape[1] <= 3 else r)[chosen], floor)
     contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints.side)
     admitted = contest.run()
     piece, step = links.piece[stands_for], links.step[stands_for]
@@ -106,6 +107,6 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     jumps = np.empty(0)
     if V.shape[1] == 1 and admitted.sum() > 1 and not limits.any() and not hints.period.any():
         kept = admitted[links.piece]
-        jumps = _jumps(X[chosen[kept], next(iter(rulers))], links.piece[kept], r[chosen[kept]], links.step[kept])
+        jumps = _jumps(X[chosen[kept], next(iter(rulers))], links.piece[kept], y[chosen[kept]], links.step[kept])
     held = ~admitted[piece] & contest.alone[piece] & follows
     return Seeds(trusted, np.where(held, piece, -1), step, jumps, contest.doubtful)

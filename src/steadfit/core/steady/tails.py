@@ -23,12 +23,16 @@ def _cut(counts: Array) -> float:
         last = k
     if counts[last] < ENOUGH:
         return NEAREST_CUT
+    # Bad rows spread thinly far out also lie under the tail, and would make it seem to decay slowly.
+    widths, far = np.diff(EDGES), slice(last + 2, last + 5)
+    background = counts[far].sum() / (widths[far].sum() or 1.0)
+    counts = np.maximum(counts - background * widths, 0.1 * counts)
     middles = EDGES[last - 1 : last + 2] * np.sqrt(GROWTH)
     after = counts[last + 1] + 0.5 if last + 1 < len(counts) else 0.5
     rate = np.log((counts[last - 1] + 0.5) * GROWTH**2 / after) / (middles[2] - middles[0])
     rate = max(rate, 2 / middles[1])
     beyond = counts[last] / (1 - np.exp(-rate * (EDGES[last + 1] - EDGES[last])))
-    return float(max(NEAREST_CUT, EDGES[last] + np.log(beyond / LEFT_BEYOND) / rate))
+    return float(max(NEAREST_CUT, EDGES[last] + np.log(beyond / max(LEFT_BEYOND, background / rate)) / rate))
 
 
 def cuts(score: Array, weight: Array) -> tuple[float, float]:
