@@ -18,13 +18,15 @@ from steadfit.core.pieces import cut_into_pieces, plane_slopes
 SAMPLE_ROWS = 4096  # for up to two inputs: more see finer detail, at a cost that grows with their square
 LOSS_CAP = 3.0  # in usual steps: the largest error that counts in full when bandwidths are compared
 THRESHOLD = 1.5  # in usual steps, about 1.4 standard deviations: higher is more efficient, lower is less biased
+CAUTION = 0.6  # the charge on a row's share of its own window: lower picks narrow windows by chance, higher blurs
 GIVE_UP = 1.2  # times the least loss so far: higher tries more wide windows, which cost the most
 WINDOW_ROWS = 20  # at least, in a typical window: more outvote stray rows, fewer follow noiseless data better
 NARROWEST = 0.6  # bandwidth, in gaps between an input's values: below a half, windows between them would be empty
 WHOLE = 0.8  # of an input's range: if the usual piece is shorter, cliffs cut across that input
 PIECE_SHARE = 0.1  # the widest bandwidth then, of that piece's length: higher blurs more of it, lower is noisier
-SLOPE_MARGIN = 1.25  # over the steepest slope seen: higher spares honest slopes, lower cuts a block down further
-SLOPE_CAP = 3.0  # times the slope that 90% of rows stay under: higher spares narrow peaks, and smooth bad bumps too
+CHANCE = 1.0  # standard errors taken off each slope: lower lets noise set the limit, higher misses faint slopes
+SLOPE_MARGIN = 1.4  # over the steepest slope seen: higher spares honest slopes, lower cuts a block down further
+SLOPE_CAP = 4.0  # times the slope that 90% of rows stay under: higher spares narrow peaks, and smooth bad bumps too
 SLOPE_FLOOR = 5.0  # in interquartile ranges of y per range of an input: lets the fit cross gaps and real jumps
 
 
@@ -123,7 +125,7 @@ class Survey:
         errors = np.divide(
             total - weight * self.y, weight - own, np.full(len(total), np.inf), where=weight > own + 1e-9
         )
-        return float(np.mean(np.minimum(np.abs(errors), LOSS_CAP) ** 2))
+        return float(np.mean(np.minimum(np.abs(errors), LOSS_CAP) ** 2) * (1 + CAUTION * np.mean(own / weight)))
 
     @cached_property
     def _gaps(self) -> Array:
@@ -175,12 +177,10 @@ class Survey:
         piece, lag = (np.zeros(len(self.y)), gap) if levels else (self.piece, min(width, 0.5))
         shift = lag * np.eye(self.U.shape[1])[axis]
         starts = self.U if levels else self.U - shift / 2
-
-        def change(values: Array) -> Array:
-            before, after = (self._sums(values, centres, self._widths, piece) for centres in (starts, starts + shift))
-            with np.errstate(invalid="ignore"):
-                return after[0] / after[1] - before[0] / before[1]
-
-        rise, run = change(self.y), change(self.U[:, axis])  # at the end of a piece, the run is less than the lag
-        seen = run > lag / 4
-        return np.abs(rise[seen]) / run[seen] if seen.any() else np.zeros(1)
+        windows = [(centres, self._widths, piece) for centres in (starts, starts + shift)]
+        labels, places = (np.array([self._sums(v, *window) for window in windows]) for v in (self.y, self.U[:, axis]))
+        with np.errstate(invalid="ignore"):  # an empty window has no mean
+            rise, run = (np.diff(sums[:, 0] / sums[:, 1], axis=0)[0] for sums in (labels, places))
+        seen = run > lag / 4  # at the end of a piece, the run is less than the lag
+        chance = CHANCE * np.sqrt((1 / labels[:, 2, seen]).sum(axis=0))
+        return np.maximum(np.abs(rise[seen]) - chance, 0) / run[seen] if seen.any() else np.zeros(1)

@@ -72,6 +72,7 @@ def cut_into_pieces(U: Array, y: Array) -> tuple[Array, Array, Array, float]:
     step = min(step, _steps(U, y)[1])  # the stray rows had widened it
     y = np.clip((y - np.quantile(y, 0.5, method="lower")) / step, -1e100, 1e100)
     links, level = _links(U), np.median(np.c_[y, y[_neighbours(U)]], axis=1)
+    level = np.where(np.abs(y - level) <= STRAY, level, y)  # at a cliff, most neighbours may lie on the other side
     sloped = plane_slopes(U, y).any(axis=1)
     joined = (np.abs(level[links[0]] - level[links[1]]) <= CLIFF) | sloped[links].all(axis=0)
     return U, y, _components(links[:, joined], len(y)), step
