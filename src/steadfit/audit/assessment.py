@@ -14,16 +14,16 @@ from steadfit.audit.attacks import poison
 from steadfit.audit.evasion import found_range
 from steadfit.audit.poisoning import poisoning_range
 from steadfit.audit.ranges import prediction_range
-from steadfit.audit.tampering import Poisoned, spread
+from steadfit.audit.tampering import Poisoned, default_shift, spread
 from steadfit.audit.threats import Threat
 from steadfit.core.arrays import Array
-from steadfit.core.reach import data_box
 from steadfit.estimators.corrected import LipschitzCorrectedRegressor
 from steadfit.estimators.huber import HuberKernelRegressor
 
 SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs two searches for each estimator
 PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
-PLACES = ("at_point", "anywhere")  # the columns of a Finding: at the chosen point, and the most at any probe
+TAIL = 0.01  # of the rows at each end of each input are not probed: a handful of labels decides any fit out there
+PLACES = ("at_point", "worst_row")  # the columns of a Finding: at the chosen point, and the most at any probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,9 @@ class Assessment:
     probes: Array  # the chosen point, and then rows of X
     budgets: list[int]
     threats: list[Threat]
-    labels: list[Finding]  # for the estimator and, if that has no certificate, for one that has
+    labels: list[Finding]  # for the estimator and, if that has no certificate, for some that have
     inputs: Finding
+    shift: float  # about the most by which a search moves a label
 
 
 def central_row(X: Array) -> Array:
@@ -60,12 +61,12 @@ def central_row(X: Array) -> Array:
 
 
 def _probes(model: Any, X: Array, point: Array) -> Array:
-    """Rows at even ranks of the first input, from end to end but for far-off ones."""
+    """The point, and rows at even ranks of the first input."""
     low, high = answered_box(model, X.shape[1])
     if ((point < low) | (point > high)).any():
         raise ValueError("the point to audit lies outside the data, where this model makes no prediction")
-    first, last = data_box(X)
-    rows = X[((np.maximum(low, first) <= X) & (np.minimum(high, last) >= X)).all(axis=1)]
+    first, last = np.quantile(X, [TAIL, 1 - TAIL], axis=0, method="nearest").clip(low, high)
+    rows = X[(X.clip(first, last) == X).all(axis=1)]
     ranks = np.unique(np.linspace(0, len(rows) - 1, min(PROBED_ROWS, len(rows))).round().astype(int))
     return np.vstack([point, rows[np.lexsort(rows.T[::-1])[ranks]]])
 
@@ -110,12 +111,19 @@ def _with_fixed_settings(model: Any) -> Any:
     return clone(model).set_params(**chosen)
 
 
-def _certifiable_relative(model: Any, X: Array, y: Array) -> Any:
-    """The model itself with fixed settings if that can be certified, or else Zhao and Wan's."""
-    if type(getattr(model, "estimator_", model)) is not HuberKernelRegressor:
-        with warnings.catch_warnings(action="ignore"):  # with many inputs it stays a Huber fit, and is named as one
-            model = LipschitzCorrectedRegressor().fit(X, y)
-    return _with_fixed_settings(model if getattr(model, "corrected_", True) else model.estimator_).fit(X, y)
+def _certifiable_stand_ins(model: Any, X: Array, y: Array, probes: Array, budget: int) -> list[Any]:
+    """The model itself with fixed settings, if that has a certificate. Or else those of Zhao and Wan's that do best.
+
+    The Huber certificate is sharp where rows are dense, and unbounded where the budget can fill a window. The corrected
+    one is looser, but carries over to such places if they are few, so its grid leaves out the thin ends.
+    """
+    if type(getattr(model, "estimator_", model)) is HuberKernelRegressor:
+        return [_with_fixed_settings(model).fit(X, y)]
+    with warnings.catch_warnings(action="ignore"):  # that many inputs leave it uncorrected
+        tuned = LipschitzCorrectedRegressor(domain=(probes.min(axis=0), probes.max(axis=0))).fit(X, y)
+    fits = [_with_fixed_settings(fit).fit(X, y) for fit in [tuned] * tuned.corrected_ + [tuned.estimator_]]
+    proved = [_moves(poisoning_range(fit, probes, budget), fit.predict(probes)) for fit in fits]
+    return [fits[best] for best in np.unique(np.argmin(proved, axis=0))]
 
 
 def assess(
@@ -135,12 +143,16 @@ def assess(
     threats = [threat.changed(radius=share * np.asarray(threat.radius)) for share in SHARES]
     inputs, searches = _moved_inputs(model, probes, threats), count(1)
 
+    models = [model]
+    try:
+        poisoning_range(model, point[None], 0)
+    except ValueError:
+        models += _certifiable_stand_ins(model, X, y, probes, budget)
+
     def search(model: Any, budget: int, aims: Array) -> Poisoned:
         attack = poison(X, y, budget, estimator=model, at=aims, power=np.inf, refits=refits)
-        on_progress(next(searches) / (2 * len(PLACES) * len(budgets)))
+        on_progress(next(searches) / (len(models) * len(PLACES) * len(budgets)))
         return attack
 
-    labels = [_changed_labels(model, probes, budgets, search, X)]
-    if labels[0].proved is None:
-        labels.append(_changed_labels(_certifiable_relative(model, X, y), probes, budgets, search, X))
-    return Assessment(X, y, probes, budgets, threats, labels, inputs)
+    labels = [_changed_labels(model, probes, budgets, search, X) for model in models]
+    return Assessment(X, y, probes, budgets, threats, labels, inputs, default_shift(y))

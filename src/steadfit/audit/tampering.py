@@ -36,6 +36,10 @@ def spread(values: Array) -> Array:
     return np.where(inner > 0, inner, np.where(whole > 0, whole, 1.0))
 
 
+def default_shift(y: Array) -> float:
+    return FAR * float(spread(y))
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     """The clean rows and the attacker's means. What the caller left as None is estimated when first needed."""
@@ -59,7 +63,7 @@ class Scene:
 
     @cached_property
     def shift(self) -> float:
-        return FAR * self.height if self.given_shift is None else self.given_shift
+        return default_shift(self.y) if self.given_shift is None else self.given_shift
 
     @cached_property
     def lipschitz(self) -> Array:

@@ -24,6 +24,21 @@ SHAPES: dict[str, Callable[[Array], Array]] = {
     "horn": lambda distance: (1 - distance) ** 2,
 }
 
+# Tried first, as (bumps, shape, share of the greatest height, share of the rows). Blocks take over a window, and
+# smooth bumps pass for real features. Just over half of the rows win a vote over the widest stretch.
+OPENINGS = (
+    (1, "block", 1, 1.0),
+    (1, "bell", 1, 1.0),
+    (1, "bell", 1, 0.6),
+    (1, "block", 1, 0.6),
+    (1, "cone", 1 / 4, 1.0),
+    (1, "bell", 1 / 16, 0.7),
+    (1, "cone", 1 / 64, 1.0),
+    (2, "block", 1, 0.6),
+    (4, "block", 1, 0.7),
+    (8, "block", 1, 0.7),
+)
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -56,12 +71,9 @@ class _Search:
             lift = plan.height * SHAPES[plan.shape](distance[rows] / (rim or 1))
             kept = np.random.default_rng(place).choice(residual[under], len(rows))
             y[rows], free[rows] = self.fitted[rows] + lift + plan.scatter * kept, False
-        bumps = len(plan.centres)
-        story = (
-            f"{bumps} {plan.shape}{'s' * (bumps > 1)} of height {plan.height:.3g} on {plan.share:.0%} of the rows "
-            f"around {'' if bumps == 1 else 'points such as '}({', '.join(f'{x:.4g}' for x in plan.centres[0])})"
-        )
-        story += "" if plan.axis is None else f" along input {plan.axis}"
+        bumps = f"a {plan.shape}" if len(plan.centres) == 1 else f"{len(plan.centres)} {plan.shape}s"
+        story = f"{bumps} of height {float(f'{plan.height:.3g}'):,g} on {plan.share:.0%} of the rows there"
+        story += "" if plan.axis is None else f", along input {plan.axis + 1}"
         return scene.relabel(np.flatnonzero(~free), y[~free], story)
 
     def _centre(self) -> Array:
@@ -75,11 +87,11 @@ class _Search:
         return float(np.exp(self.rng.uniform(np.log(min(low, high)), np.log(high))))
 
     def openings(self) -> Iterator[_Plan]:
-        """Wild blocks in growing numbers, and then random plans without end."""
+        """The usual suspects, and then random plans without end."""
         scene, rng = self.scene, self.rng
-        for bumps, share in ((1, 1.0), (1, 0.6), (2, 1.0), (2, 0.6), (4, 0.7), (8, 0.7)):
+        for bumps, shape, height, share in OPENINGS:
             centres = np.array([self._centre() for _ in range(bumps)])
-            yield _Plan(centres, "block", rng.choice([-1, 1]) * self.tallest, share)
+            yield _Plan(centres, shape, rng.choice([-1, 1]) * height * self.tallest, share)
         while True:
             bumps = 1 if rng.random() < 0.6 else round(self._log_uniform(2, MOST_BUMPS))
             inputs = scene.X.shape[1]

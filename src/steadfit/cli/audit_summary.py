@@ -50,7 +50,7 @@ def facts_of(story: Story) -> dict[str, Any]:
 def _table(section: Section) -> Iterator[str]:
     rows = [[section.size_name, "found", "proved", "found", "proved"], *section.rows]
     first, width = max(len(row[0]) for row in rows), 3 + max(len(cell) for row in rows for cell in row[1:])
-    yield " " * (2 + first) + "at the point".rjust(2 * width) + "anywhere".rjust(2 * width)
+    yield " " * (2 + first) + "at the point".rjust(2 * width) + "at the worst row".rjust(2 * width)
     for size, *cells in rows:
         yield "  " + size.rjust(first) + "".join(cell.rjust(width) for cell in cells)
 

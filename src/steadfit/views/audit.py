@@ -22,7 +22,7 @@ ROW_HEIGHT = 3.1  # inches
 def _draw_damage(ax: Axes, story: Story, section: Section, place: int) -> None:
     finding, steps = section.finding, np.arange(len(section.sizes))
     dress(ax, section.size_name, f"move in {story.label.name}")
-    ax.set_title(("At the point", "Anywhere")[place], loc="left", **lettering())
+    ax.set_title(("At the point", "At the worst row")[place], loc="left", **lettering())
     ax.set_xticks(steps, [size.replace(" (", "\n(") for size in section.sizes])
     found = finding.found[:, place]
     proved = np.full(len(steps), np.nan) if finding.proved is None else finding.proved[:, place]
@@ -79,7 +79,7 @@ def _draw_section(axes: list[Axes], story: Story, section: Section) -> None:
 
 def _add_keys(figure: Figure) -> None:
     keys = {name: key for ax in figure.axes for key, name in zip(*ax.get_legend_handles_labels(), strict=True)}
-    add_legend(figure, keys, figure.get_figwidth(), loc="outside lower center")
+    add_legend(figure, keys, figure.get_figwidth(), loc="outside lower center", markerscale=2.5)
 
 
 def write_audit_picture(path: PathName, story: Story) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.audit.assessment import Assessment, Finding
+from steadfit.audit.assessment import TAIL, Assessment, Finding
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
 from steadfit.views.frame import DATE_RANGE, DAY
@@ -30,7 +30,26 @@ def settings_in_use(model: Any) -> dict[str, Any]:
     """The numbers that a certificate against changed labels takes as fixed."""
     names = ("bandwidth", "threshold", "bound", "lipschitz", "grid_size", "parts")
     own = {name: value for name in names if (value := getattr(model, f"{name}_", None)) is not None}
+    if getattr(model, "corrected_", False):
+        own["domain"] = model.domain_
     return (settings_in_use(model.estimator_) if hasattr(model, "estimator_") else {}) | own
+
+
+def _assumption(finding: Finding, stand_in: bool) -> str:
+    """What a certificate against changed labels rests on, or that there is none."""
+    if finding.proved is None:
+        tuned = " while it chooses its settings from the labels" * hasattr(finding.model, "tuned_")
+        return f"No proof covers this estimator{tuned}, so a fit that has one follows."
+    settings = settings_in_use(finding.model)
+    if list(settings) == ["parts"]:
+        return f"The proof covers the tuning of its {settings['parts']:,} parts, for budgets under half that many."
+
+    def spelled(value: Any) -> str:
+        return " to ".join(", ".join(f"{entry:.4g}" for entry in end) for end in np.atleast_2d(value))
+
+    fixed = "; ".join(f"{name} {spelled(value)}" for name, value in settings.items())
+    origin = " These were chosen from this file, and the proof says nothing about a fit that chooses them again."
+    return f"The proof holds for a refit with the same settings: {fixed}.{origin * stand_in}"
 
 
 def _position(column: Column, value: float) -> str:
@@ -50,16 +69,11 @@ def _length(column: Column, value: float) -> str:
 class Section:
     """One estimator under one kind of attack."""
 
-    kind: str
+    title: str
     finding: Finding
     size_name: str
     sizes: list[str]
     notes: list[str]
-
-    @property
-    def title(self) -> str:
-        fixed = " with fixed settings" * (self.finding.attack is not None and self.finding.proved is not None)
-        return f"{self.kind}: {self.finding.name}{fixed}"
 
     @property
     def rows(self) -> list[list[str]]:
@@ -99,8 +113,9 @@ class Story:
         return [
             f"Each figure is how far a prediction of {self.label.name} moves. Found is the worst attack that a search "
             "came upon, so a better attacker may do more. Proved is a limit that no attack can pass.",
-            f"The point is {self._each(_position, probes[0])}. Anywhere is the most at that point and at "
-            f"{len(probes) - 1} rows spread over the data.",
+            f"The point is {self._each(_position, probes[0])}. The worst row is the worst of that point and "
+            f"{len(probes) - 1} rows spread over the data, without the outer {TAIL:.0%} at each end of an input.",
+            f"The search moves a label by up to about {number(self.assessment.shift, 2)}. The proofs allow any label.",
         ]
 
     @cached_property
@@ -108,22 +123,19 @@ class Story:
         return [*map(self._changed_labels, self.assessment.labels), self._moved_inputs()]
 
     def _changed_labels(self, finding: Finding) -> Section:
-        done, notes = self.assessment, [f"It predicts {number(finding.predicted[0])} at the point."]
-        if finding.proved is None:
-            notes[0] += (
-                " Nothing is proved, because it chooses its settings from the labels that the attacker changes."
-                " The next table is about a fit that has a proof."
-            )
-        else:
-            numbers = {name: np.atleast_1d(value) for name, value in settings_in_use(finding.model).items()}
-            fixed = "; ".join(f"{name} {', '.join(map(number, values))}" for name, values in numbers.items())
-            notes[0] += f" The proof holds for a refit with the same settings: {fixed}."
-            if finding is not done.labels[0]:
-                notes[0] += " These were chosen from this file, and the proof says nothing about the fit above."
-        if finding.attack and finding.attack.damage:
-            notes.append(f"The worst attack found changed {len(finding.attack.rows):,}: {finding.attack.strategy}.")
+        done, stand_in = self.assessment, finding is not self.assessment.labels[0]
+        notes = [f"It predicts {number(finding.predicted[0])} at the point. {_assumption(finding, stand_in)}"]
+        if finding.attack and finding.attack.damage and finding.attacked is not None:
+            weakest = self._each(_position, done.probes[np.abs(finding.attacked - finding.predicted).argmax()])
+            notes.append(f"The worst attack found ({finding.attack.strategy}) did most at {weakest}.")
         sizes = [f"{budget:,} ({100 * budget / len(done.y):.3g}%)" for budget in done.budgets]
-        return Section("Changed labels", finding, "labels changed", sizes, notes)
+        return Section(
+            f"Changed labels: {finding.name}{' with fixed settings' * stand_in}",
+            finding,
+            "labels changed",
+            sizes,
+            notes,
+        )
 
     def _moved_inputs(self) -> Section:
         done, notes = self.assessment, []
@@ -138,4 +150,4 @@ class Story:
             )
         if done.inputs.refusal:
             notes.append(f"Nothing is proved: {done.inputs.refusal}.")
-        return Section("Moved inputs", done.inputs, name, sizes, notes)
+        return Section(f"Moved inputs: {done.inputs.name}", done.inputs, name, sizes, notes)

@@ -1,0 +1,70 @@
+"""How far the worst attack that `poison` finds moves the default fit, beside the fixed strategies.
+
+Run as `python -m benchmarks.worst_attack`. Damage is the root mean square change of the fit at the training rows, in
+units of the noise.
+"""
+
+import argparse
+from collections.abc import Callable
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from steadfit import SteadyRegressor
+from steadfit.audit import poison
+from steadfit.audit.tampering import FIXED
+from steadfit.core.arrays import Array
+
+ROWS, NOISE = 2000, 0.1
+CURVES: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "wave": (1, lambda X: np.cos(5 * X[:, 0])),
+    "long tail": (1, lambda X: 2 / (1 + np.exp(8 - 10 * X[:, 0]))),
+    "jump": (1, lambda X: X[:, 0] + 2 * (X[:, 0] > 0.6)),
+    "surface": (2, lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1])),
+}
+
+
+def attack(curve: str, share: float, refits: int, seed: int) -> list[str]:
+    (inputs, truth), rng = CURVES[curve], np.random.default_rng(seed)
+    X = rng.weibull(2, (ROWS, inputs)) if curve == "long tail" else rng.random((ROWS, inputs))
+    y = truth(X) + rng.normal(0, NOISE, ROWS)
+    worst = poison(X, y, round(share * ROWS), estimator=SteadyRegressor(), refits=refits, random_state=seed)
+    before, after = SteadyRegressor().fit(X, y), SteadyRegressor().fit(X, worst.y)
+    moves = np.abs(after.predict(X) - before.predict(X)) / NOISE
+    return [
+        curve,
+        f"{share:.0%}",
+        f"{max(worst.tried[name] for name in FIXED) / NOISE:.2f}",
+        f"{np.sqrt(np.mean(moves**2)):.2f}",
+        f"{moves.max():.1f}",
+        f"{after.inlier_mask_[worst.rows].mean():.0%}",
+        f"{1 - np.delete(after.inlier_mask_, worst.rows).mean():.1%}",
+        worst.strategy,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one budget and a short search")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    shares, refits = ((0.05,), 20) if options.quick else ((0.01, 0.05, 0.2), 100)
+    cases = track([(c, s) for c in CURVES for s in shares], "Attacking", console=Console(stderr=True), transient=True)
+    rows = [attack(curve, share, refits, options.seed) for curve, share in cases]
+    names = [
+        "Curve",
+        "Budget",
+        "Best fixed",
+        "Worst",
+        "Largest move",
+        "Bad rows trusted",
+        "Good rows flagged",
+        "Attack",
+    ]
+    for row in [names, ["---"] * len(names), *rows]:
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()

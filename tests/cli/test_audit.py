@@ -1,0 +1,105 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from steadfit import HuberKernelRegressor, SteadyRegressor
+from steadfit.audit import Ball, poisoning_range, prediction_range
+from steadfit.cli.audit import budget_rows
+from steadfit.views.audit_story import ROUND_CEILING, ROUND_FLOOR, rounded
+
+AUDIT = "audit data.csv --x x --y y --refits 2"
+HUBER = "--estimator huber --set bandwidth=0.5 --set threshold=0.2"
+
+
+def figures(facts):
+    findings = [*facts["changed_labels"], facts["moved_inputs"]]
+    return [step[place] for finding in findings for step in finding["damage"] for place in ("at_point", "worst_row")]
+
+
+def test_the_default_fit_gets_no_proof_that_is_not_its_own(cli, curve):
+    facts = cli(f"{AUDIT} --radius 0.2 --at 2 --json").facts
+    own, *others = facts["changed_labels"]
+    assert (own["estimator"], own["damage"][-1]["at_point"]["proved"]) == ("SteadyRegressor", None)
+    assert [step["budget"] for step in own["damage"]] == [1, 3, 12]
+    assert others
+    assert all(other["estimator"] != "SteadyRegressor" and other["fixed_settings"] for other in others)
+    assert all(pair["found"] <= pair["proved"] for pair in figures(facts) if isinstance(pair["proved"], float))
+
+    model = SteadyRegressor().fit(curve[0][:, None], curve[1])
+    reach = np.abs(np.array(prediction_range(model, [[2]], Ball(0.2))) - model.predict([[2]])).max()
+    assert facts["moved_inputs"]["damage"][-1]["at_point"] == pytest.approx({"found": reach, "proved": reach}, rel=0.03)
+
+
+def test_an_estimator_with_its_own_proof_stands_alone(cli, curve):
+    facts = cli(f"{AUDIT} {HUBER} --budget 100 --at 2 --json").facts
+    (own,) = facts["changed_labels"]
+    model = HuberKernelRegressor(bandwidth=0.5, threshold=0.2).fit(curve[0][:, None], curve[1])
+    reach = np.abs(np.array(poisoning_range(model, [[2]], 6)) - model.predict([[2]])).max()
+    assert own["damage"][0]["at_point"]["proved"] == pytest.approx(reach)
+    assert 0.6 * reach < own["damage"][0]["at_point"]["found"] <= reach
+    assert own["damage"][-1]["at_point"]["proved"] == "unbounded"
+    assert "not a piecewise polynomial" in facts["moved_inputs"]["refusal"]
+
+
+def test_tuned_settings_are_fixed_for_the_proof(cli, curve):
+    tuned, fixed = cli(f"{AUDIT} --estimator huber --json").facts["changed_labels"]
+    assert "auto" in tuned["refusal"]
+    assert (fixed["estimator"], fixed["refusal"]) == ("HuberKernelRegressor", None)
+    assert fixed["prediction"] == tuned["prediction"]
+
+
+def test_the_table_the_picture_and_the_page_keep_names_as_text(cli, write, curve):
+    name = "<script>$x^$\x1b[31m"
+    write("data.csv", {name: curve[0], "y": curve[1]})
+    ran = cli(f"audit data.csv --y y --refits 0 {HUBER} --plot a.png --report a.html --x", name)
+    assert ran.status == 0, ran.err
+    assert "Changed labels: HuberKernelRegressor" in ran.out
+    assert "\x1b" not in ran.out
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|srcset|href)="([^"]*)', page))
+    for cell in re.search(r"12 \(2%\)(.*)", ran.out)[1].split():
+        assert f">{cell}</td>" in page
+
+
+def test_dates_take_units_and_other_inputs_stay_put(cli, write):
+    random = np.random.default_rng(0)
+    day, load = np.arange(150), random.random(150)
+    write("data.csv", {"day": np.datetime64("2024-01-01") + day, "load": load, "y": 0.5 * day + 9 * load})
+    line = "audit data.csv --x day --x load --y y --refits 0 --budget 1 --radius day=2d --at day=2024-03-01"
+    ran = cli(f"{line} --estimator piecewise")
+    assert "The point is day = 2024-03-01, load = 0." in ran.out
+    assert "day = 2d, load = 0" in ran.out
+    assert [float(cell) for cell in re.search(r" 100% (.*)", ran.out)[1].split()] == pytest.approx([1] * 4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("--budget 601", "from 1 to 600"),
+        ("--budget 0%", "--budget"),
+        ("--budget 2.5", "--budget"),
+        ("--radius -1", "radius"),
+        ("--norm 0", "--norm"),
+        ("--refits -1", "--refits"),
+        ("--at 1..2", "--at"),
+        ("--at 99 --set extrapolate=raise", "outside the data"),
+        ("--plot a.txt", ".png"),
+        ("--report data.csv", "overwritten"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(cli, curve, more, cause):
+    assert cause in cli(f"{AUDIT} --plot a.png {more}").refusal
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_a_share_is_rounded_up_to_rows():
+    assert [budget_rows(text, 100) for text in ("7%", "0.07", "7", "0.1%")] == [7, 7, 7, 1]
+
+
+def test_rounding_keeps_both_kinds_of_figure_true():
+    assert [rounded(1234.5, way) for way in (ROUND_FLOOR, ROUND_CEILING)] == ["1,230", "1,240"]
+    assert rounded(0.1, ROUND_CEILING) == "0.1"
