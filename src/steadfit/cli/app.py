@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from steadfit import __version__
+from steadfit.cli.audit import audit
 from steadfit.cli.demo import demo
 from steadfit.cli.fit import fit
 from steadfit.cli.options import FLAG
@@ -20,7 +21,7 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, fit, predict, screen, table):
+for command in (demo, fit, predict, screen, table, audit):
     app.command()(command)
 
 
