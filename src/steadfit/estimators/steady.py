@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit.core.arrays import Array
 from steadfit.core.steady import fitting
-from steadfit.core.steady.judge import MISSING, REASONS, within
+from steadfit.core.steady.judge import ABOVE, BELOW, MISSING, REASONS, SUSPECT_REGION, within
 from steadfit.core.steady.sources import Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
 from steadfit.estimators import _dask, _rows, _settings
 from steadfit.estimators._hints import EXTRAPOLATIONS, hints_of
 
-SUPPORTS = np.array(["bridged", "measured", "outside"])
+SUPPORTS = np.array(["bridged", "measured", "bridged", "outside"])
 
 
 class Screening(NamedTuple):
@@ -147,7 +147,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def _fit(self, source: Source, masks: bool) -> Self:
         seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
         fit = fitting.fit(source, hints_of(self, self.n_features_in_), seed, masks)
-        self.judge_, self.bands_, self.grid_, self.measured_ = fit.judge, fit.bands, fit.grid, fit.measured
+        self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.judge, fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_ = fit.regions, fit.doubts
         self.stuck_values_ = [repeat.value for repeat in fit.judge.repeats if not repeat.share]
         self.n_rows_, self.n_flagged_, self.noise_ = fit.rows, fit.flagged, fit.noise
@@ -204,7 +204,10 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def support(self, X: ArrayLike) -> Array:
         """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data)."""
         X = self._queries(X)
-        return SUPPORTS[np.where(self._outside(X), 2, self.measured_[self.grid_.cells(self.surface_.wrap(X))])]
+        return SUPPORTS[self._support(X)]
+
+    def _support(self, X: Array) -> Array:
+        return np.where(self._outside(X), 3, self.cell_support_[self.grid_.cells(self.surface_.wrap(X))])
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
         """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
@@ -234,6 +237,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         unplaced = np.isnan(X).any(axis=1)
         missing, X = unplaced | np.isnan(y), np.nan_to_num(X)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys)
+        off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
+        reason[off[self._support(X[off]) == fitting.SUSPECT]] = SUSPECT_REGION
         scale *= self.judge_.labels.unit
         expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING
         with np.errstate(over="ignore"):

@@ -6,6 +6,7 @@ A piece behind a cliff is a block of bad rows, unless it is so large that the cl
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, Links, boundaries
 
 ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone, for it to count as supported
@@ -31,10 +32,11 @@ def _matched(own: Array, other: Array, level: Array) -> Array:
 
 
 class Contest:
-    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, side: int) -> None:
+    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, hints: Hints) -> None:
         """`r` holds the residuals from the backbone. On a `line`, rows are in the order of their one input."""
-        self.piece, self.step, self.line, self.side, self.y = links.piece, links.step, line, side, y
-        self.near = links.near
+        self.piece, self.step, self.line, self.side, self.y = links.piece, links.step, line, hints.side, y
+        self.may_jump = not hints.lipschitz.any()
+        self.near, self.level = links.near, links.height
         self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
         self.sizeable = self.rows >= (3 if len(r) < 200 else 5)
         near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
@@ -65,7 +67,7 @@ class Contest:
     def run(self) -> Array:
         order = np.lexsort([-self.share, -self.support])
         self.admitted[order[0]] = True
-        contenders = order[1:][(self.alone | (self.sizeable & self.supported))[order[1:]]][:MOST_PIECES].tolist()
+        contenders = order[1:][(self.alone | (self.sizeable & (self.supported | bool(self.side))))[order[1:]]][:MOST_PIECES].tolist()
         smooth = {piece: self._smooth_contacts(piece) for piece in contenders if self.alone[piece]}
         self._spread(smooth)
         for piece in contenders:
@@ -73,7 +75,7 @@ class Contest:
                 self.admitted[piece] = True
                 self._spread(smooth)
         wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
-        if self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
+        if self.may_jump and self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
             self.admitted |= wide
             self.doubtful = True
         return self.admitted
@@ -95,7 +97,7 @@ class Contest:
         reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]
         own = np.repeat(rows := np.unique(own), 2 * reach + 1)
         other = np.clip(own + np.tile(np.arange(-reach, reach + 1), len(rows)), 0, len(self.piece) - 1)
-        rows = _matched(own, other, (self.piece[other] == beyond) & (np.abs(self.y[own] - self.y[other]) <= step))
+        rows = _matched(own, other, (self.piece[other] == beyond) & (np.abs(self.level[own] - self.level[other]) <= step))
         return not (rows[3:] - rows[:-3] <= 2 * reach).any()
 
     def _smooth_contacts(self, piece: int) -> list[int]:
@@ -116,12 +118,12 @@ class Contest:
         if len(cliff) < 4:
             if self.supported[piece] and self.alone[piece] and (share >= STAIR or len(rim) < 4):
                 return True
-        elif self.side * np.median(self.height[cliff]) < 0 and self.alone[piece]:
+        elif self.side * np.median(self.height[cliff]) < 0:
             return True  # on the side where the user says that no bad rows lie
-        if self.mingled[piece] or share < STAIR:
+        if self.mingled[piece] or share < STAIR or not self.may_jump:
             return False
         wanted = self._share_wanted(rim[self.share[self.piece[self.other[rim]]] >= STAIR / 2], cliff)
-        self.doubtful |= bool(share >= END and 0.6 * wanted < share < 1.4 * wanted)
+        self.doubtful |= bool(share >= max(END, 0.6 * wanted) and len(rim))
         return bool(share >= wanted)
 
     def _share_wanted(self, rim: Array, cliff: Array) -> float:

@@ -14,7 +14,7 @@ from steadfit.core.steady.bands import Bands, noise_quantiles
 from steadfit.core.steady.groups import Says
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import BELOW, FAR_INPUT, Judge, within
-from steadfit.core.steady.learning import Doubt, Lesson, learn
+from steadfit.core.steady.learning import Desert, Doubt, Lesson, learn
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.steady.rounds import Sample
 from steadfit.core.steady.ruler import Ruler, ruler_of
@@ -24,6 +24,7 @@ from steadfit.core.steady.sources import Batch, Source
 from steadfit.core.steady.splines import Basis
 from steadfit.core.surface import Surface, Term
 
+BRIDGED, MEASURED, SUSPECT = range(3)
 SEEN = 60  # rows of the sample: a rejected patch with fewer may be a feature that the sample was too thin to follow
 
 
@@ -32,7 +33,7 @@ class Fit(NamedTuple):
     judge: Judge
     bands: Bands
     grid: Grid
-    measured: Array  # per cell of the grid
+    support: Array  # per cell of the grid: BRIDGED, MEASURED or SUSPECT
     regions: list[SuspectRegion]
     doubts: list[Doubt]
     rows: int
@@ -71,6 +72,20 @@ def _distinct_inputs(X: Array, low: Array, high: Array) -> list[int]:
     U /= np.sqrt((U * U).sum(axis=0)) + 1e-300
     copies = np.triu(np.abs(U.T @ U) > 1 - 1e-12, 1).any(axis=0)
     return [j for j, copy in zip(varied, copies, strict=True) if not copy]
+
+
+def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
+    """Turns copies of a row into weight. Rows that agree by chance stay: then others with their inputs disagree."""
+    if any(len(np.unique(column)) == len(mass) for column in (batch.y, batch.X[:, 0])):
+        return batch, mass
+    order = np.lexsort([*([] if batch.groups is None else [batch.groups]), batch.y, *batch.X.T])
+    X, y, weight, _ = ordered = batch.take(order)
+    new_place = np.concatenate([[True], (X[1:] != X[:-1]).any(axis=1)])
+    starts = np.flatnonzero(new_place | np.concatenate([[True], y[1:] != y[:-1]]))
+    if len(starts) == len(y) or len(starts) - new_place.sum() > 0.05 * (len(y) - len(starts)) or len(starts) < 4:
+        return batch, mass
+    weight = np.add.reduceat(np.ones(len(y)) if weight is None else weight, starts)
+    return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
 
 
 def _prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Array, _Frame]:
@@ -132,6 +147,7 @@ class _Adder(NamedTuple):
     surface: Surface
     judge: Judge
     says: Says | None
+    desert: Desert | None
     basis: Basis
     base: Array
     factor: float  # from a row's weight and noise to its inverse variance
@@ -145,6 +161,8 @@ class _Adder(NamedTuple):
         if self.says is not None and batch.groups is not None:
             weight *= self.says.of(batch.groups)
         X, y = self.surface.wrap(batch.X), self.judge.labels.scaled(batch.y)
+        if self.desert is not None:
+            weight[self.desert.cells[self.desert.grid.cells(X)]] = 0.0
         size, sums = max(1024, 2**17 // self.basis.entries), Sums.zero(self.basis)
         for start in range(0, len(y), size):  # the design matrix of a few rows stays in the processor's cache
             part = slice(start, start + size)
@@ -162,7 +180,7 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: _Frame, says: Says | No
         smoother.reknot(finer if not turn else 1.5)
         rounds.refit(0)
         factor = 1 / (unit_weight * rounds.dispersion)
-        adder = _Adder(surface, lesson.judge, says, smoother.basis, smoother.coef, factor, rounds.quietest())
+        adder = _Adder(surface, lesson.judge, says, lesson.desert, smoother.basis, smoother.coef, factor, rounds.quietest())
         sums = source.total(adder, Sums.joined)
         assert sums is not None
         smoother.sums, smoother.base = sums, smoother.coef
@@ -219,7 +237,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
             batch, mass = first.joined(*others), np.ones(survey.rows)
         else:
             batch, mass = sampling.draw(source, survey, seed, says, focus)
-        batch, mass, frame = _prepare(source, survey, batch, mass, hints)
+        batch, mass, frame = _prepare(source, survey, *_without_copies(batch, mass), hints)
         unit_weight = 1.0
         if batch.weight is not None:  # in units in which the weights add up to the effective number of rows
             relative = batch.weight / survey.heaviest
@@ -247,7 +265,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         lesson.judge,
         Bands(*covariance, noise_quantiles(score, trust)),
         grid,
-        (counts.cells[:, 0] > 0) & ~suspect,
+        np.where(suspect, SUSPECT, counts.cells[:, 0] > 0).astype(np.uint8),
         regions,
         lesson.doubts,
         survey.rows,

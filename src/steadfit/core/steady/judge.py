@@ -20,11 +20,11 @@ BLOCK_CUT = 2.5  # in noise scales: the cut on the side of a block, among its ro
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The box around a piece that was held back as a whole."""
+    """A box in which rows must lie nearer the fit: around a piece that was held back, or past all trusted rows."""
 
     low: Array
     high: Array
-    side: int
+    side: int  # of the fit on which the rule applies; 0 for both
 
 
 class Verdicts(NamedTuple):
@@ -70,8 +70,8 @@ class Judge:
             off = np.flatnonzero(np.abs(score) > BLOCK_CUT)
             places, sides = X[off], np.sign(score[off])
             for block in self.blocks:
-                rows = off[within(places, block.low, block.high) & (sides == block.side)]
-                trust[rows], reason[rows] = 0.0, SUSPECT_REGION
+                rows = off[within(places, block.low, block.high) & (sides != -block.side)]
+                trust[rows], reason[rows] = 0.0, ABOVE + (score[rows] < 0)
         if self.repeats:
             self._judge_repeats(y, scaled, fitted, scale, trust, reason)
         far = ~within(X, *self.reach)

@@ -35,7 +35,7 @@ def _lattice_step(values: Array, counts: Array) -> float:
     common = values[counts > 1]
     if len(common) < 2 or counts[counts > 1].sum() < 0.5 * counts.sum():
         return 0.0
-    if len(common) == 2 and not np.isin(common, (-1, 0, 1)).all() and np.sort(counts)[-2] < 0.1 * counts.sum():
+    if len(common) == 2 and not np.isin(common, (-1, 0, 1)).all() and np.sort(counts)[-2] < max(0.1 * counts.sum(), 4):
         return 0.0  # one value and a few equal spikes
     kept = counts[counts > 1]
     gaps, weights = np.diff(common / 2) * 2, np.minimum(kept[1:], kept[:-1])

@@ -10,8 +10,9 @@ from steadfit.core.steady.groups import bad_groups
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import Block, Judge
 from steadfit.core.steady.labels import read_labels
+from steadfit.core.steady.regions import Grid, deserted, grid_for, telling_inputs
 from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
-from steadfit.core.steady.rival import seek_rival
+from steadfit.core.steady.rival import EVEN, seek_rival
 from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.ruler import Ruler
 from steadfit.core.steady.seeds import Seeds, find_seeds
@@ -29,13 +30,19 @@ class Doubt:
 
 
 JUMP = Doubt("a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz")
-TWO_CURVES = Doubt("the rows follow two curves, with about as many on each", "outliers")
+TWO_CURVES = Doubt("about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers")
 ONE_VALUE = Doubt("about half of the rows or more repeat one value, which may be the truth or a fault", "outliers")
+
+
+class Desert(NamedTuple):
+    grid: Grid
+    cells: Array  # True where no row enters the fit
 
 
 class Lesson(NamedTuple):
     rounds: Rounds
     judge: Judge
+    desert: Desert | None
     doubts: list[Doubt]
 
 
@@ -48,6 +55,21 @@ def _seeds(sample: Sample, aside: Array) -> Seeds:
     return Seeds(trusted if trusted.any() else ~aside, block, step, seeds.jumps, seeds.doubtful)
 
 
+def _lean(rounds: Rounds) -> Rounds:
+    """With bad rows on one side only, the honest ones are the outermost on the other, though they may be a minority."""
+    outer, side = rounds.copy(), rounds.sample.hints.side
+    for _ in range(3):
+        beyond = rounds.trust * (side * outer.residual <= 0)
+        if beyond.sum() < 10:
+            return rounds
+        outer.trust = beyond * (rounds.trust.sum() / beyond.sum())  # the same weight keeps the same smoothness
+        outer.refit(0)
+    outer.trust = beyond
+    outer.learn_noise()
+    outer.run(careful=0)
+    return outer if np.median(outer.scale / rounds.scale) < 0.7 else rounds
+
+
 def _grow(sample: Sample, y: Array, values: Array, barred: Array) -> tuple[Rounds, list[Repeat], list[Doubt]]:
     """Fits the rows that are neither `barred` nor repeat one of `values`, and then weighs those that do."""
     repeated = np.isin(y, values) if len(values) else np.zeros(len(y), np.bool_)
@@ -56,13 +78,17 @@ def _grow(sample: Sample, y: Array, values: Array, barred: Array) -> tuple[Round
     seeds = _seeds(sample, repeated | barred)
     rounds = Rounds(sample, seeds, repeated | barred)
     rounds.run()
+    if sample.hints.side:
+        rounds = _lean(rounds)
     doubts = [JUMP] if seeds.doubtful else []
     if not len(values):
         return rounds, [], doubts
     spikes = repeated.mean() > 0.5 and (explains_little(rounds) or repeated.mean() > 0.9)
     repeats = weigh_repeats(rounds, np.where(barred, np.nan, y), values[np.isin(values, y[~barred])])
     largest = max((np.mean(y == repeat.value) for repeat in repeats if not repeat.share), default=0.0)
-    if largest > 0.5 and spikes:  # the repeated value is the curve
+    if side := sample.hints.side:  # the value is the curve if the other rows lie on the bad side of it
+        spikes = largest > 0.4 and side * np.median(rounds.residual[repeated]) < 0
+    if spikes and (largest > 0.5 or side):  # the repeated value is the curve
         rounds, repeats, doubts = _grow(sample, y, _without_commonest(y, values), barred)
     return rounds, repeats, [*doubts, ONE_VALUE] if 0.48 < largest < 0.8 else doubts
 
@@ -79,7 +105,29 @@ def _blocks(rounds: Rounds) -> tuple[Block, ...]:
         rows = held[rounds.block[held] == number]
         low, high = np.where(ignored, -np.inf, X[rows].min(axis=0)), np.where(ignored, np.inf, X[rows].max(axis=0))
         blocks.append(Block(low, high, 1 if np.median(rounds.residual[rows]) > 0 else -1))
+    for j in rounds.sample.rulers:
+        trusted, along = X[rounds.trust > 0, j], np.arange(X.shape[1]) == j
+        if X[:, j].min() < (end := trusted.min()):
+            blocks.append(Block(np.full(len(along), -np.inf), np.where(along, np.nextafter(end, -np.inf), np.inf), 0))
+        if X[:, j].max() > (end := trusted.max()):
+            blocks.append(Block(np.where(along, np.nextafter(end, np.inf), -np.inf), np.full(len(along), np.inf), 0))
     return tuple(blocks)
+
+
+def _leave_deserts(rounds: Rounds) -> Desert | None:
+    """Takes the few trusted rows of places where nearly all were rejected out of the fit."""
+    X, rulers = rounds.sample.X, rounds.sample.rulers
+    if np.count_nonzero(rounds.trust < 0.5) < 15:
+        return None
+    grid = grid_for(rulers, telling_inputs(X, rounds.trust < 0.5, rulers, list(rulers)), len(X))
+    cells = deserted(grid, X, rounds.trust)
+    inside = cells[grid.cells(X)]
+    if not rounds.trust[~inside].sum() > 0.5 * rounds.trust.sum():
+        return None
+    if rounds.trust[inside].any():
+        rounds.aside, rounds.trust, rounds.fixed = rounds.aside | inside, rounds.trust * ~inside, rounds.fixed * ~inside
+        rounds.run(careful=0)
+    return Desert(grid, cells) if cells.any() else None
 
 
 def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, reach: tuple[Array, Array]) -> Lesson:
@@ -90,6 +138,7 @@ def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, rea
     barred, bad = np.zeros(len(mass), np.bool_), None
     for _ in range(3):
         rounds, repeats, doubts = _grow(sample, batch.y, values, barred)
+        desert = _leave_deserts(rounds)
         rounds, rival, even = seek_rival(rounds)
         if batch.groups is None:
             break
@@ -100,4 +149,8 @@ def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, rea
         barred = np.isin(batch.groups, bad)
     cuts = (float(rounds.cuts[0]), float(rounds.cuts[1]))
     judge = Judge(labels, rounds.noise, cuts, reach, tuple(repeats), _blocks(rounds), rival, bad)
-    return Lesson(rounds, judge, [*doubts, TWO_CURVES] if even else doubts)
+    judged = ~rounds.aside & ~barred
+    if even or np.count_nonzero(judged & (rounds.trust < 0.5)) > EVEN * np.count_nonzero(judged):
+        doubts.append(TWO_CURVES)
+    given = {"outliers": hints.side, "lipschitz": hints.lipschitz.any()}
+    return Lesson(rounds, judge, desert, [doubt for doubt in doubts if not given[doubt.hint]])

@@ -12,7 +12,7 @@ OFFSETS = np.array([1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 12, -12])  # along one in
 NEIGHBOURS = 12
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
-JOINED = 0.35  # the share of pairs along their whole boundary that must touch, to make two pieces one
+JOINED = (0.35, 0.45)  # for one input and more: the share of pairs along a boundary that must touch, to remove it
 
 
 class Links(NamedTuple):
@@ -187,5 +187,5 @@ def link(U: Array, r: Array, floor: float) -> Links:
     _usual_steps(r, near, floor, USUAL, step)
     _slopes(r, plain(U), near, step, USUAL, along)
     _touches(r, along, near, step, USUAL, touch, piece)
-    _merge(near, touch, JOINED, piece)
+    _merge(near, touch, JOINED[U.shape[1] > 1], piece)
     return Links(r, near, step, along, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])

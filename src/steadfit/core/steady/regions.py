@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from steadfit.core.arrays import Array
 from steadfit.core.steady.ruler import Ruler
@@ -12,7 +12,9 @@ from steadfit.core.surface import flat_index, locate
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
 MOST_CELLS = (1024, 10_000, 27_000)
-STANDS_OUT = 4.0  # standard deviations by which a region's rejected rows exceed the share that is usual elsewhere
+DESERTED = 0.08  # the share of trusted rows below which a place has none that can be believed
+BY_CHANCE = 1e-3  # how often scattered bad rows may make up a region somewhere on the grid
+LEVEL_GAP = 2.5  # in typical gaps between an input's values: a wider one is a gap in the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +56,30 @@ def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int) -> Grid:
         return Grid((), ())
     per_cell = min(ROWS_PER_CELL[len(inputs) - 1], max(2, rows / 12))
     cells = int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1]) ** (1 / len(inputs))) // 2 * 2 + 1
-    edges = []
-    for j in inputs:
-        levels = rulers[j].levels
-        between = (
-            np.unique(np.concatenate([levels[:1], levels[1:] / 2 + levels[:-1] / 2, levels[-1:]]))
-            if len(levels) <= min(cells, 12)
-            else None
-        )
-        edges.append(rulers[j].edges(cells) if between is None else between)
-    return Grid(tuple(inputs), tuple(edges))
+    return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
+
+
+def _edges(ruler: Ruler, cells: int) -> Array:
+    """Edges lie halfway between an input's values, so that rounding leaves no cell empty."""
+    levels, edges = ruler.levels, ruler.edges(cells)[1:-1]
+    gaps = np.diff(levels)
+    middles, narrow = levels[:-1] + gaps / 2, gaps <= LEVEL_GAP * np.median(gaps[:: len(gaps) // 500 + 1])
+    gap = np.clip(np.searchsorted(levels, edges) - 1, 0, len(gaps) - 1)
+    edges = np.where(narrow[gap], middles[gap], edges)
+    return np.unique(np.concatenate([levels[[0, -1]], edges, middles if len(levels) <= cells else []]))
+
+
+def _around(grid: Grid, counts: Array) -> Array:
+    """The sum over each cell and those around it."""
+    side = 5 if len(grid.shape) == 1 else 3
+    return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
+
+
+def deserted(grid: Grid, X: Array, trust: Array) -> Array:
+    """The cells in which so few rows are trusted that they are likely bad ones, near the fit by chance."""
+    cell, size = grid.cells(X), prod(grid.shape)
+    rows, trusted = (_around(grid, np.bincount(cell, weight, size)) for weight in (None, trust))
+    return trusted < DESERTED * (rows - 10)
 
 
 def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
@@ -93,15 +109,16 @@ def suspect_regions(
     chosen = rejected > 0.5 * rows
     if not chosen.any() or not grid.inputs:
         return [], np.zeros(len(rows), np.bool_)
-    if len(grid.inputs) == 1:  # a single cell that is empty, or below a half by chance, does not part a region
-        chosen[1:-1] |= chosen[:-2] & chosen[2:] & (rejected >= 0.25 * rows)[1:-1]
+    # Cells that are empty, or below a half by chance, do not part a region.
+    usual, margin = (rejected[~chosen].sum() + 0.5) / (rows[~chosen].sum() + 1), 4 if len(grid.inputs) == 1 else 1
+    padded = np.pad(chosen.reshape(grid.shape), margin)
+    closed = ndimage.binary_closing(padded, np.ones((3,) * padded.ndim), margin)[(slice(margin, -margin),) * padded.ndim]
+    chosen |= closed.ravel() & (_around(grid, rejected) >= (0.25 + usual / 2) * _around(grid, rows))
     number, count = patches(grid, chosen)
     total, off = np.bincount(number, rows), np.bincount(number, rejected)
     others = (rejected.sum() - off + 0.5) / (rows.sum() - total + 1)
-    usual = np.minimum(others, 0.5)
-    real = (
-        (off >= 4) & (off > 0.5 * total) & (off - usual * total > STANDS_OUT * np.sqrt(total * usual * (1 - usual)) + 1)
-    )
+    chance = special.betainc(np.maximum(off, 1), total - off + 1, np.minimum(others, 0.5))  # of so many or more
+    real = (off >= 4) & (off > 0.5 * total) & (chance * len(rows) < BY_CHANCE)
     real[0] = False
     regions, boxes = [], ndimage.find_objects(number.reshape(grid.shape), count)
     for k in sorted(np.flatnonzero(real), key=lambda k: -off[k]):

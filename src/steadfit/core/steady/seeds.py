@@ -95,9 +95,10 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     if len(chosen) < 6:
         spread = np.maximum(np.full(len(y), 1.7 * np.median(np.abs(r))), floor)
         return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
-    # The backbone leans towards a block and so blurs its cliff. Only many inputs make neighbours too far apart without it.
-    links = link(V, (y if U.shape[1] <= 3 else r)[chosen], floor)
-    contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints.side)
+    # The backbone leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
+    far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in rulers.values()) < backbone.FEW_LEVELS
+    links = link(V, (r if far_apart else y)[chosen], floor)
+    contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints)
     admitted = contest.run()
     piece, step = links.piece[stands_for], links.step[stands_for]
     follows = np.abs(y - y[chosen][stands_for]) <= USUAL * step

@@ -69,7 +69,8 @@ class Stiffness:
             positions = np.moveaxis(tensor.positions, a, -1)
             apart = axis.centres[1:] - axis.centres[:-1]
             across = np.moveaxis(self.volumes, a, -1)[..., 1:] / axis.masses[1:]
-            weight = (across * (apart > 1e-12) / np.maximum(apart, 1e-12)).ravel()  # a jump is free
+            # A jump is free, and so is a steep slope where the knots crowd together.
+            weight = (across * (apart > 1e-12) / np.maximum(apart, 0.2 / axis.size)).ravel()
             pairs = np.stack([positions[..., :-1].ravel(), positions[..., 1:].ravel()], axis=1)
             parts.append((pairs, np.full(len(weight), axis.column), weight))
         pairs, columns, weight = (np.concatenate(part) for part in zip(*parts, strict=True))
