@@ -6,6 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import kernel
+from steadfit.core.windows import Sums
 
 
 def log_rows(rows: int) -> float:
@@ -31,7 +32,9 @@ def smoothness_of_rung(rows: int, rung: int) -> float:
 
 
 @kernel
-def _disagreement(gram: Array, cross: Array, coef: Array, raised: Array, ridge: float, out: Array) -> None:
+def _disagreement(
+    gram: Array, cross: Array, coef: Array, raised: Array, ridge: float, trust: Array, out: Array
+) -> None:
     """Rungs run along the last axis of the work arrays, so that the innermost loops vectorise."""
     rungs, terms = raised.shape
     wide, residual, worst = np.empty((terms, rungs)), np.empty(rungs), np.empty(rungs)
@@ -41,7 +44,7 @@ def _disagreement(gram: Array, cross: Array, coef: Array, raised: Array, ridge: 
             for t in range(terms):
                 wide[t, k] = coef[c, k, t] / raised[k, t]
         for narrow in range(rungs):
-            if gram[c, narrow, 0, 0] == 0:
+            if gram[c, narrow, 0, 0] == 0 or trust[c, narrow] == 0:
                 continue
             added, count = 0.0, rungs - narrow
             for s in range(terms):
@@ -54,28 +57,38 @@ def _disagreement(gram: Array, cross: Array, coef: Array, raised: Array, ridge: 
                     entry, wider = gram[c, narrow, s, t] * raised[narrow, t], wide[t, narrow:]
                     for k in range(count):
                         residual[k] -= entry * wider[k]
-                scale, seen = 1 / np.sqrt(max(gram[c, narrow, s, s] + added, 1e-300)), worst[narrow:]
+                scale, seen = trust[c, narrow] / np.sqrt(max(gram[c, narrow, s, s] + added, 1e-300)), worst[narrow:]
                 for k in range(count):
                     seen[k] = max(seen[k], abs(residual[k]) * scale)
         for k in range(rungs):
             out[c, k] = worst[k]
 
 
-def disagreement(gram: Array, cross: Array, coef: Array, raised: Array, ridge: float) -> Array:
-    """For each centre and rung h, the largest left side of (3.21) over h' <= h. `raised` holds h^|s| per rung and term.
+def disagreement(sums: Sums, coef: Array, raised: Array, ridge: float, trust: Array) -> Array:
+    """For each centre and rung h, the largest left side of (3.21) over h' <= h, each times the `trust` of its h'.
 
-    In the scale of the window sums, the right side is the same for every h': C sqrt(log n) times the root of the
-    kernel's mass.
+    `raised` holds h^|s| per rung and term. In the scale of the window sums, the right side is the same for every h':
+    C sqrt(log n) times the root of the kernel's mass.
     """
-    out = np.empty(cross.shape[:2])
-    _disagreement(plain(gram), plain(cross), plain(coef), plain(raised), float(ridge), out)
+    out = np.empty(coef.shape[:2])
+    _disagreement(plain(sums.gram), plain(sums.cross), plain(coef), plain(raised), float(ridge), plain(trust), out)
     return out
 
 
-def choose_rung(scores: Array, limit: float) -> Array:
-    """Column k: the rung that a ladder ending at k chooses. That is the widest within `limit`, or else the narrowest.
+def noise_trust(sums: Sums, coef: Array, noise: float, height: float) -> Array:
+    """`noise` over each window's own residual scale, and at most 1: a noisy window must disagree by more to count."""
+    freedom = np.maximum(sums.weight - height * coef.shape[2], height)
+    with np.errstate(over="ignore", invalid="ignore"):
+        explained = np.einsum("cks,cks->ck", coef, 2 * sums.cross - np.einsum("ckst,ckt->cks", sums.gram, coef))
+        return 1 / np.sqrt(np.fmax((sums.squares - explained) / freedom / noise / noise, 1))
 
-    A rung whose score is NaN is never chosen.
+
+def choose_rung(scores: Array, limit: float, retreat: Array) -> Array:
+    """Column k: the rung that a ladder ending at k chooses.
+
+    That is the widest within `limit`, or else the narrowest; if it is not k, its `retreat` stands in for it. A rung
+    whose score is NaN is never chosen.
     """
-    narrowest = np.argmax(~np.isnan(scores), axis=1)[:, None]
-    return np.maximum.accumulate(np.where(scores <= limit, np.arange(scores.shape[1]), narrowest), axis=1)
+    rungs, narrowest = np.arange(scores.shape[1]), np.argmax(~np.isnan(scores), axis=1)[:, None]
+    widest = np.maximum.accumulate(np.where(scores <= limit, rungs, narrowest), axis=1)
+    return np.where(widest < rungs, np.maximum(retreat[widest], narrowest), widest)

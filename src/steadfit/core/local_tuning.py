@@ -1,6 +1,7 @@
 """Cross-validation for the local polynomial estimators. Inputs are on the unit cube, and the ridge is the default."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
@@ -10,12 +11,12 @@ from steadfit.core.arrays import Array
 from steadfit.core.even_cells import EvenCells, distinct_rows, untied_count
 from steadfit.core.kernels import KERNELS
 from steadfit.core.ladder import choose_rung, log_rows
-from steadfit.core.local_fit import LocalFit, kernel_mass
+from steadfit.core.local_fit import LocalFit, default_ridge, kernel_mass
 from steadfit.core.monomials import basis_for
 from steadfit.core.reach import data_box
 from steadfit.core.ridge import EMPTY
 from steadfit.core.threads import map_chunks
-from steadfit.core.windows import SortedRows
+from steadfit.core.windows import SortedRows, Sums
 
 CELLS_PER_BANDWIDTH = (16, 8, 4)  # for 1, 2 and more inputs: more cells make smaller jumps, and cost more
 BANDWIDTH_ROWS = 50_000  # cross-validated; with more, the result is scaled by the rate. More rows see finer detail
@@ -26,7 +27,8 @@ LADDER_CELLS = (509, 31)  # per input, for 1 and 2 inputs: tuning on finer cells
 FOLDS = 3  # more folds tune for nearer the true number of rows, and each costs a fit
 PROBE_WORK = 1e9  # rows x monomials x held-out rows, above 2 inputs, where held-out rows seldom share a cell
 NOISE_PROBES = 2000  # rows at which the noise is measured: the error is about 1 / sqrt(2 x this)
-THRESHOLDS = (1.1, 0.3, 0.55, 0.8, 1.5, 2.0, 3.0, 5.0)  # in units of the noise; the first suits even, Gaussian noise
+NOISE_WINDOWS = (20, 5, 1.25, 0.3)  # mean rows per term; the small ones serve fine detail and crowded inputs
+THRESHOLDS = (1.25, 0.55, 0.8, 1.0, 2.0, 3.0, 5.0)  # in units of the noise; the first suits even, Gaussian noise
 EVIDENCE = 2.5  # standard errors by which another threshold must beat the first: less chases the folds' own noise
 TOP_SLACK = 0.5  # standard errors by which a wider top may lose and still be taken: 0 lets chance pick narrow ones
 SPIKE_NEIGHBOURS = 5  # a far-off label is a spike if most of this many nearest rows are not far off
@@ -132,35 +134,45 @@ class Tuner:
                     loss(h, fallbacks[max(wider for wider in fallbacks if wider < h)])
         return best() if best() == widest else best() * self._rate(size, smoothness)
 
-    def ladder(self, ladder: Array, tops: Array, counts: Array, threshold: float | None) -> tuple[int, float]:
+    @cached_property
+    def noise(self) -> float:
+        """The least leave-one-out error of some small windows, which leave little of the curve in it."""
+        rows, terms = SortedRows.of(self.U, self.y), basis_for(self.inputs, self.degree).terms
+        probes, found = slice(min(NOISE_PROBES, self._probes(len(self.y)))), [np.mean(self.y**2)]
+        for per_term in NOISE_WINDOWS:
+            h = (per_term * terms / (len(self.y) * kernel_mass("rectangular", self.inputs))) ** (1 / self.inputs)
+            errors = self._left_out(rows, probes, h, self._cells(cells_for(np.full(self.inputs, h))))
+            if np.isnan(errors).mean() > 0.5:
+                break
+            found.append(np.nanmean(errors**2))
+        return max(sqrt(min(found)), ROUNDING) * self.label_scale
+
+    def ladder(
+        self, ladder: Array, tops: Array, counts: Array, threshold: float | None, guarded: bool
+    ) -> tuple[int, float]:
         """The top rung, out of `tops`, and the threshold C that predict held-out rows best."""
-        size = min(len(self.y), LADDER_ROWS)
+        size, noise = min(len(self.y), LADDER_ROWS), self.noise / self.label_scale
         height = KERNELS[self.kernel].height
-        per_noise = sqrt(height / kernel_mass(self.kernel, self.inputs)) * self.label_scale
+        usual_threshold = self.noise * sqrt(height / kernel_mass(self.kernel, self.inputs))
         if size < 2 * FOLDS:
-            return int(tops[-1]), threshold or THRESHOLDS[0] * per_noise
+            return int(tops[-1]), threshold or THRESHOLDS[0] * usual_threshold
         if self.inputs <= len(LADDER_CELLS):
             counts = np.minimum(counts, LADDER_CELLS[self.inputs - 1])
-        folds = [self._held_out(size, fold, ladder, self._cells(counts)) for fold in range(FOLDS)]
+        cells, unit = self._cells(counts), noise * sqrt(height * log_rows(size))
+        held = [np.arange(size) % FOLDS == fold for fold in range(FOLDS)]
+        rest = [SortedRows.of(self.U[:size][~own], self.y[:size][~own]) for own in held]
+        fits = [self._fit(rows, ladder, cells, noise if guarded else 0.0) for rows in rest]
+        folds = [self._held_out(fit, own, cells) for fit, own in zip(fits, held, strict=True)]
         losses, scores = (np.concatenate(parts) for parts in zip(*folds, strict=True))
 
-        def chosen_losses(limit: float) -> Array:
-            return np.take_along_axis(losses, choose_rung(scores, limit)[:, tops], axis=1)
-
-        noise = max(sqrt(chosen_losses(np.inf).sum(axis=0).min() / self._probes(size)), ROUNDING)
-        for _ in range(2):  # the first estimate includes the misfit of one bandwidth for all
-            unit = noise * sqrt(height * log_rows(size))
-            noise = max(sqrt(chosen_losses(THRESHOLDS[0] * unit).sum(axis=0).min() / self._probes(size)), ROUNDING)
-        true_noise = noise if size == len(self.y) else min(noise, self._fine_noise())
-
         def best_top(factor: float) -> tuple[int, Array]:
-            table = chosen_losses(factor * unit)
+            table = np.take_along_axis(losses, choose_rung(scores, factor * unit, fits[0].retreat)[:, tops], axis=1)
             excess = table - table[:, table.sum(axis=0).argmin(), None]
             allowed = TOP_SLACK * np.linalg.norm(excess, axis=0) + size * ROUNDING**2
             top = np.flatnonzero(excess.sum(axis=0) <= allowed)[-1]
             return int(tops[top]), table[:, top]
 
-        factor = THRESHOLDS[0] if threshold is None else threshold / (true_noise * per_noise)
+        factor = THRESHOLDS[0] if threshold is None else threshold / usual_threshold
         top, usual = best_top(factor)
         least = usual.sum() - size * ROUNDING**2
         for other in THRESHOLDS[1:] if threshold is None else ():
@@ -168,7 +180,7 @@ class Tuner:
             if found.sum() < least and (usual - found).sum() > EVIDENCE * np.linalg.norm(usual - found):
                 factor, top, least = other, other_top, found.sum()
         wanted = ladder[top] * self._rate(size * (FOLDS - 1) / FOLDS)
-        return int(tops[np.abs(np.log(ladder[tops] / wanted)).argmin()]), threshold or factor * true_noise * per_noise
+        return int(tops[np.abs(np.log(ladder[tops] / wanted)).argmin()]), threshold or factor * usual_threshold
 
     def _rate(self, size: float, smoothness: float | None = None) -> float:
         """How a bandwidth for `size` rows shrinks for all rows."""
@@ -182,9 +194,10 @@ class Tuner:
     def _cells(self, counts: Array) -> EvenCells:
         return EvenCells(np.zeros(self.inputs), np.ones(self.inputs), counts)
 
-    def _fit(self, rows: SortedRows, ladder: Array, cells: EvenCells) -> LocalFit:
-        widest, ridge = np.full(self.inputs, ladder[-1]), kernel_mass(self.kernel, self.inputs)
-        return LocalFit(rows, self.degree, self.kernel, "line", widest, cells.width / 2, ridge, ladder / ladder[-1])
+    def _fit(self, rows: SortedRows, ladder: Array, cells: EvenCells, noise: float = 0.0) -> LocalFit:
+        widest, radii = np.full(self.inputs, ladder[-1]), ladder / ladder[-1]
+        ridge = default_ridge(self.kernel, self.inputs, guarded=noise > 0)
+        return LocalFit(rows, self.degree, self.kernel, "line", widest, cells.width / 2, ridge, radii, noise=noise)
 
     def _left_out(self, rows: SortedRows, probes: slice, h: float, cells: EvenCells) -> Array:
         """The error at each probe when its window is solved again without it; NaN if no other row is in there."""
@@ -196,24 +209,22 @@ class Tuner:
         def work(chunk: slice) -> None:
             own = order[chunk]
             first, last = position[own[[0, -1]]]
-            gram, cross = rows.sums(centres[first : last + 1], fit.bandwidth, fit.radii, profile, fit.basis)
-            gram, cross = gram.take(position[own] - first, axis=0), cross.take(position[own] - first, axis=0)
+            shared = rows.sums(centres[first : last + 1], fit.bandwidth, fit.radii, profile, fit.basis)
+            sums = Sums(*(part.take(position[own] - first, axis=0) for part in shared))
             u = (U[own] - centres[position[own]]) / h
             design = fit.basis.design(u)
             weighted = design * profile.weights((u * u).sum(axis=1))[:, None]
-            gram[:, 0] -= weighted[:, :, None] * design[:, None]
-            cross[:, 0] -= weighted * y[own, None]
-            coef = fit.solve(gram, cross, np.full(u.shape, h))[:, 0]
-            errors[own] = np.where(gram[:, 0, 0, 0] < EMPTY, np.nan, (coef * design).sum(axis=1) - y[own])
+            sums.gram[:, 0] -= weighted[:, :, None] * design[:, None]
+            sums.cross[:, 0] -= weighted * y[own, None]
+            coef = fit.solve(sums, np.full(u.shape, h))[:, 0]
+            errors[own] = np.where(sums.weight[:, 0] < EMPTY, np.nan, (coef * design).sum(axis=1) - y[own])
 
         list(map_chunks(work, len(y), size=fit.chunk_size * (16 if self.inputs <= 2 and self.degree <= 3 else 1)))
         return errors
 
-    def _held_out(self, size: int, fold: int, ladder: Array, cells: EvenCells) -> tuple[Array, Array]:
-        """For each cell with rows of the fold, and each rung: those rows' squared errors, and the disagreement."""
-        held = np.arange(size) % FOLDS == fold
-        fit = self._fit(SortedRows.of(self.U[:size][~held], self.y[:size][~held]), ladder, cells)
-        probes = np.flatnonzero(held[: self._probes(size)])
+    def _held_out(self, fit: LocalFit, held: Array, cells: EvenCells) -> tuple[Array, Array]:
+        """For each cell with `held` rows, and each rung: those rows' squared errors, and the disagreement."""
+        probes = np.flatnonzero(held[: self._probes(len(held))])
         distinct, position = distinct_rows(cells.locate(self.U[probes]))
 
         def work(chunk: slice) -> tuple[Array, Array]:
@@ -222,7 +233,7 @@ class Tuner:
             own = (position >= chunk.start) & (position < chunk.stop)
             rows, cell = probes[own], position[own] - chunk.start
             design = fit.basis.design((self.U[rows] - centres[cell]) / widths[cell])
-            errors = np.repeat(-self.y[rows, None], len(ladder), axis=1)
+            errors = np.repeat(-self.y[rows, None], len(fit.radii), axis=1)
             for m in range(fit.basis.terms):
                 errors += (coef[:, :, m] / fit.radii ** fit.basis.order[m])[cell] * design[:, m, None]
             losses = np.zeros(scores.shape)
@@ -231,11 +242,3 @@ class Tuner:
 
         losses, scores = zip(*map_chunks(work, len(distinct), size=fit.chunk_size), strict=True)
         return np.concatenate(losses), np.concatenate(scores)
-
-    def _fine_noise(self) -> float:
-        """The leave-one-out error of small windows over all rows, which see detail that a sample takes for noise."""
-        rows, terms = SortedRows.of(self.U, self.y), basis_for(self.inputs, self.degree).terms
-        h = (20 * terms / (len(self.y) * kernel_mass("rectangular", self.inputs))) ** (1 / self.inputs)
-        probes = slice(min(NOISE_PROBES, self._probes(len(self.y))))
-        errors = self._left_out(rows, probes, h, self._cells(cells_for(np.full(self.inputs, h))))
-        return np.inf if np.isnan(errors).mean() > 0.5 else max(sqrt(np.nanmean(errors**2)), ROUNDING)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def _rank(values: Array, start: int, stop: int, value: float) -> int:
 
 @vector_kernel
 def _add_moments(rows: Array, start: int, stop: int, weight: Array, tree: Array, work: Array, out: Array) -> None:
-    """Adds the sum of weight * u^s for each monomial to `out`, then that of weight * y * u^s for each term."""
+    """Adds to `out` the weighted sums of u^s for each monomial, of y u^s for each term, and of y^2."""
     monomials = tree.shape[1]
     for first in range(start, stop, work.shape[1]):
         size = min(work.shape[1], stop - first)
@@ -39,10 +40,12 @@ def _add_moments(rows: Array, start: int, stop: int, weight: Array, tree: Array,
         for m in range(monomials):
             total, raised = 0.0, work[m]
             if m == 0:
-                factor = weight[first : first + size]
+                factor, squares = weight[first : first + size], 0.0
                 for i in range(size):
                     raised[i] = factor[i]
                     total += factor[i]
+                    squares += factor[i] * y[i] * y[i]
+                out[len(out) - 1] += squares
             else:
                 lower, factor = work[tree[0, m]], rows[tree[1, m], first : first + size]
                 for i in range(size):
@@ -50,7 +53,7 @@ def _add_moments(rows: Array, start: int, stop: int, weight: Array, tree: Array,
                     raised[i] = value
                     total += value
             out[m] += total
-            if monomials + m < len(out):
+            if monomials + m < len(out) - 1:
                 total = 0.0
                 for i in range(size):
                     total += raised[i] * y[i]
@@ -191,6 +194,18 @@ def _nearest(columns: Array, strips: Array, strip_rows: int, centres: Array, wid
         out[c] = np.sqrt(best)
 
 
+class Sums(NamedTuple):
+    """For each centre and radius. `gram` and `cross` are (3.5) and (3.6) without their constant factor."""
+
+    gram: Array  # (centres, radii, terms, terms): of K U U'
+    cross: Array  # (centres, radii, terms): of K U y
+    squares: Array  # (centres, radii): of K y^2
+
+    @property
+    def weight(self) -> Array:
+        return self.gram[:, :, 0, 0]
+
+
 @dataclass(frozen=True, eq=False)
 class SortedRows:
     """Rows cut into strips along the first input and sorted within each along the last, so a ball is a few runs."""
@@ -223,11 +238,10 @@ class SortedRows:
         _nearest(plain(self.columns), plain(self.strips), int(self.strip_rows), centres, bandwidth, out)
         return out
 
-    def sums(self, centres: Array, widths: Array, radii: Array, profile: Profile, basis: Basis) -> tuple[Array, Array]:
-        """The sums of K U U' and of K U y, as (centres, radii, terms, terms) and (centres, radii, terms).
+    def sums(self, centres: Array, widths: Array, radii: Array, profile: Profile, basis: Basis) -> Sums:
+        """Window (c, k) has the bandwidths widths[c] * radii[k], and `radii` ascends to 1.
 
-        These are (3.5) and (3.6) without their constant factor. Window (c, k) has the bandwidths widths[c] * radii[k],
-        and `radii` ascends to 1. Each row is summed once, into the ring between two radii; the rings are then added up.
+        Each row is summed once, into the ring between two radii; the rings are then added up.
         """
         centres, monomials = self._points(centres), len(basis.parent)
         widths, limits = self._points(np.broadcast_to(widths, centres.shape)), radii**2 * EDGE
@@ -235,18 +249,19 @@ class SortedRows:
             raise ValueError("radii must ascend to 1, and the basis must suit the rows")
         table = np.searchsorted(limits, np.arange(RING_BUCKETS + 1) / RING_BUCKETS) if len(radii) > 1 else _ONE_RING
         parts = 2 if len(radii) > 1 and (profile.linear or profile.quadratic) else 1
-        rings = np.zeros((len(centres), len(radii), parts, monomials + basis.terms))
+        rings = np.zeros((len(centres), len(radii), parts, monomials + basis.terms + 1))
         rows = plain(self.columns), plain(self.y), plain(self.strips), int(self.strip_rows)
         _ring_sums(*rows, centres, widths, limits, table, plain(profile), np.array([basis.parent, basis.axis]), rings)
 
-        np.cumsum(rings, axis=1, out=rings)
-        sums = rings[:, :, 0]
-        if parts == 2:
-            sums = sums + rings[:, :, 1] / radii[:, None] ** (1 if profile.linear else 2)
-        sums /= radii[:, None] ** np.concatenate([basis.order, basis.order[: basis.terms]])
+        with np.errstate(over="ignore", invalid="ignore"):  # the squares of huge labels
+            np.cumsum(rings, axis=1, out=rings)
+            sums = rings[:, :, 0]
+            if parts == 2:
+                sums = sums + rings[:, :, 1] / radii[:, None] ** (1 if profile.linear else 2)
+        sums /= radii[:, None] ** np.concatenate([basis.order, basis.order[: basis.terms], [0]])
         gram = sums.take(basis.product, axis=2)
         gram *= np.outer(basis.scale, basis.scale)
-        return gram, sums[:, :, monomials:] * basis.scale
+        return Sums(gram, sums[:, :, monomials:-1] * basis.scale, sums[:, :, -1])
 
     def _points(self, points: Array) -> Array:
         if points.shape[1:] != (len(self.columns),):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.kernels import KERNELS
-from steadfit.core.local_fit import LocalFit, kernel_mass
+from steadfit.core.local_fit import LocalFit, default_ridge
 from steadfit.core.local_tuning import Tuner
 from steadfit.core.monomials import basis_for, term_count
 from steadfit.core.windows import SortedRows
@@ -84,14 +84,15 @@ class Training:
         ridge: float | None = None,
         radii: Array | None = None,
         limit: float = np.inf,
+        noise: float = 0.0,
     ) -> LocalFit:
         """`ridge` is the paper's tau, or None for 1 / (n h^d)."""
-        scaled = kernel_mass(self.kernel, len(bandwidth))
+        scaled = default_ridge(self.kernel, len(bandwidth), guarded=noise > 0)
         if ridge is not None:
             scaled = min(scaled * (ridge / self.auto_ridge(bandwidth)), 1e300)
         centring = "zero" if self.literal else "line" if ridge is None else "mean"
         rows, radii = SortedRows.of(self.X, self.y), np.ones(1) if radii is None else radii
-        return LocalFit(rows, degree, self.kernel, centring, bandwidth, resolution, scaled, radii, limit)
+        return LocalFit(rows, degree, self.kernel, centring, bandwidth, resolution, scaled, radii, limit, noise)
 
     def auto_ridge(self, bandwidth: Array) -> float:
         return float(np.exp(np.clip(-np.log(bandwidth).sum(), -600, 600))) / len(self.y)

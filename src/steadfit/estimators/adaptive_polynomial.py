@@ -42,7 +42,8 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
     cells : int, one per input, or "auto"
         The paper's M.
     threshold : float or "auto"
-        The paper's C, in the units of y: larger prefers wider windows. "auto" follows the noise.
+        The paper's C, in the units of y: larger prefers wider windows. "auto" follows the noise and, unless
+        `literal`, guards the choice against sparse windows and uneven noise. A number gives the paper's rule.
     kernel, literal
         As for LocalPolynomialRegressor.
     domain : (low, high) or None
@@ -87,19 +88,18 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
         grid = self._set_grid(data, _auto_cells(rows, inputs) if counts is None else counts)
 
         ladder = ladder_bandwidths(rows, inputs, smoothness or np.inf)
-        rungs = len(ladder)
+        rungs, noise = len(ladder), 0.0
         if smoothness in (None, np.inf) and not data.literal:
             ladder = np.append(ladder, np.geomspace(ladder[-1], covering_bandwidth(inputs), EXTRA_RUNGS + 1)[1:])
         if smoothness is None or threshold is None:
             tops = np.union1d(np.arange(rungs if smoothness is None else 0), [len(ladder) - 1])
-            top, threshold = data.tuner(degree).ladder(ladder, tops, grid.counts, threshold)
-            ladder, smoothness = (
-                ladder[: top + 1],
-                smoothness or (smoothness_of_rung(rows, top) if top < rungs else np.inf),
-            )
+            tuner, guarded = data.tuner(degree), threshold is None and not data.literal
+            top, threshold = tuner.ladder(ladder, tops, grid.counts, threshold, guarded)
+            ladder, noise = ladder[: top + 1], tuner.noise if guarded else 0.0
+            smoothness = smoothness or (smoothness_of_rung(rows, top) if top < rungs else np.inf)
 
         limit = threshold * sqrt(log_rows(rows) * kernel_mass(data.kernel, inputs))
-        fit = data.local_fit(degree, ladder[-1] * data.span, grid.width / 2, None, ladder / ladder[-1], limit)
+        fit = data.local_fit(degree, ladder[-1] * data.span, grid.width / 2, None, ladder / ladder[-1], limit, noise)
         self.cell_bandwidths_ = self._set_cells(fit)
         self.bandwidths_ = self._per_input(ladder[:, None] * data.span, np.inf)
         self.max_smoothness_, self.threshold_, self.degree_ = smoothness, threshold, degree
