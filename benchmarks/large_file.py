@@ -19,6 +19,7 @@ from pathlib import Path
 PART_ROWS = 1_000_000
 CASES = (  # the input, its rows in millions, and the outputs beside the model
     ("rows.parquet", 100, []),
+    ("one-row-group.parquet", 50, []),
     ("part-*.parquet", 20, ["--out", "out.parquet"]),
     ("rows.csv", 20, ["--out", "out.csv", "--report", "report.html"]),
 )
@@ -39,7 +40,7 @@ def write_rows(path: Path, parts: int) -> None:
     if path.suffix == ".csv":
         rows.sink_csv(path)
     elif "*" not in path.name:
-        rows.sink_parquet(path)
+        rows.sink_parquet(path, row_group_size=parts * PART_ROWS if path.stem == "one-row-group" else None)
 
 
 def largest_error(model: Path) -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -107,6 +108,13 @@ def test_typed_text_does_not_turn_into_a_formula(cli, saved):
     assert cli("predict model new.parquet").columns["'=note"].tolist() == ["'=1+1", "'@SUM(A1)", "-5"]
     cli("predict model new.parquet --out rows.parquet")
     assert pl.read_parquet("rows.parquet")["=note"][0] == "=1+1"
+
+
+def test_parquet_types_that_csv_lacks_become_text(cli, saved):
+    columns = {"list": [[1, 2]], "bytes": [b"\xff"], "span": pd.interval_range(0, 1), "kind": pd.Categorical(["a"])}
+    pd.DataFrame({"x": [1.0], **columns}).to_parquet("new.parquet")
+    rows = cli("predict model new.parquet").columns
+    assert [rows[name][0] for name in columns] == ["[1, 2]", "ff", '{"left": 0, "right": 1}', "a"]
 
 
 def test_names_stay_plain_text(cli, write, curve):

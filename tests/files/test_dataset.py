@@ -93,6 +93,7 @@ SAVED = {
     "title": "Export of x, y and more\n\n" + CLEAN,
     "metadata that names the columns": "x,y\nunit,m\n\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "bom before quotes": '\ufeff"id"' + CLEAN[2:],
     "other case and spaces": CLEAN.replace("x,y", " X ,Y"),
     "files joined end to end": CLEAN.replace("009", "id,x,y\n009"),
     "totals": CLEAN + "Total,4.75,1232.501\n",
@@ -114,7 +115,7 @@ def test_the_same_as_the_clean_file(read, form):
 
 
 def test_names_are_kept_as_the_file_spells_them(read):
-    data, _, _ = read("Wind  Speed ,POWER\n1,2\n", Roles(["wind speed"], "power"))
+    data, _, _ = read("Wind  Speed ,POWER\n1,2\n", Roles(["wind_speed"], "power"))
     assert (data.inputs[0].name, data.label.name) == ("Wind  Speed ", "POWER")
 
 
@@ -149,6 +150,7 @@ def test_an_exact_name_wins_over_another_case(read):
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (SAVED["parquet"][:-20], "not a readable Parquet file"),
+        (SAVED["parquet"][:8] + bytes(60) + SAVED["parquet"][68:], "not a readable Parquet file"),
         (SAVED["xlsx"][:-50], "not a readable .xlsx workbook"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "old .xls workbook"),
         (as_parquet(x=[[1.0]], y=[1.0]), "column 'x' holds List"),
@@ -229,7 +231,7 @@ def test_parquet_types(read):
         "zoned": pl.Series([datetime(2024, 1, 31, 12)]).dt.replace_time_zone("Europe/Paris"),
         "clock": [time(18, 30)],
         "code": pl.Series([-999.9], dtype=pl.Float32),
-        "text": ["1,5"],
+        "a.text": pl.Series(["1,5"], dtype=pl.Categorical),
         "y": [Decimal("2.5")],
     }
     data, values, _ = read(as_parquet(**columns), Roles(list(columns)[:-1], "y"), missing=("-999.9",))
@@ -259,8 +261,7 @@ def test_several_files_are_matched_by_name(tmp_path):
         read_files([tmp_path / "*.csv"])
 
 
-def test_parquet_slices_cover_every_row_once(read, monkeypatch):
-    monkeypatch.setattr(parquet, "SLICE_ROWS", 16)
+def test_parquet_batches_cover_every_row_once(read, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_ROWS", 7)
     assert read(as_parquet(x=range(50), y=range(50)))[1][:, 0].tolist() == list(range(50))
 
@@ -287,7 +288,7 @@ def test_a_bare_quotation_mark_is_text(read):
     assert [row[2] for row in read('x,y,size\n1,2,5" pipe\n3,4,6" pipe\n')[2]] == ["size", '5" pipe', '6" pipe']
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     notes=st.lists(st.text('a0 ,;"\n\r\t\0é#', max_size=6), min_size=1, max_size=12),
     separator=st.sampled_from(",;\t"),

@@ -122,7 +122,10 @@ class NumberColumn:
             )
 
     def _text(self, batch: Batch) -> pl.Series:
-        text = batch.column(self.place).cast(pl.String).str.strip_chars()
+        text = batch.column(self.place).cast(pl.String)
+        if not self._form.missing and not text.str.contains(r"^$|[^-+.,0-9eE]").any():  # the usual case, and quicker
+            return text
+        text = text.str.strip_chars()
         return text.set(text.str.to_lowercase().is_in(self._words).fill_null(False), None)
 
     def values(self, batch: Batch) -> Array:

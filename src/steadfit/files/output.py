@@ -68,6 +68,8 @@ def table_writer(path: Path | None, header: Sequence[str], verbatim: bool = Fals
 
 def _flat(cells: pl.Series) -> pl.Series:
     """Text for the Parquet types that CSV has no form of."""
+    if isinstance(cells.dtype, pl.BaseExtension):
+        cells = cells.ext.storage()
     if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
         return cells.cast(pl.String).replace("", None)  # or Polars would write "" for an empty cell
     if cells.dtype == pl.Binary:

@@ -1,17 +1,23 @@
-"""Reads a Parquet file in slices, with its own types."""
+"""Reads a Parquet file in batches, with its own types.
 
+Through PyArrow, which reads page by page. Polars loads a whole row group, and some writers put all rows in one.
+"""
+
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from steadfit.files.source import Cells
 
-SLICE_ROWS = 2**20  # the usual size of a row group: smaller slices decode a group twice, larger ones need more memory
-SLICE_CELLS = 2**23  # cuts that down for wide tables
-BATCH_ROWS = 2**18  # handed on at once. Verdicts take several times the space of their rows.
+BATCH_ROWS = 2**18  # more spend less time in Python, fewer need less memory
+BATCH_CELLS = 2**22  # cuts that down for wide tables
+BUFFER_BYTES = 2**18  # read ahead for each column
 
 
 class ParquetFile:
@@ -19,27 +25,25 @@ class ParquetFile:
     separator: str | None = None
 
     def __init__(self, path: Path, name: str) -> None:
-        self.name = name
+        self.name, self._path = name, path
         self.notes: list[str] = []
-        with self._explained():
-            self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            self.names = self._scan.collect_schema().names()
-            self._rows = self._scan.select(pl.len()).collect().item()
+        with self._open() as file:
+            self.names: list[str] = file.schema_arrow.names
+        if twice := [column for column, count in Counter(self.names).items() if count > 1]:
+            raise ValueError(f"{name} has several columns called {twice[0]!r}; rename all but one")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _open(self) -> Iterator[pq.ParquetFile]:
         try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            with self._path.open("rb") as raw:
+                yield pq.ParquetFile(raw, buffer_size=BUFFER_BYTES, pre_buffer=False)
+        except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
             raise ValueError(f"{self.name} is not a readable Parquet file: {str(error).splitlines()[0]}") from None
 
     def read(self, columns: Sequence[int]) -> Iterator[tuple[Cells, float]]:
-        # Slices keep memory flat. Polars' own batches read ahead by the number of cores.
-        chosen = self._scan.select(pl.nth(place).alias(str(place)) for place in columns)
-        step = max(1, min(SLICE_ROWS, SLICE_CELLS // max(1, len(columns))))
-        for start in range(0, self._rows, step):
-            with self._explained():
-                frame = chosen.slice(start, step).collect()
-            for offset in range(0, len(frame), BATCH_ROWS):
-                part, done = frame.slice(offset, BATCH_ROWS), start + offset
-                yield (part, np.arange(done + 1, done + 1 + len(part))), (done + len(part)) / self._rows
+        names, done = [self.names[place] for place in columns], 0
+        with self._open() as file:
+            for batch in file.iter_batches(max(1, min(BATCH_ROWS, BATCH_CELLS // len(names))), columns=names):
+                frame = pl.DataFrame(batch.select(names).rename_columns(list(map(str, columns))))
+                rows, done = np.arange(done + 1, done + 1 + len(frame)), done + len(frame)
+                yield (frame, rows), done / file.metadata.num_rows

@@ -15,7 +15,6 @@ import polars as pl
 from steadfit.core.arrays import Array
 from steadfit.files.delimited import DelimitedFile
 from steadfit.files.names import find_column, matches
-from steadfit.files.parquet import ParquetFile
 from steadfit.files.source import Format, Source
 
 STANDARD_INPUT = "-"
@@ -129,6 +128,8 @@ def _open_source(path: Path, name: str, wanted: Sequence[str], form: Format) -> 
     with path.open("rb") as raw:
         start = raw.read(5)
     if start.startswith(b"PAR1") and start[4:] < b" ":
+        from steadfit.files.parquet import ParquetFile  # PyArrow is slow to import
+
         return ParquetFile(path, name)
     if start.startswith(b"PK\x03\x04"):
         from steadfit.files.workbook import Workbook  # openpyxl is slow to import
