@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from steadfit import SteadyRegressor
 from steadfit.audit import poison
 from steadfit.audit.tampering import _chance
 
@@ -83,7 +84,9 @@ def test_two_truths_give_the_same_labels():
 
 
 @pytest.mark.parametrize(
-    "estimator", [LinearRegression(), DecisionTreeRegressor(max_depth=3, random_state=0), DropsWildLabels()], ids=str
+    "estimator",
+    [LinearRegression(), DecisionTreeRegressor(max_depth=3, random_state=0), DropsWildLabels(), SteadyRegressor()],
+    ids=str,
 )
 @pytest.mark.parametrize("power", [2, np.inf])
 def test_worst_does_at_least_the_damage_of_every_fixed_strategy(estimator, power):
@@ -94,7 +97,7 @@ def test_worst_does_at_least_the_damage_of_every_fixed_strategy(estimator, power
         moved = np.abs(clone(estimator).fit(X, attack.y).predict(X) - clean)
         return moved.max() if power == np.inf else np.sqrt(np.mean(moved**2))
 
-    worst = poison(X, y, 20, estimator=estimator, power=power, refits=30, random_state=5)
+    worst = poison(X, y, 20, estimator=estimator, power=power, refits=20, random_state=5)
     assert worst.damage == pytest.approx(damage(worst))
     for strategy in FIXED:
         fixed = damage(poison(X, y, 20, strategy, random_state=5))
@@ -106,6 +109,12 @@ def test_worst_finds_believable_labels_when_wild_ones_are_dropped():
     X, y = data()
     worst = poison(X, y, 20, estimator=DropsWildLabels())
     assert worst.damage > 5 * max(worst.tried[strategy] for strategy in FIXED)
+
+
+def test_a_model_that_refuses_far_rows_is_attacked_on_the_others():
+    X, y = data()
+    X[0] = 1000
+    assert poison(X, y, 20, "concentrated", SteadyRegressor(extrapolate="raise"), shift=0.3).damage > 0
 
 
 def test_labels_that_the_estimator_refuses_are_not_returned():

@@ -76,6 +76,17 @@ def test_dates_take_units_and_other_inputs_stay_put(cli, write):
     assert [float(cell) for cell in re.search(r" 100% (.*)", ran.out)[1].split()] == pytest.approx([1] * 4, abs=0.05)
 
 
+@pytest.mark.parametrize("inputs", [2, 5])
+def test_a_constant_input_and_many_inputs_are_audited(cli, write, inputs):
+    X = np.random.default_rng(0).random((inputs, 80))
+    X[-1] = 1
+    write("data.csv", {**{f"x{j}": x for j, x in enumerate(X)}, "y": X[0]})
+    names = " ".join(f"--x x{j}" for j in range(inputs))
+    facts = cli(f"audit data.csv {names} --y y --refits 0 --budget 1 --estimator piecewise --json").facts
+    assert facts["changed_labels"][-1]["refusal"] is None
+    assert facts["moved_inputs"]["damage"][-1]["at_point"]["found"] == pytest.approx(0.01, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("more", "cause"),
     [

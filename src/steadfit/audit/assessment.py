@@ -119,8 +119,9 @@ def _certifiable_stand_ins(model: Any, X: Array, y: Array, probes: Array, budget
     """
     if type(getattr(model, "estimator_", model)) is HuberKernelRegressor:
         return [_with_fixed_settings(model).fit(X, y)]
+    low, high = probes.min(axis=0), probes.max(axis=0)
     with warnings.catch_warnings(action="ignore"):  # that many inputs leave it uncorrected
-        tuned = LipschitzCorrectedRegressor(domain=(probes.min(axis=0), probes.max(axis=0))).fit(X, y)
+        tuned = LipschitzCorrectedRegressor(domain=(low, high) if (low < high).all() else None).fit(X, y)
     fits = [_with_fixed_settings(fit).fit(X, y) for fit in [tuned] * tuned.corrected_ + [tuned.estimator_]]
     proved = [_moves(poisoning_range(fit, probes, budget), fit.predict(probes)) for fit in fits]
     return [fits[best] for best in np.unique(np.argmin(proved, axis=0))]

@@ -45,7 +45,8 @@ def _assumption(finding: Finding, stand_in: bool) -> str:
         return f"The proof covers the tuning of its {settings['parts']:,} parts, for budgets under half that many."
 
     def spelled(value: Any) -> str:
-        return " to ".join(", ".join(f"{entry:.4g}" for entry in end) for end in np.atleast_2d(value))
+        ends = (", ".join(f"{entry:.4g}" for entry in end) for end in np.atleast_2d(value))
+        return " to ".join(f"({end})" if "," in end else end for end in ends)
 
     fixed = "; ".join(f"{name} {spelled(value)}" for name, value in settings.items())
     origin = " These were chosen from this file, and the proof says nothing about a fit that chooses them again."
@@ -115,7 +116,7 @@ class Story:
             "came upon, so a better attacker may do more. Proved is a limit that no attack can pass.",
             f"The point is {self._each(_position, probes[0])}. The worst row is the worst of that point and "
             f"{len(probes) - 1} rows spread over the data, without the outer {TAIL:.0%} at each end of an input.",
-            f"The search moves a label by up to about {number(self.assessment.shift, 2)}. The proofs allow any label.",
+            f"The search moves a label by up to about {rounded(self.assessment.shift, ROUND_CEILING)}. The proofs allow any label.",
         ]
 
     @cached_property
