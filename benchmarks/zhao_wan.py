@@ -1,4 +1,7 @@
-"""The projection beside SciPy's HiGHS, and the Huber estimator beside a SciPy root search. All on one thread."""
+"""The projection beside SciPy's HiGHS, and the Huber estimator beside a SciPy root search, on one thread.
+
+Also the error that a bad block leaves in the corrected estimator.
+"""
 
 import argparse
 import time
@@ -9,7 +12,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.spatial import KDTree
 
-from steadfit import HuberKernelRegressor, lipschitz_projection
+from steadfit import HuberKernelRegressor, LipschitzCorrectedRegressor, lipschitz_projection
 from steadfit.core.arrays import Array
 
 BANDWIDTH, THRESHOLD, LIPSCHITZ = 0.05, 0.3, 8.0
@@ -92,10 +95,25 @@ def huber_row(rows: int) -> str:
     return f"| {name} | {ours:.3f} | {theirs:.2f} | {theirs / ours:,.0f} | {np.abs(found - expected).max():.0e} |"
 
 
+def block_row(name: str, centres: Array) -> str:
+    errors, points = [], np.linspace(0, 1, 1001)
+    for seed, centre in enumerate(centres):
+        rng = np.random.default_rng(seed)
+        x = rng.random(5000)
+        y = np.where(np.abs(x - centre) < 0.03, 10, np.cos(5 * x) + 0.2 * rng.normal(size=5000))
+        fit = LipschitzCorrectedRegressor().fit(x[:, None], y).predict(points[:, None])
+        errors.append(np.abs(fit - np.cos(5 * points)).max())
+    return f"| {name} | {len(errors)} | {np.median(errors):.2f} | {max(errors):.2f} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes")
     quick = parser.parse_args().quick
+    samples = 3 if quick else 50
+    print("| Block | Samples | Largest error, median | Largest error, worst |\n|---|---|---|---|")
+    print(block_row("At 0.4", np.full(samples, 0.4)))
+    print(block_row("From 0.2 to 0.8", np.linspace(0.2, 0.8, samples)), end="\n\n")
     print("| Task | steadfit (s) | SciPy (s) | Ratio | Disagreement |\n|---|---|---|---|---|")
     print(huber_row(20_000 if quick else 100_000), flush=True)
     for shape in [(5000,), (48, 48)] if quick else [(100_000,), (256, 256)]:

@@ -11,8 +11,7 @@ from sklearn.tree import ExtraTreeRegressor
 from steadfit import HuberKernelRegressor as Huber
 from steadfit import LipschitzCorrectedRegressor as Corrected
 from steadfit import PartitionMedianRegressor as Partition
-from steadfit.audit import poison
-from steadfit.audit.poisoning import poisoning_range, rows_needed
+from steadfit.audit import poison, poisoning_range, rows_needed
 
 FIXED = Huber(bandwidth=0.1, threshold=0.3)
 
@@ -186,3 +185,26 @@ def test_bad_input_is_named():
             rows_needed(model, X, amount)
     with pytest.raises(ValueError, match="direction"):
         rows_needed(model, X, 1, direction="left")
+
+
+def test_the_range_holds_with_ties_odd_units_and_extreme_settings():
+    rng = np.random.default_rng(4)
+    for trial in range(40):
+        inputs, rows, unit = 1 + trial % 3, rng.integers(10, 80), rng.choice([1e-12, 1, 1e12])
+        X, y, queries = rng.random((rows, inputs)) ** 2, rng.standard_t(2, rows), rng.uniform(-0.2, 1.2, (10, inputs))
+        if trial % 2:
+            X, y, queries = np.round(5 * X) / 5, np.round(y), np.round(queries, 1)
+        y, budget = unit * (y + rng.choice([0, 1e9])), int(rng.integers(rows // 5))
+        model = Huber(
+            bandwidth=rng.choice([0.2, 0.6, np.inf]),
+            threshold=unit * rng.choice([1e-9, 0.1, 1, 1e15]),
+            kernel=rng.choice(["tent", "rectangular", "epanechnikov"]),
+        )
+        if trial % 4 < 2:
+            model = Corrected(estimator=model, lipschitz=unit * rng.choice([0, 0.5, 5, 1e4], inputs), grid_size=5)
+        low, high = poisoning_range(model.fit(X, y), queries, budget)
+        for query, sign in zip(queries[:4], [1, -1, 1, -1], strict=True):
+            changed = y.copy()
+            changed[np.argsort(np.linalg.norm(X - query, axis=1))[:budget]] = sign * 1e280
+            values = model.fit(X, changed).predict(queries)
+            assert ((low <= values) & (values <= high)).all()

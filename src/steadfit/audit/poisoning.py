@@ -21,7 +21,7 @@ from steadfit.estimators.corrected import LipschitzCorrectedRegressor
 from steadfit.estimators.huber import HuberKernelRegressor
 from steadfit.estimators.partition import PartitionMedianRegressor, part_predictions
 
-# From inputs and a budget for each, upper bounds on the refitted predictions times a sign.
+# From inputs and a positive budget for each, upper bounds on the refitted predictions times a sign.
 Ceiling = Callable[[Array, Array], Array]
 
 DIRECTIONS = {"either": (1, -1), "up": (1,), "down": (-1,)}
@@ -102,6 +102,8 @@ def poisoning_range(model: Any, X: ArrayLike, budget: int) -> tuple[Array, Array
     rows = _queries(model, X)
     if isinstance(budget, bool) or not (isinstance(budget, Real) and 0 <= float(budget) < np.inf and budget % 1 == 0):
         raise ValueError(f"budget is a number of rows, so it must be a whole number of at least 0, got {budget!r}")
+    if budget == 0:
+        return model.predict(X), model.predict(X)
     budgets = np.full(len(rows), min(int(budget), _saturation(model)))
     return -_ceiling(model, -1)(rows, budgets), _ceiling(model, 1)(rows, budgets)
 

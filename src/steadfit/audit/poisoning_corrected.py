@@ -71,10 +71,10 @@ class CorrectedCeiling:
         unbounded = np.isinf(ceilings)
         if not unbounded.any():
             return self._project(ceilings)
-        # A projection meets the median and spans a limited range, so beyond that all values act alike.
-        beyond = ceilings[~unbounded].max(initial=-np.inf) + 2 * self._reach.sum()
-        if 2 * unbounded.sum() >= len(ceilings) or not np.isfinite(beyond):
+        if 2 * unbounded.sum() >= len(ceilings) or np.isinf(self.steps).any():
             return np.full(len(ceilings), np.inf)
+        # A projection meets the median and spans a limited range, so beyond that all values act alike.
+        beyond = ceilings[~unbounded].max() + 2 * self._reach.sum()
         return self._project(np.where(unbounded, beyond, ceilings))
 
     @cached_property

@@ -93,12 +93,11 @@ class _Attack:
 
 @np.errstate(over="ignore", invalid="ignore")
 def huber_ceiling(fit: HuberFit, X: Array, budget: Array) -> Array:
-    """The least upper bound on the estimate at each query, after `budget[query]` labels are changed."""
+    """The least upper bound on the estimate at each query, after `budget[query]` > 0 labels are changed."""
     high = np.full(len(X), np.inf)
-    high[budget == 0] = fit.values(X[budget == 0])
     for queries, _, y, w in fit.windows(X) if fit.threshold < np.inf else ():
         attack = _Attack(y, w, fit.threshold, budget[queries])
-        limited = (attack.budget > 0) & (2 * attack.top_sums(w) < (1 - 4 * SLACK) * w.sum(axis=1))
+        limited = 2 * attack.top_sums(w) < (1 - 4 * SLACK) * w.sum(axis=1)
         high[queries][limited] = attack.only(limited).greatest()
     return np.clip(high, -fit.bound, fit.bound)
 

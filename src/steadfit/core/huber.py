@@ -52,7 +52,7 @@ def _centre_of_flat(y: Array, w: Array, threshold: float, root: float) -> float:
 
 
 @kernel
-def _kink_between(y: Array, threshold: float, low: float, high: float, turn: int) -> float:
+def _kink_between(y: Array, threshold: float, low: float, high: float, turn: float) -> float:
     """Some kink of the pull inside the bracket, or NaN. The search starts at a scattered place, as in quickselect."""
     i = int(turn * 0.6180339887498949 % 1 * len(y))
     for _ in range(len(y)):
@@ -67,7 +67,7 @@ def _kink_between(y: Array, threshold: float, low: float, high: float, turn: int
 @kernel
 def _root(y: Array, w: Array, threshold: float, s: float) -> float:
     """Newton's method from s, which is exact once it reaches the root's piece. Every step narrows a bracket."""
-    low, high, turn = -np.inf, np.inf, np.int64(0)
+    low, high, turn = -np.inf, np.inf, 0.0
     while True:
         pull, slope, size = _pull(y, w, threshold, s)
         if abs(pull) <= TIE * size < np.inf:

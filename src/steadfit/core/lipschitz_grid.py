@@ -10,6 +10,8 @@ solution that proves the levels optimal.
 Levels and weights are 64-bit integers, so that "tied" and "spent" are exact and the sweep always ends.
 """
 
+from typing import Any
+
 import numpy as np
 
 from steadfit.core.arrays import Array
@@ -153,8 +155,9 @@ def _sweep(
     nodes: Array, links: Array, values: Array, weights: Array, heap: Array, queue: Array, orphans: Array
 ) -> None:
     """Raises the nodes until all rest. Each node's values are sorted."""
-    clock = stamp = size = head = walked = np.int64(0)
-    tail = np.int64(len(nodes))
+    zero: Any = np.int64(0)  # a literal 0 would compile each kernel that it is passed to twice
+    clock = stamp = size = head = walked = zero
+    tail = len(nodes)
     while head < tail or size > 0:
         if walked > REGROW * len(nodes):
             walked = 0
@@ -210,7 +213,8 @@ def _sweep(
 @kernel
 def _limit_room(nodes: Array, links: Array, slack: Array, room: Array, queue: Array) -> None:
     """Shortest paths: a node can move no further than a neighbour can, plus that neighbour's slack towards it."""
-    head, tail = np.int64(0), np.int64(0)
+    tail: Any = np.int64(0)
+    head = 0
     for node in range(len(nodes)):
         if room[node] < np.inf:
             tail = _enqueue(nodes, queue, tail, node)

@@ -66,6 +66,7 @@ def _links(U: Array) -> Array:
 @np.errstate(over="ignore")
 def cut_into_pieces(U: Array, y: Array) -> tuple[Array, Array, Array, float]:
     """For rows in random order: the kept inputs, their labels in steps from the median, their pieces, and the step."""
+    y = np.clip(y, -1e290, 1e290)  # so that the step is finite, and sums of it too
     steps, step = _steps(U, y)
     kept = (steps <= STRAY * step) | plane_slopes(U, y, step).any(axis=1)
     U, y = U[kept], y[kept]
@@ -73,6 +74,6 @@ def cut_into_pieces(U: Array, y: Array) -> tuple[Array, Array, Array, float]:
     y = np.clip((y - np.quantile(y, 0.5, method="lower")) / step, -1e100, 1e100)
     links, level = _links(U), np.median(np.c_[y, y[_neighbours(U)]], axis=1)
     level = np.where(np.abs(y - level) <= STRAY, level, y)  # at a cliff, most neighbours may lie on the other side
-    sloped = plane_slopes(U, y).any(axis=1)
+    sloped = np.count_nonzero(plane_slopes(U, y), axis=1) > 0
     joined = (np.abs(level[links[0]] - level[links[1]]) <= CLIFF) | sloped[links].all(axis=0)
     return U, y, _components(links[:, joined], len(y)), step

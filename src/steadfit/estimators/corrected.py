@@ -13,6 +13,7 @@ from steadfit.core.arrays import Array, plain
 from steadfit.core.huber_tuning import Survey
 from steadfit.core.lipschitz import lipschitz_projection
 from steadfit.core.node_grid import NodeGrid
+from steadfit.core.surface import Surface
 from steadfit.core.threads import CHUNK_ROWS
 from steadfit.estimators import _settings
 from steadfit.estimators._inner import fresh, predictions
@@ -58,6 +59,10 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
         Its own settings that were chosen from the labels. `poisoning_range` needs it to be empty.
     """
 
+    lipschitz_: Array | None
+    grid_size_: tuple[int, ...] | None
+    surface_: Surface | None
+
     def __init__(
         self,
         *,
@@ -74,7 +79,7 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        vars(self).pop("corrected_", None)
+        self.__dict__.pop("corrected_", None)
         seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
         initial = fresh(self.estimator, HuberKernelRegressor(domain=self.domain, random_state=seed), seed)
         rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
@@ -91,7 +96,8 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
                 f"{max(AUTO_NODES)} inputs, set a small grid_size, or use SteadyRegressor",
                 stacklevel=2,
             )
-            vars(self).update(lipschitz_=None, grid_size_=None, surface_=None, corrected_=False)
+            self.lipschitz_ = self.grid_size_ = self.surface_ = None
+            self.corrected_ = False
             return self
         if lipschitz is None:
             lipschitz, self.tuned_ = Survey.of(rows, labels, low, high, "tent", seed).lipschitz(), ("lipschitz",)
@@ -107,7 +113,7 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         queries = validate_data(self, X, dtype=np.float64, reset=False)
-        return self.surface_.values(queries) if self.corrected_ else predictions(self.estimator_, queries)
+        return predictions(self.estimator_, queries) if self.surface_ is None else self.surface_.values(queries)
 
     def _given_sizes(self) -> tuple[int, ...] | None:
         low, high = self.domain_

@@ -70,7 +70,7 @@ class HuberKernelRegressor(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        vars(self).pop("huber_fit_", None)
+        self.__dict__.pop("huber_fit_", None)
         threshold = _settings.positive_or_auto("threshold", self.threshold, infinite=True)
         bound = np.inf if self.bound is None else _settings.positive_or_auto("bound", self.bound, infinite=True)
         kernel = "tent" if _settings.is_auto(self.kernel) else _settings.choice("kernel", self.kernel, KERNELS)

@@ -45,7 +45,7 @@ class PartitionMedianRegressor(RegressorMixin, BaseEstimator):
         self.parts = parts
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        vars(self).pop("estimators_", None)
+        self.__dict__.pop("estimators_", None)
         parts = _settings.integer_or_auto("parts", self.parts)
         rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         self.parts_ = parts = parts or min(isqrt(len(rows)) // 4 | 1, MOST_AUTO_PARTS)
