@@ -131,7 +131,15 @@ def test_nan_is_refused_by_predict_reported_by_screen_and_skipped_by_smooth():
 @pytest.mark.parametrize("inputs", [1, 2])
 @pytest.mark.parametrize(
     ("x0", "x1", "y0", "y1"),
-    [(1e11, 1e4, 0, 1), (1.7e18, 1e16, 0, 1), (0, 1, 1e9, 1), (0, 1, 0, 1e-12), (0, 1e-9, 0, 1e12), (3, -1, 0, 1), (0, 1, 2, -1)],
+    [
+        (1e11, 1e4, 0, 1),
+        (1.7e18, 1e16, 0, 1),
+        (0, 1, 1e9, 1),
+        (0, 1, 0, 1e-12),
+        (0, 1e-9, 0, 1e12),
+        (3, -1, 0, 1),
+        (0, 1, 2, -1),
+    ],
 )
 def test_units_offsets_and_mirrors_move_the_fit_with_them(inputs, x0, x1, y0, y1):
     X, y = wave(inputs=inputs)

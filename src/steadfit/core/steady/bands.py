@@ -57,7 +57,7 @@ class Bands:
         expected, unit, X = surface.values(X), judge.labels.unit, surface.wrap(X)
         edge = np.clip(X, surface.low, surface.high)
         spread = np.sqrt(self.variance(edge))
-        if (outside := (X != edge).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
+        if (outside := (edge != X).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
             with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs(X - edge)[outside]
                 drift = (np.abs(surface.gradient(edge[outside])) / unit * beyond).sum(axis=1)

@@ -5,7 +5,7 @@ A piece behind a cliff is a block of bad rows, unless it is so large that the cl
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, ranked
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, Links, boundaries
 
@@ -39,7 +39,7 @@ class Contest:
         self.near, self.level = links.near, links.height
         self.rows, self.share = np.bincount(self.piece), np.bincount(self.piece, mass) / mass.sum()
         self.sizeable = self.rows >= (3 if len(r) < 200 else 5)
-        near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * np.median(links.step))
+        near = np.abs(r) <= USUAL * np.minimum(links.step, 2 * ranked(links.step))
         self.support = np.bincount(self.piece, mass * near) / mass.sum()
         self.supported = self.support >= ON_BACKBONE * self.share
 
@@ -67,7 +67,9 @@ class Contest:
     def run(self) -> Array:
         order = np.lexsort([-self.share, -self.support])
         self.admitted[order[0]] = True
-        contenders = order[1:][(self.alone | (self.sizeable & (self.supported | bool(self.side))))[order[1:]]][:MOST_PIECES].tolist()
+        contenders = order[1:][(self.alone | (self.sizeable & (self.supported | bool(self.side))))[order[1:]]][
+            :MOST_PIECES
+        ].tolist()
         smooth = {piece: self._smooth_contacts(piece) for piece in contenders if self.alone[piece]}
         self._spread(smooth)
         for piece in contenders:
@@ -87,8 +89,8 @@ class Contest:
         """Whether two pieces lie far apart all along their contact. It is enough for them to meet in one place."""
         own, other, height = self.row[pairs], self.other[pairs], self.height[pairs]
         # A cliff widens the steps of the rows beside it, so the usual step is read a little way back.
-        step = np.sqrt(np.prod([np.quantile(self.step[self.near[rows]], 0.3) for rows in (own, other)]))
-        low, close = height * np.sign(np.median(height)) <= CLIFF * step, self.rank[pairs] < CLOSEST
+        step = np.sqrt(ranked(self.step[self.near[own[::4]]], 0.3) * ranked(self.step[self.near[other[::4]]], 0.3))
+        low, close = height * np.sign(ranked(height)) <= CLIFF * step, self.rank[pairs] < CLOSEST
         if low.mean() > 0.4 or low[close].sum() > 0.45 * close.sum():  # a slope parts only rows that are far apart
             return False
         if not self.line:
@@ -97,7 +99,9 @@ class Contest:
         reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]
         own = np.repeat(rows := np.unique(own), 2 * reach + 1)
         other = np.clip(own + np.tile(np.arange(-reach, reach + 1), len(rows)), 0, len(self.piece) - 1)
-        rows = _matched(own, other, (self.piece[other] == beyond) & (np.abs(self.level[own] - self.level[other]) <= step))
+        rows = _matched(
+            own, other, (self.piece[other] == beyond) & (np.abs(self.level[own] - self.level[other]) <= step)
+        )
         return not (rows[3:] - rows[:-3] <= 2 * reach).any()
 
     def _smooth_contacts(self, piece: int) -> list[int]:

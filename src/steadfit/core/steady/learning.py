@@ -10,7 +10,7 @@ from steadfit.core.steady.groups import bad_groups
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import Block, Judge
 from steadfit.core.steady.labels import read_labels
-from steadfit.core.steady.regions import Grid, deserted, grid_for, telling_inputs
+from steadfit.core.steady.regions import Desert, deserted, grid_for, telling_inputs
 from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
 from steadfit.core.steady.rival import EVEN, seek_rival
 from steadfit.core.steady.rounds import Rounds, Sample
@@ -30,13 +30,10 @@ class Doubt:
 
 
 JUMP = Doubt("a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz")
-TWO_CURVES = Doubt("about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers")
+TWO_CURVES = Doubt(
+    "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
+)
 ONE_VALUE = Doubt("about half of the rows or more repeat one value, which may be the truth or a fault", "outliers")
-
-
-class Desert(NamedTuple):
-    grid: Grid
-    cells: Array  # True where no row enters the fit
 
 
 class Lesson(NamedTuple):
@@ -49,7 +46,14 @@ class Lesson(NamedTuple):
 def _seeds(sample: Sample, aside: Array) -> Seeds:
     rest = np.flatnonzero(~aside) if aside.any() else slice(None)
     hints = replace(sample.hints, lipschitz=sample.hints.lipschitz / sample.labels.unit)
-    seeds = find_seeds(sample.X[rest], sample.y[rest], sample.mass[rest], sample.rulers, hints, max(sample.labels.floor, 0.9 * sample.labels.step))
+    seeds = find_seeds(
+        sample.X[rest],
+        sample.y[rest],
+        sample.mass[rest],
+        sample.rulers,
+        hints,
+        max(sample.labels.floor, 0.9 * sample.labels.step),
+    )
     trusted, block, step = np.zeros(len(aside), np.bool_), np.full(len(aside), -1), np.ones(len(aside))
     trusted[rest], block[rest], step[rest] = seeds.trusted, seeds.block, seeds.step
     return Seeds(trusted if trusted.any() else ~aside, block, step, seeds.jumps, seeds.doubtful)
@@ -120,14 +124,16 @@ def _leave_deserts(rounds: Rounds) -> Desert | None:
     if np.count_nonzero(rounds.trust < 0.5) < 15:
         return None
     grid = grid_for(rulers, telling_inputs(X, rounds.trust < 0.5, rulers, list(rulers)), len(X))
-    cells = deserted(grid, X, rounds.trust)
-    inside = cells[grid.cells(X)]
+    desert = deserted(grid, X, rounds.trust)
+    if not desert.cells.any():
+        return None
+    inside = desert.holds(X)
     if not rounds.trust[~inside].sum() > 0.5 * rounds.trust.sum():
         return None
     if rounds.trust[inside].any():
         rounds.aside, rounds.trust, rounds.fixed = rounds.aside | inside, rounds.trust * ~inside, rounds.fixed * ~inside
         rounds.run(careful=0)
-    return Desert(grid, cells) if cells.any() else None
+    return desert
 
 
 def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, reach: tuple[Array, Array]) -> Lesson:

@@ -132,7 +132,12 @@ def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
     """Joins each piece to the larger one that the greatest share of its rim touches, until none is left to join."""
     rows, count = near.shape
     size, met, touching = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
-    head, following, rim, parent = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+    head, following, rim, parent = (
+        np.zeros(rows, np.int64),
+        np.zeros(rows, np.int64),
+        np.zeros(rows, np.int64),
+        np.zeros(rows, np.int64),
+    )
     others = np.zeros(rows, np.int64)
     for i in range(rows):
         size[piece[i]] += 1

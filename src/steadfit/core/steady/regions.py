@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, special
@@ -41,14 +42,26 @@ class Grid:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(e) - 1 for e in self.edges) or (1,)
 
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
     def cells(self, X: Array) -> Array:
         return (
             flat_index(locate(X, self.inputs, self.edges)[0], self.shape) if self.inputs else np.zeros(len(X), np.int64)
         )
 
-    def count(self, X: Array, kinds: Array) -> Array:
-        """(cells, 4): the rows of each kind from 0 to 3."""
-        return np.bincount(4 * self.cells(X) + kinds, minlength=4 * prod(self.shape)).reshape(-1, 4)
+
+class Desert(NamedTuple):
+    grid: Grid
+    cells: Array  # True where no row enters the fit
+
+    def holds(self, X: Array) -> Array:
+        return self.cells[self.grid.cells(X)]
+
+    def borders(self) -> Array:
+        """Along a single input."""
+        return self.grid.edges[0][1:-1][self.cells[1:] != self.cells[:-1]]
 
 
 def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int) -> Grid:
@@ -75,11 +88,11 @@ def _around(grid: Grid, counts: Array) -> Array:
     return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
 
 
-def deserted(grid: Grid, X: Array, trust: Array) -> Array:
+def deserted(grid: Grid, X: Array, trust: Array) -> Desert:
     """The cells in which so few rows are trusted that they are likely bad ones, near the fit by chance."""
-    cell, size = grid.cells(X), prod(grid.shape)
-    rows, trusted = (_around(grid, np.bincount(cell, weight, size)) for weight in (None, trust))
-    return trusted < DESERTED * (rows - 10)
+    cell = grid.cells(X)
+    rows, trusted = (_around(grid, np.bincount(cell, weight, grid.size)) for weight in (None, trust))
+    return Desert(grid, trusted < DESERTED * (rows - 10))
 
 
 def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
@@ -112,7 +125,9 @@ def suspect_regions(
     # Cells that are empty, or below a half by chance, do not part a region.
     usual, margin = (rejected[~chosen].sum() + 0.5) / (rows[~chosen].sum() + 1), 4 if len(grid.inputs) == 1 else 1
     padded = np.pad(chosen.reshape(grid.shape), margin)
-    closed = ndimage.binary_closing(padded, np.ones((3,) * padded.ndim), margin)[(slice(margin, -margin),) * padded.ndim]
+    closed = ndimage.binary_closing(padded, np.ones((3,) * padded.ndim), margin)[
+        (slice(margin, -margin),) * padded.ndim
+    ]
     chosen |= closed.ravel() & (_around(grid, rejected) >= (0.25 + usual / 2) * _around(grid, rows))
     number, count = patches(grid, chosen)
     total, off = np.bincount(number, rows), np.bincount(number, rejected)

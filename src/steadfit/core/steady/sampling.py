@@ -18,16 +18,23 @@ CELLS = (128, 12, 5)  # per input, over which the pool is thinned
 
 
 @kernel
-def _mix(state: Array, bits: Array, out: Array) -> np.uint64:
-    """One round of SplitMix64 on each pair. Returns the sum."""
+def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
+    """Hashes each pair, ending with a round of SplitMix64. Returns the sum."""
     total = U(0)
     for i in range(len(out)):
-        h = state[i] * U(0x9E3779B97F4A7C15) + (bits[i] if bits[i] != U(1 << 63) else U(0))  # -0.0 equals 0.0
+        h = (state[i] if state[i] != U(1 << 63) else U(0)) ^ salt  # -0.0 equals 0.0
+        h = (h ^ (h >> U(32))) * U(0x9E3779B97F4A7C15) + (bits[i] if bits[i] != U(1 << 63) else U(0))
         h = (h ^ (h >> U(30))) * U(0xBF58476D1CE4E5B9)
         h = (h ^ (h >> U(27))) * U(0x94D049BB133111EB)
         out[i] = h = h ^ (h >> U(31))
         total += h
     return total
+
+
+def _hashed(state: Array, bits: Array, salt: int = 0) -> Array:
+    out = np.empty(len(state), U)
+    _mix(state, np.require(bits, U, ["C", "W"]), U(salt), out)
+    return out
 
 
 def _bits(values: Array) -> Array:
@@ -47,13 +54,12 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, batch: Batch) -> "Survey":
         X, y, weight, groups = batch.weighted()
-        columns, state, out = [plain(x) for x in X.T], np.zeros(len(y), U), np.empty(len(y), U)
-        _mix(state, _bits(y), state)
+        columns, state, out = [plain(x) for x in X.T], _bits(y), np.empty(len(y), U)
         return cls(
             len(y),
             np.array([x.min(initial=np.inf) for x in columns]),
             np.array([x.max(initial=-np.inf) for x in columns]),
-            np.array([_mix(state, x.view(U), out) for x in columns], U),
+            np.array([_mix(state, x.view(U), U(0), out) for x in columns], U),
             1.0 if weight is None else float(weight.max(initial=0)),
             None if groups is None else GroupSizes.of(groups, weight),
         )
@@ -109,10 +115,11 @@ class Drawn(NamedTuple):
 
 def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: Focus | None, batch: Batch) -> Drawn:
     batch = batch.weighted()
-    hashes = np.full(len(batch.y), salt, U)
-    for bits in (_bits(batch.y), *(_bits(batch.X[:, j]) for j in inputs), batch.groups):
-        if bits is not None:
-            _mix(hashes, np.require(bits, U, ["C", "W"]), hashes)
+    hashes = _bits(batch.y)
+    for bits in [_bits(batch.X[:, j]) for j in inputs] or [hashes]:
+        hashes = _hashed(hashes, bits, salt)
+    if batch.groups is not None:
+        hashes = _hashed(hashes, batch.groups)
     rates = np.minimum(_rates(batch, rate, says, focus), 1) * (2.0**64 - 4096)
     rows = np.flatnonzero(hashes <= rates.astype(U))
     return Drawn(batch.take(rows), hashes[rows], np.ones(len(rows)))
@@ -127,10 +134,8 @@ def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) ->
     return rates if says is None or batch.groups is None else rates * says.of(batch.groups)
 
 
-def _uniform(hashes: Array, stream: Array | int) -> Array:
-    out = np.empty(len(hashes), U)
-    _mix(hashes, np.broadcast_to(stream, len(hashes)).astype(U), out)
-    return (out >> U(11)) * 2.0**-53
+def _uniform(hashes: Array, stream: int) -> Array:
+    return (_hashed(hashes, hashes, stream) >> U(11)) * 2.0**-53
 
 
 def _thinning(X: Array, inputs: list[int], size: int) -> Array:

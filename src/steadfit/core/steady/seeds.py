@@ -6,9 +6,9 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.steady import backbone
+from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, link
-from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.ruler import Ruler
 
 GOLDEN = (np.sqrt(5) - 1) / 2

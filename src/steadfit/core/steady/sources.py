@@ -19,7 +19,8 @@ class Batch(NamedTuple):
     groups: Array | None = None  # keys
 
     def take(self, rows: Array | slice) -> "Batch":
-        return Batch(self.X[rows], self.y[rows], *(None if a is None else a[rows] for a in (self.weight, self.groups)))
+        X = self.X[rows] if isinstance(rows, slice) or rows.dtype == bool else self.X.take(rows, axis=0)
+        return Batch(X, self.y[rows], *(None if a is None else a[rows] for a in (self.weight, self.groups)))
 
     def weighted(self) -> "Batch":
         """Without the rows of weight zero."""

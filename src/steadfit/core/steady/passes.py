@@ -1,0 +1,89 @@
+"""The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.steady import line
+from steadfit.core.steady.groups import Says
+from steadfit.core.steady.judge import Judge
+from steadfit.core.steady.learning import Lesson
+from steadfit.core.steady.regions import Grid
+from steadfit.core.steady.smoother import Sums
+from steadfit.core.steady.sources import Batch
+from steadfit.core.surface import Surface
+
+KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason
+
+
+class Adder:
+    """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
+
+    def __init__(self, surface: Surface, lesson: Lesson, says: Says | None, unit_weight: float) -> None:
+        rounds = lesson.rounds
+        self.surface, self.judge, self.desert, self.says = surface, lesson.judge, lesson.desert, says
+        self.basis, self.base, self.quietest = rounds.smoother.basis, rounds.smoother.coef, rounds.quietest()
+        self.factor = 1 / (unit_weight * rounds.dispersion)  # from a row's weight and noise to its inverse variance
+        self.line = None
+        if line.suits(surface, self.judge):
+            borders = [] if self.desert is None else [self.desert.borders()]
+            self.line = line.Line(surface, self.judge, [self.basis.tensors[0].axes[0].edges, *borders])
+            self.line.aim(self.basis, self.base, self.quietest, self._factors(self.line.tops))
+
+    def _factors(self, X: Array) -> Array:
+        return np.full(len(X), self.factor) if self.desert is None else self.factor * ~self.desert.holds(X)
+
+    def __call__(self, batch: Batch) -> Sums:
+        weight = np.ones(len(batch.y)) if batch.weight is None else batch.weight
+        if self.says is not None and batch.groups is not None:
+            weight = weight * self.says.of(batch.groups)
+        if self.line is None:
+            return self.add(batch, weight, Sums.zero(self.basis))
+        sums, rest = self.line.add(self.surface.wrap(batch.X), batch.y, weight)
+        return self.add(batch.take(rest), weight[rest], sums) if len(rest) else sums
+
+    def add(self, batch: Batch, weight: Array, sums: Sums) -> Sums:
+        _, scale, trust, _ = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups)
+        X, y = self.surface.wrap(batch.X), self.judge.labels.scaled(batch.y)
+        weight = weight * trust * self._factors(X) / np.maximum(scale, self.quietest) ** 2
+        size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
+        for start in range(0, len(y), size):
+            part = slice(start, start + size)
+            rows = self.basis.rows(X[part])
+            rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
+        return sums
+
+
+class Counts(NamedTuple):
+    cells: Array  # (cells, 4): trusted rows, rows that lie off the curve, other rejected rows, far rows
+    masks: list[Array]
+
+    def joined(self, other: "Counts") -> "Counts":
+        return Counts(self.cells + other.cells, self.masks + other.masks)
+
+
+class Counter:
+    """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
+
+    def __init__(self, surface: Surface, judge: Judge, grid: Grid, masks: bool) -> None:
+        self.surface, self.judge, self.grid, self.masks = surface, judge, grid, masks
+        self.line = line.Line(surface, judge, list(grid.edges)) if line.suits(surface, judge) else None
+        self.cells = np.empty(0, np.int64) if self.line is None else grid.cells(self.line.tops)
+
+    def __call__(self, batch: Batch) -> Counts:
+        X = self.surface.wrap(batch.X)
+        if self.line is None:
+            cell, reason = self.grid.cells(X), self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups).reason
+        else:
+            fine, reason = self.line.reasons(X, batch.y)
+            cell = self.cells.take(fine)
+            if len(rest := np.flatnonzero(reason == line.UNDECIDED)):
+                reason[rest] = self.judge.verdicts(self.surface, batch.X[rest], batch.y[rest]).reason
+        trusted = reason == 0
+        if batch.weight is not None:
+            cell, reason = cell[batch.weight > 0], reason[batch.weight > 0]
+        off = np.flatnonzero(reason != 0)
+        counts = np.bincount(4 * cell[off] + KINDS[reason[off]], minlength=4 * self.grid.size).reshape(-1, 4)
+        counts[:, 0] = np.bincount(cell, minlength=self.grid.size) - counts.sum(axis=1)
+        return Counts(counts, [trusted] if self.masks else [])
