@@ -31,6 +31,7 @@ NOISE_WINDOWS = (20, 5, 1.25, 0.3)  # mean rows per term; the small ones serve f
 THRESHOLDS = (1.25, 0.55, 0.8, 1.0, 2.0, 3.0, 5.0)  # in units of the noise; the first suits even, Gaussian noise
 EVIDENCE = 2.5  # standard errors by which another threshold must beat the first: less chases the folds' own noise
 TOP_SLACK = 0.5  # standard errors by which a wider top may lose and still be taken: 0 lets chance pick narrow ones
+RARE = 0.05  # rungs that a smaller share of cells accepts are dropped: more saves time, and narrows those cells
 SPIKE_NEIGHBOURS = 5  # a far-off label is a spike if most of this many nearest rows are not far off
 ROUNDING = 1e-10  # relative to the labels: smaller residuals are rounding error
 
@@ -179,6 +180,9 @@ class Tuner:
             other_top, found = best_top(other)
             if found.sum() < least and (usual - found).sum() > EVIDENCE * np.linalg.norm(usual - found):
                 factor, top, least = other, other_top, found.sum()
+        # Rungs that nearly every cell refuses change nothing, and they are the ones that cost most.
+        passed = choose_rung(scores, factor * unit, np.arange(len(ladder)))[:, top]
+        top = min(top, tops[min(np.searchsorted(tops, np.quantile(passed, 1 - RARE), "right"), len(tops) - 1)])
         wanted = ladder[top] * self._rate(size * (FOLDS - 1) / FOLDS)
         return int(tops[np.abs(np.log(ladder[tops] / wanted)).argmin()]), threshold or factor * usual_threshold
 

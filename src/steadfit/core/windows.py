@@ -9,6 +9,7 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import kernel, vector_kernel
 from steadfit.core.kernels import Profile
+from steadfit.core.line_sums import line_sums
 from steadfit.core.monomials import Basis
 
 EDGE = 1 + 1e-12  # balls are closed, and rounding must not decide about a row that lies on the edge
@@ -145,7 +146,7 @@ def _ring_sums(
     weight, ring = np.empty(capacity), np.empty((3, capacity + 1), np.uint32)
     work = np.empty((tree.shape[1], max(16, min(256, 16 * BUFFER_NUMBERS // tree.shape[1]))))
     ends, along = np.empty(len(limits) + 1, np.int64), columns[inputs - 1]
-    sort = len(limits) > 1 or inputs > 2  # with up to two inputs, nearly every row that is loaded lies in the ball
+    sort = len(limits) > 1 or inputs > 2  # with two inputs, nearly every row that is loaded lies in the ball
     for c in range(len(centres)):
         centre, width, filled = centres[c], widths[c], np.int64(0)
         strip, start, stop = -1, np.int64(0), np.int64(0)
@@ -159,7 +160,7 @@ def _ring_sums(
                 if strip < len(strips):
                     gap = max(strips[strip, 0] - centre[0], centre[0] - strips[strip, 1], 0.0) / width[0]
                     if gap <= EDGE:
-                        chord = np.sqrt(EDGE**4 - gap * gap * (inputs > 1)) * width[inputs - 1]
+                        chord = np.sqrt(EDGE**4 - gap * gap) * width[inputs - 1]
                         stop = min((strip + 1) * strip_rows, count)
                         start = _rank(along, strip * strip_rows, stop, centre[inputs - 1] - chord)
                         stop = _rank(along, start, stop, np.nextafter(centre[inputs - 1] + chord, np.inf))
@@ -247,11 +248,15 @@ class SortedRows:
         widths, limits = self._points(np.broadcast_to(widths, centres.shape)), radii**2 * EDGE
         if radii[-1] != 1 or not (np.diff(radii) >= 0).all() or basis.powers.shape[1] != len(self.columns):
             raise ValueError("radii must ascend to 1, and the basis must suit the rows")
-        table = np.searchsorted(limits, np.arange(RING_BUCKETS + 1) / RING_BUCKETS) if len(radii) > 1 else _ONE_RING
         parts = 2 if len(radii) > 1 and (profile.linear or profile.quadratic) else 1
         rings = np.zeros((len(centres), len(radii), parts, monomials + basis.terms + 1))
-        rows = plain(self.columns), plain(self.y), plain(self.strips), int(self.strip_rows)
-        _ring_sums(*rows, centres, widths, limits, table, plain(profile), np.array([basis.parent, basis.axis]), rings)
+        columns, y, shape = plain(self.columns), plain(self.y), plain(profile)
+        if len(columns) == 1:
+            line_sums(columns[0], y, centres, widths, np.sqrt(limits), shape, rings)
+        else:
+            table = np.searchsorted(limits, np.arange(RING_BUCKETS + 1) / RING_BUCKETS)
+            strips, tree = (plain(self.strips), int(self.strip_rows)), np.array([basis.parent, basis.axis])
+            _ring_sums(columns, y, *strips, centres, widths, limits, table, shape, tree, rings)
 
         with np.errstate(over="ignore", invalid="ignore"):  # the squares of huge labels
             np.cumsum(rings, axis=1, out=rings)
@@ -267,6 +272,3 @@ class SortedRows:
         if points.shape[1:] != (len(self.columns),):
             raise ValueError("a point needs one number for each input of the rows")
         return plain(points)
-
-
-_ONE_RING = np.zeros(RING_BUCKETS + 1, np.int64)

@@ -15,7 +15,7 @@ from steadfit.core.surface import flat_index
 from steadfit.estimators import _settings
 from steadfit.estimators._cellwise import CellwiseRegressor
 
-AUTO_CELLS = (2000, 10_000)  # in all, for one input and for more: more cells show finer detail, and each costs a ladder
+AUTO_CELLS = (2000, 4000)  # in all, for one input and for more: more cells show finer detail, and each costs a ladder
 LEAST_CELLS = 11  # per input, unless rows are very few: fewer would put most queries far from their window's centre
 EXTRA_RUNGS = 12  # above the paper's ladder: more make finer steps up to a window that covers the domain
 
