@@ -141,6 +141,20 @@ def test_every_estimator_goes_through_every_command(cli, curve, name):
     assert cli("table model").columns["x"].astype(float)[[0, -1]] == pytest.approx([0, 6], abs=0.1)
 
 
+def test_a_papers_estimator_does_not_flag_the_noisy_part(cli, write):
+    random = np.random.default_rng(6)
+    x = random.random(3000)
+    write("data.csv", {"x": x, "y": 10 * x + random.normal(0, 0.05 + x**2)})
+    assert cli(f"{FIT} --estimator huber --json").facts["flagged_share"] < 0.01
+
+
+def test_a_region_is_described_by_the_inputs_that_limit_it(cli, write):
+    random = np.random.default_rng(7)
+    x, z = random.random((2, 3000))
+    write("data.csv", {"x": x, "z": z, "y": x + z + random.normal(0, 0.05, 3000) + 3 * (np.abs(z - 0.5) < 0.06)})
+    assert re.search(r"Suspect regions +z 0\.4\d* to 0\.5\d*: ", cli(f"{FIT} --x z").out)
+
+
 @pytest.mark.parametrize("by", ["", "--by k"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_streamed_files_give_the_fit_in_memory(cli, monkeypatch, suffix, by):

@@ -11,7 +11,7 @@ from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle, Column
 from steadfit.files.dataset import Dataset
-from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
+from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges, limiting_inputs
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
 USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
@@ -64,13 +64,19 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
     def corner(point: Sequence[float]) -> Facts:
         return {column.name: _position(value, column) for column, value in zip(inputs, point, strict=True)}
 
+    def describe(region: Any) -> Facts:
+        return {
+            "low": corner(region.low),
+            "high": corner(region.high),
+            "along": [names[j] for j in limiting_inputs(model, region)],
+            "rows": region.rows,
+            "rejected_share": region.rejected_share,
+        }
+
     return facts | {
         "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
         "idle_inputs": [name for place, name in enumerate(names) if place not in active],
-        "suspect_regions": [
-            {"low": corner(r.low), "high": corner(r.high), "rows": r.rows, "rejected_share": r.rejected_share}
-            for r in getattr(model, "suspect_regions_", ())
-        ],
+        "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
         "doubts": [{"message": doubt.message, "option": f"--{doubt.hint}"} for doubt in getattr(model, "doubts_", ())],
     }
@@ -145,8 +151,7 @@ def _capped(items: list[str]) -> list[str]:
 
 
 def _region(region: Facts) -> str:
-    ends = [(name, low, region["high"][name]) for name, low in region["low"].items()]
-    spans = [f"{name} {_span(low, high)}" for name, low, high in ends if low is not None and high is not None]
+    spans = [f"{name} {_span(region['low'][name], region['high'][name])}" for name in region["along"]] or ["everywhere"]
     return f"{', '.join(spans)}: {percent(region['rejected_share'])} of {region['rows']:,.0f} rows rejected"
 
 
@@ -154,7 +159,9 @@ def _span(low: Any, high: Any) -> str:
     """With just enough digits to tell the ends apart."""
     if isinstance(low, str):
         days = (np.datetime64(high) - np.datetime64(low)) / np.timedelta64(int(SECONDS["d"]), "s")
-        return " to ".join(end[: 10 if days > 10 else 19].replace("T", " ") for end in (low, high))
+        return " to ".join(
+            end[: 10 if days > 10 else 16 if days > 0.02 else 19].replace("T", " ") for end in (low, high)
+        )
     if low == high:
         return f"{low:.10g}"
     digits = 3 + int(np.log10(max(abs(low), abs(high), high - low) / (high - low)))

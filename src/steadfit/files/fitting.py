@@ -11,6 +11,7 @@ import polars as pl
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from steadfit.core.arrays import Array
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import KEPT_CELLS, Dataset, Rows, joined
 from steadfit.files.verdicts import residual_noise
@@ -30,7 +31,7 @@ def check_columns(estimator: Any, weights: bool, groups: bool) -> None:
 
 def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None] = lambda share: None) -> Bundle:
     """`on_progress` hears the share of --by values that are done."""
-    fits: dict[str | None, tuple[Any, float | None]] = {}
+    fits: dict[str | None, tuple[Any, Array | None]] = {}
     if data.by is None and (data.small or not data.table.is_text):
         fits[None] = _fit(estimator, lambda: (rows.complete() for rows in data.batches()), data.n_rows, data)
     else:
@@ -58,7 +59,7 @@ def _natural_order(value: str | None) -> list[tuple[int, str]]:
     return [(len(part) if place % 2 else 0, part) for place, part in enumerate(parts)]
 
 
-def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> tuple[Any, float | None]:
+def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> tuple[Any, Array | None]:
     """The model and, if it has no noise model of its own, the size of its residuals."""
     if not any(map(len, batches())):
         raise data.nothing_to_fit()

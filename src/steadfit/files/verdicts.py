@@ -12,6 +12,7 @@ from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import Rows
 
 FLAG_SCORE = 3.5  # for estimators that judge no rows themselves: lower flags more bad rows, and more good ones
+ROWS_PER_LEVEL, MOST_LEVELS = 200, 50  # for their noise: more levels follow it closer, but each less surely
 SKIPPED = ("missing", "zero_weight", "no_model", "outside")  # the reasons for which a row is not judged
 
 
@@ -48,29 +49,33 @@ class Tally:
         return Tally(self.rows + other.rows, self.reasons + other.reasons)
 
 
-def residual_noise(y: Array, fitted: Array) -> float:
-    """A robust standard deviation, above 0 even if most residuals are."""
-    sizes = np.abs(y - fitted)
-    rounding = max(1e-9 * float(np.median(np.abs(y))), 1e-300)
-    return max(float(np.median(sizes)) / NormalDist().inv_cdf(0.75) or float(sizes.mean()), rounding)
+def residual_noise(y: Array, fitted: Array) -> Array:
+    """(2, levels): levels of the fit, and a robust standard deviation at each, above 0 even if most residuals are."""
+    sizes, rounding = np.abs(y - fitted), max(1e-9 * float(np.median(np.abs(y))), 1e-300)
+    parts = np.array_split(np.lexsort((y, fitted)), np.clip(len(y) // ROWS_PER_LEVEL, 1, MOST_LEVELS))
+    scales = [np.median(sizes[rows]) / NormalDist().inv_cdf(0.75) or sizes[rows].mean() for rows in parts]
+    return np.array([[np.median(fitted[rows]) for rows in parts], np.maximum(scales, rounding)])
 
 
 class Judge:
-    """One model of a bundle. An estimator without a noise model gets the constant noise of its own residuals."""
+    """One model of a bundle. An estimator without a noise model is judged by its `residual_noise`."""
 
-    def __init__(self, model: Any, noise: float | None = None) -> None:
-        self.model, self.noise = model, getattr(model, "noise_", noise)
-        self.screens = hasattr(model, "screen")
+    def __init__(self, model: Any, residuals: Array | None = None) -> None:
+        self.model, self._residuals = model, residuals
+        self.noise = getattr(model, "noise_", None) if residuals is None else float(np.median(residuals[1]))
+
+    def _scale(self, expected: Array) -> Array | float:
+        return np.nan if self._residuals is None else np.interp(expected, *self._residuals)
 
     def verdict(self, rows: Rows) -> Verdict:
         y = rows.labels_in_use()
-        if self.screens:
+        if hasattr(self.model, "screen"):
             found = self.model.screen(rows.X, y, groups=rows.group_labels())
             verdict = Verdict(found.expected, found.score, found.flagged, found.reason)
         else:
             expected = self.expected(rows.X)
             with np.errstate(over="ignore"):
-                score = (y - expected) / self.noise
+                score = (y - expected) / self._scale(expected)
             cases = [np.isnan(score), score > FLAG_SCORE, score < -FLAG_SCORE]
             verdict = Verdict(expected, score, cases[1] | cases[2], np.select(cases, ["missing", "above", "below"], ""))
         if rows.weights is None:
@@ -89,7 +94,7 @@ class Judge:
         if hasattr(self.model, "predict_interval") and known.any():
             low, high = self.model.predict_interval(X[known], level=level, kind=kind)
             return _spread(known, low), _spread(known, high)
-        reach = NormalDist().inv_cdf((1 + level) / 2) * self.noise if self.noise and kind == "observation" else np.nan
+        reach = NormalDist().inv_cdf((1 + level) / 2) * self._scale(expected)
         return expected - reach, expected + reach
 
     def support(self, X: Array) -> Array:
@@ -110,6 +115,12 @@ class Judge:
 def judges(bundle: Bundle) -> dict[str | None, Judge]:
     noises = bundle.options.get("noise", [None] * len(bundle.models))
     return {value: Judge(model, noise) for (value, model), noise in zip(bundle.models.items(), noises, strict=True)}
+
+
+def limiting_inputs(model: Any, region: Any) -> list[int]:
+    """The inputs along which a suspect region does not simply span the data."""
+    inside = (region.low > model.surface_.low) | (region.high < model.surface_.high)
+    return np.flatnonzero(inside & np.isfinite(model.surface_.low)).tolist()
 
 
 def _known(X: Array) -> Array:

@@ -1,7 +1,7 @@
 """One HTML page that explains a fit to someone who did not run it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from steadfit.files.atomic import PathName
 from steadfit.files.bundle import Bundle, Column
-from steadfit.files.verdicts import Tally
+from steadfit.files.verdicts import Tally, limiting_inputs
 from steadfit.views.digest import Digest
 from steadfit.views.frame import DATE_RANGE
 from steadfit.views.page import WIDE, number, picture, render
@@ -85,10 +85,7 @@ def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
         "doubts": getattr(scene.model, "doubts_", ()),
         "stuck": [label(value) for value in getattr(scene.model, "stuck_values_", ())],
         "region_count": len(regions) if hasattr(scene.model, "suspect_regions_") else None,
-        "regions": [
-            (region, [_range(show, low, high) for show, low, high in zip(across, region.low, region.high, strict=True)])
-            for region in regions[:MOST_REGIONS]
-        ],
+        "regions": [(region, _ranges(scene, region, across)) for region in regions[:MOST_REGIONS]],
         "worst": [
             {
                 "number": worst.number[i],
@@ -115,8 +112,9 @@ def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
     return fit
 
 
-def _range(show: Any, low: float, high: float) -> str:
-    return "any" if math.isinf(low) and math.isinf(high) else f"{show(low)} to {show(high)}"
+def _ranges(scene: Scene, region: Any, shows: Sequence[Callable[[float], str]]) -> list[str]:
+    along = limiting_inputs(scene.model, region)
+    return [f"{show(region.low[j])} to {show(region.high[j])}" if j in along else "any" for j, show in enumerate(shows)]
 
 
 def _value(column: Column, value: float, spread: float) -> str:
