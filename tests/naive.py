@@ -1,9 +1,15 @@
 """Slow, obvious versions of each formula, as oracles for the tests."""
 
 import itertools
+from fractions import Fraction
+from math import factorial, floor, gamma, log, pi, prod, sqrt
 
 import numpy as np
 from scipy import optimize
+
+from steadfit.audit import Ball, Segment, found_range
+
+# Zhao and Wan
 
 
 def _slope_limited_program(values, weights, steps):
@@ -35,3 +41,183 @@ def slope_limited_midpoint(values, weights, steps):
     is_node = np.arange(len(cost)) < values[..., 0].size
     least, greatest = (optimize.linprog(sign * is_node, A, b, bounds=(None, None)).x[is_node] for sign in (1, -1))
     return ((least + greatest) / 2).reshape(values.shape[:-1])
+
+
+def huber_weights(X, x, bandwidth, kernel):
+    """The kernel weights around x. An empty window reaches one bandwidth past the nearest row."""
+
+    def weights(u):
+        return {"rectangular": np.ones(len(u)), "tent": 2 - u, "epanechnikov": 1 - u**2}[kernel] * (u <= 1 + 1e-13)
+
+    u = np.linalg.norm((X - x) / bandwidth, axis=1)
+    return weights(u) if weights(u).max() > 1e-12 else weights(u / (u.min() * (1 + 1e-9) + 1))
+
+
+def huber_location(y, w, threshold):
+    """The midpoint of the minimisers of (5), each end by bisection on the derivative."""
+    if threshold == np.inf:
+        return np.average(y, weights=w)
+    ends = []
+    for tie in (1e-13, -1e-13):
+        low, high = y.min(), y.max()
+        for _ in range(80):
+            s = (low + high) / 2
+            terms = w * np.clip(y - s, -threshold, threshold)
+            low, high = (s, high) if terms.sum() > tie * np.abs(terms).sum() else (low, s)
+        ends.append(s)
+    return np.mean(ends)
+
+
+def huber_predictions(X, y, queries, bandwidth, threshold, kernel="tent", bound=np.inf):
+    values = [huber_location(y, huber_weights(X, x, bandwidth, kernel), threshold) for x in queries]
+    return np.clip(values, -bound, bound)
+
+
+def range_over_subsets(predict, y, budget, far):
+    """The extremes of predict(labels), over every way of setting `budget` labels to -far, or to far."""
+    found = [predict(y)]
+    for rows, label in itertools.product(itertools.combinations(range(len(y)), budget), (-far, far)):
+        found.append(predict(np.where(np.isin(np.arange(len(y)), rows), label, y)))
+    return np.min(found, axis=0), np.max(found, axis=0)
+
+
+# Peng and Yang: one query at a time, on the unit cube
+
+
+def multi_indices(inputs, degree):
+    return np.array(
+        sorted((s for s in itertools.product(range(degree + 1), repeat=inputs) if sum(s) <= degree), key=sum)
+    )
+
+
+def taylor_basis(u, degree):
+    """U(u) = u^s / s! for each row of u."""
+    return np.column_stack([(u**s).prod(axis=1) / prod(map(factorial, s)) for s in multi_indices(u.shape[1], degree)])
+
+
+def unit_mass_kernel(u, kernel):
+    inputs, distance = u.shape[1], np.linalg.norm(u, axis=1)
+    ball = pi ** (inputs / 2) / gamma(inputs / 2 + 1)
+    inside = {
+        "rectangular": 1 / ball,
+        "epanechnikov": (inputs + 2) / (2 * ball) * (1 - distance**2),
+        "tent": (inputs + 1) / ((inputs + 2) * ball) * (2 - distance),
+    }[kernel]
+    return np.where(distance <= 1, inside, 0)
+
+
+def window_system(X, y, centre, bandwidth, degree, kernel):
+    """B and a of (3.5) and (3.6)."""
+    u = (X - centre) / bandwidth
+    design = taylor_basis(u, degree)
+    weight = unit_mass_kernel(u, kernel) / (len(X) * np.prod(bandwidth * np.ones(X.shape[1])))
+    return design.T @ (weight[:, None] * design), design.T @ (weight * y)
+
+
+def switched_ridge(matrix, ridge):
+    """(3.8)."""
+    return matrix + ridge * np.eye(len(matrix)) * (np.linalg.eigvalsh(matrix)[0] < ridge)
+
+
+def window_coefficients(X, y, centre, bandwidth, degree, kernel, ridge="auto"):
+    """(3.9). An empty window has a = 0, and so gives 0."""
+    ridge = 1 / (len(X) * np.prod(bandwidth * np.ones(X.shape[1]))) if ridge == "auto" else ridge
+    B, a = window_system(X, y, centre, bandwidth, degree, kernel)
+    return np.linalg.solve(switched_ridge(B, ridge), a) if ridge else np.linalg.pinv(B, rcond=1e-12) @ a
+
+
+def local_polynomial(X, y, queries, *, bandwidth, degree, kernel, ridge="auto"):
+    return np.array([window_coefficients(X, y, x, bandwidth, degree, kernel, ridge)[0] for x in queries])
+
+
+def nearest_centre(x, cells):
+    """(3.10), in exact arithmetic. `min` keeps the first of equals, which is the one nearest to 0."""
+    centres = [Fraction(2 * k + 1, 2 * cells) for k in range(cells)]
+    return np.array([float(min(centres, key=lambda c, v=value: abs(c - Fraction(v)))) for value in x])
+
+
+def _cell_value(X, y, x, centre, bandwidth, degree, kernel, ridge):
+    coefficients = window_coefficients(X, y, centre, bandwidth, degree, kernel, ridge)
+    return taylor_basis((x - centre)[None] / bandwidth, degree)[0] @ coefficients
+
+
+def piecewise_polynomial(X, y, queries, *, cells, bandwidth, degree, kernel, ridge="auto"):
+    """(3.11)."""
+    return np.array([_cell_value(X, y, x, nearest_centre(x, cells), bandwidth, degree, kernel, ridge) for x in queries])
+
+
+def lepski_ladder(n, inputs, max_smoothness):
+    """(3.17) and (3.18)."""
+    J = 2 * floor(log(n) * log(log(n)))
+    top = min(J, floor(log(n) * log(max_smoothness)))
+    return [n ** (-1 / (2 * (1 + 1 / log(n)) ** j + inputs)) for j in range(-J, top + 1)]
+
+
+def lepski_bandwidth(X, y, centre, ladder, degree, kernel, threshold):
+    """(3.21)."""
+    n, inputs = X.shape
+    orders = multi_indices(inputs, degree).sum(axis=1)
+    systems = {h: window_system(X, y, centre, h, degree, kernel) for h in ladder}
+
+    def agrees(narrow, wide, coefficients):
+        B, a = systems[narrow]
+        D = np.diag(switched_ridge(np.diag(np.diag(B)), 1 / (n * narrow**inputs)))
+        left = np.abs((a - B @ ((narrow / wide) ** orders * coefficients)) / np.sqrt(D)).max()
+        return left <= threshold * sqrt(log(n) / (n * narrow**inputs))
+
+    for wide in reversed(ladder):
+        coefficients = window_coefficients(X, y, centre, wide, degree, kernel)
+        if all(agrees(narrow, wide, coefficients) for narrow in ladder if narrow <= wide):
+            return wide
+    return ladder[0]
+
+
+def adaptive_polynomial(X, y, queries, *, cells, max_smoothness, degree, kernel, threshold):
+    """(3.22): the values, and the bandwidths."""
+    ladder, found = lepski_ladder(*X.shape, max_smoothness), []
+    for x in queries:
+        centre = nearest_centre(x, cells)
+        h = lepski_bandwidth(X, y, centre, ladder, degree, kernel, threshold)
+        found.append((_cell_value(X, y, x, centre, h, degree, kernel, "auto"), h))
+    return np.array(found).T
+
+
+# Attacks and risks
+
+
+def threat_points(threat, x, count):
+    """A dense sample of the threat set around one row: a grid with `count` steps per axis, and the boundary."""
+    radius = np.broadcast_to(threat.radius, len(x))
+    line = np.linspace(-1, 1, count)
+    if isinstance(threat, Segment):
+        unit = np.divide(threat.direction, np.linalg.norm(threat.direction))
+        points = x + np.linspace(-1, 1, count**2)[:, None] * (radius * unit)
+    else:
+        steps = np.stack(np.meshgrid(*[line] * len(x)), axis=-1).reshape(-1, len(x))
+        norms = np.linalg.norm(steps, threat.p, axis=1)
+        points = x + radius * np.vstack([steps[norms <= 1], (steps[norms > 0] / norms[norms > 0, None]).clip(-1, 1)])
+    low, high = threat.domain or (-np.inf, np.inf)
+    nearest = points.clip(np.minimum(low, x), np.maximum(high, x))  # a ball holds these too: they sample its cut faces
+    return np.vstack([x, nearest[(nearest == points).all(axis=1)] if isinstance(threat, Segment) else nearest])
+
+
+def densely_sampled_range(model, X, threat):
+    return sampled_range(model.predict, X, threat, 20_001 if X.shape[1] == 1 and isinstance(threat, Ball) else 201)
+
+
+def sampled_range(function, X, threat, count):
+    values = [function(threat_points(threat, x, count)) for x in X]
+    return np.array([np.nanmin(v) for v in values]), np.array([np.nanmax(v) for v in values])
+
+
+def searched_range(model, X, threat):
+    """The most extreme predictions among the search's and those at random points."""
+    sampled = model.predict(threat.sample(np.repeat(X, 200, axis=0), 0)).reshape(len(X), -1)
+    values = np.column_stack([sampled, *found_range(model, X, threat)])
+    return np.nanmin(values, axis=1), np.nanmax(values, axis=1)
+
+
+def transport_by_linear_program(gains, costs):
+    rows, columns = gains.shape
+    one_each = np.kron(np.eye(rows), np.ones(columns))
+    return -optimize.linprog(-gains.ravel() / rows, [costs.ravel() / rows], [1], one_each, np.ones(rows)).fun

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from naive_audit import sampled_range
+from naive import sampled_range
 from scipy.optimize import linprog
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor

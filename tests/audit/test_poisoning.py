@@ -1,4 +1,4 @@
-import naive_zhao as naive
+import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

@@ -3,14 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from naive_audit import (
-    densely_sampled_range,
-    jumpy_term,
-    random_surface_model,
-    random_threat,
-    searched_range,
-    unit_model,
-)
+from made_up_surfaces import jumpy_term, random_surface_model, random_threat, unit_model
+from naive import densely_sampled_range, searched_range
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from naive_audit import densely_sampled_range, searched_range
+from naive import densely_sampled_range, searched_range
 
 import steadfit
 from steadfit import AdaptivePolynomialRegressor, PiecewisePolynomialRegressor, SteadyRegressor

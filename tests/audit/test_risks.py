@@ -2,7 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from naive_audit import sampled_range, transport_by_linear_program, unit_model, wavy_term
+from made_up_surfaces import unit_model, wavy_term
+from naive import sampled_range, transport_by_linear_program
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from naive_audit import threat_points
+from naive import threat_points
 
 from steadfit.audit import Ball, Segment
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from naive_peng import lepski_ladder
+from naive import lepski_ladder
 from numpy.testing import assert_allclose
 
 from steadfit.core.ladder import choose_rung, ladder_bandwidths, smoothness_of_rung

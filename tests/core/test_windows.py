@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from naive_peng import taylor_basis, unit_mass_kernel
+from naive import taylor_basis, unit_mass_kernel
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 

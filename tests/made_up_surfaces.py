@@ -1,45 +1,12 @@
-"""Slow, obvious versions of the audit's formulas, and surfaces to try them on."""
+"""Surfaces and threats to try the audit on."""
 
-from itertools import product
+import itertools
 
 import numpy as np
-from scipy.optimize import linprog
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from steadfit.audit import Ball, Segment, found_range
+from steadfit.audit import Ball, Segment
 from steadfit.core.surface import Surface, Term
-
-
-def threat_points(threat, x, count):
-    """A dense sample of the threat set around one row: a grid with `count` steps per axis, and the boundary."""
-    radius = np.broadcast_to(threat.radius, len(x))
-    line = np.linspace(-1, 1, count)
-    if isinstance(threat, Segment):
-        unit = np.divide(threat.direction, np.linalg.norm(threat.direction))
-        points = x + np.linspace(-1, 1, count**2)[:, None] * (radius * unit)
-    else:
-        steps = np.stack(np.meshgrid(*[line] * len(x)), axis=-1).reshape(-1, len(x))
-        norms = np.linalg.norm(steps, threat.p, axis=1)
-        points = x + radius * np.vstack([steps[norms <= 1], (steps[norms > 0] / norms[norms > 0, None]).clip(-1, 1)])
-    low, high = threat.domain or (-np.inf, np.inf)
-    nearest = points.clip(np.minimum(low, x), np.maximum(high, x))  # a ball holds these too: they sample its cut faces
-    return np.vstack([x, nearest[(nearest == points).all(axis=1)] if isinstance(threat, Segment) else nearest])
-
-
-def densely_sampled_range(model, X, threat):
-    return sampled_range(model.predict, X, threat, 20_001 if X.shape[1] == 1 and isinstance(threat, Ball) else 201)
-
-
-def sampled_range(function, X, threat, count):
-    values = [function(threat_points(threat, x, count)) for x in X]
-    return np.array([np.nanmin(v) for v in values]), np.array([np.nanmax(v) for v in values])
-
-
-def searched_range(model, X, threat):
-    """The most extreme predictions among the search's and those at random points."""
-    sampled = model.predict(threat.sample(np.repeat(X, 200, axis=0), 0)).reshape(len(X), -1)
-    values = np.column_stack([sampled, *found_range(model, X, threat)])
-    return np.nanmin(values, axis=1), np.nanmax(values, axis=1)
 
 
 def random_threat(rng, inputs):
@@ -48,12 +15,6 @@ def random_threat(rng, inputs):
     if rng.random() < 0.25:
         return Segment(rng.normal(size=inputs), radius, domain)
     return Ball(radius, rng.choice([0.5, 1, 2, 3, np.inf]), domain)
-
-
-def transport_by_linear_program(gains, costs):
-    rows, columns = gains.shape
-    one_each = np.kron(np.eye(rows), np.ones(columns))
-    return -linprog(-gains.ravel() / rows, [costs.ravel() / rows], [1], one_each, np.ones(rows)).fun
 
 
 class SurfaceModel(RegressorMixin, BaseEstimator):
@@ -75,16 +36,16 @@ def uneven_edges(rng, cells):
 
 
 def jumpy_term(rng, inputs, cells, degree=3):
-    powers = np.array(list(product(range(degree + 1), repeat=len(inputs))))
+    powers = np.array(list(itertools.product(range(degree + 1), repeat=len(inputs))))
     edges = tuple(uneven_edges(rng, cells) for _ in inputs)
     return Term(tuple(inputs), edges, powers, rng.normal(size=(cells ** len(inputs), len(powers))))
 
 
 def term_through(function, rng, inputs, cells):
     """Cubic in each axis and continuous: it passes through `function` at four points per cell and axis."""
-    powers = np.array(list(product(range(4), repeat=len(inputs))))
+    powers = np.array(list(itertools.product(range(4), repeat=len(inputs))))
     edges = tuple(uneven_edges(rng, cells) for _ in inputs)
-    index = np.array(list(product(range(cells), repeat=len(inputs))))
+    index = np.array(list(itertools.product(range(cells), repeat=len(inputs))))
     nodes = [e[index[:, [a]]] + np.diff(e)[index[:, [a]]] * powers[:, a] / 3 for a, e in enumerate(edges)]
     basis = np.prod((powers[:, None] / 3) ** powers, axis=2)
     return Term(tuple(inputs), edges, powers, np.linalg.solve(basis, function(*nodes).T).T)
