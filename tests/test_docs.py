@@ -29,7 +29,7 @@ def read(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/from-lowess.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/from-lowess.md", "docs/audit.md"])
 def test_a_pages_code_runs(page):
     """Its Python and its `steadfit` commands, in order. Commands that install or test are not run."""
     names, steps = {}, 0
