@@ -33,6 +33,9 @@ class Screening(NamedTuple):
     reason: Array  # empty for a trusted row
 
 
+NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
+
+
 class SteadyRegressor(RegressorMixin, BaseEstimator):
     """A smooth curve or surface through the honest rows, with no tuning.
 
@@ -115,9 +118,9 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self._forget()
         if _dask.is_lazy(X):
             validate_data(self, _dask.sample_row(X))
-            arrays = _dask.aligned(X, y=y, sample_weight=sample_weight, groups=groups)
-            self._fit(_dask.Blocks(arrays), masks=False)
-            self.inlier_mask_ = ~self.screen(X, y, groups).flagged
+            blocks = _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups)
+            self._fit(blocks, masks=False)
+            self.inlier_mask_ = ~Screening(*blocks.map(self._on_workers(X).screen, NO_ROWS, "y", "groups")).flagged
             return self
         batch = _rows.batch_of(*validate_data(self, X, y, dtype=np.float64, y_numeric=True), sample_weight, groups)
         return self._fit(Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
@@ -189,20 +192,29 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             vars(light).pop(name, None)
         return light
 
+    def _lazily(self, method: str, X: Any, *empty: Array, **settings: Any) -> tuple[Any, ...]:
+        """A method's results on each block of a Dask collection. `empty` is what it gives for no rows."""
+        work = partial(getattr(self._on_workers(X), method), **settings)
+        return _dask.Blocks(X).map(work, empty)
+
     def predict(self, X: ArrayLike) -> Array:
         """The mean of the honest rows at each row of X."""
         if _dask.is_lazy(X):
-            return _dask.map_rows(partial(_predict_block, self._on_workers(X)), _dask.aligned(X), (float,))[0]
+            return self._lazily("predict", X, np.empty(0))[0]
         X = self._queries(X)
         return self._by_rule(self._surface().values, X)
 
     def gradient(self, X: ArrayLike) -> Array:
         """The slope of `predict` along each input: (rows, inputs)."""
+        if _dask.is_lazy(X):
+            return self._lazily("gradient", X, np.empty((0, _dask.sample_row(X).shape[1])))[0]
         X = self._queries(X)
         return self._by_rule(self._surface().gradient, X)
 
     def support(self, X: ArrayLike) -> Array:
         """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data)."""
+        if _dask.is_lazy(X):
+            return self._lazily("support", X, SUPPORTS[:0])[0]
         X = self._queries(X)
         return SUPPORTS[self._support(X)]
 
@@ -211,9 +223,12 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
         """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
-        X, curve = self._queries(X), _settings.choice("kind", kind, ("observation", "curve")) == "curve"
+        curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
         if not (_settings.numbers(level).ndim == 0 and 0 < _settings.numbers(level) < 1):
             raise _settings.refusal("level", "a number between 0 and 1", level)
+        if _dask.is_lazy(X):
+            return self._lazily("predict_interval", X, np.empty(0), np.empty(0), level=level, kind=kind)
+        X = self._queries(X)
         work = partial(self.bands_.interval, self._surface(), self.judge_, float(level), curve)
         low, high = self._by_rule(work, X).T.copy()
         return low, high
@@ -221,8 +236,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
         """Judges rows, new or old, as the fit judged its own. A row with NaN is skipped, with the reason "missing"."""
         if _dask.is_lazy(X):
-            work, arrays = partial(_screen_block, self._on_workers(X)), _dask.aligned(X, y=y, groups=groups)
-            return Screening(*_dask.map_rows(work, arrays, (float, float, float, bool, REASONS.dtype)))
+            work = self._on_workers(X).screen
+            return Screening(*_dask.Blocks(X, y=y, groups=groups).map(work, NO_ROWS, "y", "groups"))
         X = self._queries(X, finite=False)
         labels, keys = _rows.column("y", y, len(X), finite=False), _rows.keys(groups, len(X))
         if np.isinf(X).any() or np.isinf(labels).any():
@@ -246,13 +261,3 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         if self.extrapolate == "nan":
             expected[self._outside(X)] = np.nan
         return expected, scale, score, reason
-
-
-def _predict_block(model: SteadyRegressor, X: Array) -> tuple[Array]:
-    return (model.predict(X) if len(X) else np.empty(0),)
-
-
-def _screen_block(model: SteadyRegressor, X: Array, y: Array, groups: Array | None) -> tuple[Array, ...]:
-    if not len(X):
-        return np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0]
-    return tuple(model.screen(X, y, groups))
