@@ -43,6 +43,15 @@ def test_an_estimator_with_its_own_proof_stands_alone(cli, curve):
     assert "not a piecewise polynomial" in facts["moved_inputs"]["refusal"]
 
 
+def test_the_search_goes_to_the_row_with_the_widest_proof(cli, write):
+    random = np.random.default_rng(0)
+    x = np.r_[random.uniform(0, 4, 100), 5, random.uniform(6, 10, 100)]  # one label decides the fit at 5
+    write("data.csv", {"x": x, "y": random.normal(0, 0.1, len(x))})
+    (own,) = cli(f"{AUDIT} {HUBER} --budget 1 --at 2 --json").facts["changed_labels"]
+    assert own["damage"][0]["at_point"]["found"] < 0.1
+    assert own["damage"][0]["worst_row"]["found"] > 3
+
+
 def test_tuned_settings_are_fixed_for_the_proof(cli, curve):
     tuned, fixed = cli(f"{AUDIT} --estimator huber --json").facts["changed_labels"]
     assert "auto" in tuned["refusal"]

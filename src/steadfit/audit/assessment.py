@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -20,7 +20,9 @@ from steadfit.core.arrays import Array
 from steadfit.estimators.corrected import LipschitzCorrectedRegressor
 from steadfit.estimators.huber import HuberKernelRegressor
 
-SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs two searches for each estimator
+Band = tuple[Array, Array]
+
+SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs 2 or 3 searches for each estimator
 PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
 TAIL = 0.01  # of the rows at each end of each input are not probed: a handful of labels decides any fit out there
 PLACES = ("at_point", "worst_row")  # the columns of a Finding: at the chosen point, and the most at any probe
@@ -33,7 +35,7 @@ class Finding:
     model: Any
     predicted: Array  # at the probes
     found: Array
-    band: tuple[Array, Array] | None  # the certificate at the probes, for the largest size
+    band: Band | None  # the certificate at the probes, for the largest size
     proved: Array | None
     refusal: str | None  # why nothing is proved
     attack: Poisoned | None = None  # the changed labels that did most damage
@@ -71,36 +73,57 @@ def _probes(model: Any, X: Array, point: Array) -> Array:
     return np.vstack([point, rows[np.lexsort(rows.T[::-1])[ranks]]])
 
 
-def _moves(ends: tuple[Array, Array], predicted: Array) -> Array:
-    moves = np.maximum(ends[1] - predicted, predicted - ends[0])
+def _reach(ends: Band, predicted: Array) -> Array:
+    return np.maximum(ends[1] - predicted, predicted - ends[0])
+
+
+def _moves(ends: Band, predicted: Array) -> Array:
+    moves = _reach(ends, predicted)
     return np.array([moves[0], moves.max()])
 
 
-def _finding(
-    model: Any, probes: Array, certify: Callable[..., Any], sizes: list[Any], found: Any, *attack: Any
-) -> Finding:
-    predicted, found = model.predict(probes), np.maximum.accumulate(found)  # a larger attack may copy a smaller one
+def _certified(
+    model: Any, probes: Array, certify: Callable[..., Band], sizes: list[Any]
+) -> tuple[list[Band], str | None]:
+    """A certificate for each size of attack, or none and the reason."""
     try:
-        bands = [certify(model, probes, size) for size in sizes]
+        return [certify(model, probes, size) for size in sizes], None
     except ValueError as refusal:
-        return Finding(model, predicted, found, None, None, str(refusal), *attack)
-    return Finding(model, predicted, found, bands[-1], np.array([_moves(b, predicted) for b in bands]), None, *attack)
+        return [], str(refusal)
+
+
+def _finding(model: Any, predicted: Array, found: Any, bands: list[Band], refusal: str | None) -> Finding:
+    found = np.maximum.accumulate(found)  # a larger attack may copy a smaller one
+    if not bands:
+        return Finding(model, predicted, found, None, None, refusal)
+    return Finding(model, predicted, found, bands[-1], np.array([_moves(band, predicted) for band in bands]), None)
 
 
 def _moved_inputs(model: Any, probes: Array, threats: list[Threat]) -> Finding:
     predicted = model.predict(probes)
     found = [_moves(found_range(model, probes, threat), predicted) for threat in threats]
-    return _finding(model, probes, prediction_range, threats, found)
+    return _finding(model, predicted, found, *_certified(model, probes, prediction_range, threats))
 
 
 def _changed_labels(
     model: Any, probes: Array, budgets: list[int], search: Callable[..., Poisoned], X: Array
 ) -> Finding:
-    attacks = [[search(model, budget, aims) for aims in (probes[:1], probes)] for budget in budgets]
-    found = np.maximum.accumulate([[attack.damage for attack in pair] for pair in attacks], axis=1)
-    worst = max((attack for pair in attacks for attack in pair), key=lambda attack: attack.damage or 0)
+    predicted, (bands, refusal) = model.predict(probes), _certified(model, probes, poisoning_range, budgets)
+    found, attacks = [], []
+    for step, budget in enumerate(budgets):
+        # A search over all probes seldom hits the weakest one, but a certificate shows which that is.
+        weakest = probes[[_reach(bands[step], predicted).argmax()]] if bands else None
+        at_point = search(model, budget, [probes[:1]])
+        anywhere = search(model, budget, [probes] if weakest is None else [probes, weakest])
+        found.append([_damage(at_point), max(_damage(at_point), _damage(anywhere))])
+        attacks += [at_point, anywhere]
+    worst = max(attacks, key=_damage)
     attacked = clone(model).fit(X, worst.y).predict(probes)
-    return _finding(model, probes, poisoning_range, budgets, found, worst, attacked)
+    return replace(_finding(model, predicted, found, bands, refusal), attack=worst, attacked=attacked)
+
+
+def _damage(attack: Poisoned) -> float:
+    return attack.damage or 0.0
 
 
 def _with_fixed_settings(model: Any) -> Any:
@@ -150,10 +173,10 @@ def assess(
     except ValueError:
         models += _certifiable_stand_ins(model, X, y, probes, budget)
 
-    def search(model: Any, budget: int, aims: Array) -> Poisoned:
-        attack = poison(X, y, budget, estimator=model, at=aims, power=np.inf, refits=refits)
+    def search(model: Any, budget: int, aims: list[Array]) -> Poisoned:
+        attacks = [poison(X, y, budget, estimator=model, at=at, power=np.inf, refits=refits) for at in aims]
         on_progress(next(searches) / (len(models) * len(PLACES) * len(budgets)))
-        return attack
+        return max(attacks, key=_damage)
 
     labels = [_changed_labels(model, probes, budgets, search, X) for model in models]
     return Assessment(X, y, probes, budgets, threats, labels, inputs, default_shift(y))

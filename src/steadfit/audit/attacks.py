@@ -97,7 +97,7 @@ def poison(
     scene = Scene(rows, labels, budget, _aims(at, rows), shift, noise, slopes, truth)
 
     # Each fixed strategy starts from the same seed, so the search tries exactly the attacks that they return alone.
-    seed = np.random.default_rng(random_state).integers(2**63)
+    seed = int(np.random.default_rng(random_state).integers(2**63))
     fixed = (FIXED[name](scene, np.random.default_rng(seed)) for name in (FIXED if strategy == "worst" else [strategy]))
     if estimator is None:
         return next(fixed)

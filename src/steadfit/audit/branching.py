@@ -92,7 +92,7 @@ class _Search:
 
     def within_threat(self, boxes: _Boxes) -> _Boxes:
         low, high = self.threat.shrink(self.X[boxes.row], boxes.low, boxes.high)
-        return boxes._replace(low=low, high=high).take((low <= high).all(axis=1))
+        return boxes._replace(low=low, high=high).take(np.flatnonzero((low <= high).all(axis=1)))
 
     def run(self) -> tuple[Array, Array]:
         rows, inputs = self.X.shape

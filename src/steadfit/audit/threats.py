@@ -67,7 +67,7 @@ class Threat(ABC):
             raise ValueError(f"X and moved must have the same shape, got {X.shape} and {moved.shape}")
         low, high = self.box(X)
         first, last = self.shrink(X, moved, moved)
-        return ((low <= moved) & (moved <= high) & (first <= last)).all(axis=1)
+        return np.asarray(((low <= moved) & (moved <= high) & (first <= last)).all(axis=1))
 
     def sample(self, X: ArrayLike, random_state: int | np.random.Generator | None = None) -> Array:
         """One random point from the set around each row. About half lie on the boundary, so they are not uniform."""

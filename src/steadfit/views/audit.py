@@ -86,7 +86,7 @@ def write_audit_picture(path: PathName, story: Story) -> None:
     sections = story.sections
     figure = Figure((13 if len(story.inputs) == 1 else WIDE, 0.8 + ROW_HEIGHT * len(sections)), layout="constrained")
     figure.suptitle(literal(f"Audit of {story.title}", 100), **lettering(13))
-    for part, section in zip(figure.subfigures(len(sections)), sections, strict=True):
+    for part, section in zip(figure.subfigures(len(sections), squeeze=False)[:, 0], sections, strict=True):
         part.suptitle(section.title, x=0.01, ha="left", fontweight="bold", **lettering(11))
         widths = [1, 1, 1.5] if _has_curve(story, section) else [1, 1]
         _draw_section(part.subplots(1, len(widths), width_ratios=widths), story, section)

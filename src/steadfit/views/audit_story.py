@@ -42,7 +42,8 @@ def _assumption(finding: Finding, stand_in: bool) -> str:
         return f"No proof covers this estimator{tuned}, so a fit that has one follows."
     settings = settings_in_use(finding.model)
     if list(settings) == ["parts"]:
-        return f"The proof covers the tuning of its {settings['parts']:,} parts, for budgets under half that many."
+        parts = settings["parts"]
+        return f"The proof covers each part's tuning, for budgets under half of the number of parts, here {parts:,}."
 
     def spelled(value: Any) -> str:
         ends = (", ".join(f"{entry:.4g}" for entry in end) for end in np.atleast_2d(value))
@@ -116,7 +117,8 @@ class Story:
             "came upon, so a better attacker may do more. Proved is a limit that no attack can pass.",
             f"The point is {self._each(_position, probes[0])}. The worst row is the worst of that point and "
             f"{len(probes) - 1} rows spread over the data, without the outer {TAIL:.0%} at each end of an input.",
-            f"The search moves a label by up to about {rounded(self.assessment.shift, ROUND_CEILING)}. The proofs allow any label.",
+            f"The search moves a label by up to about {rounded(self.assessment.shift, ROUND_CEILING)}. "
+            "The proofs allow any label.",
         ]
 
     @cached_property

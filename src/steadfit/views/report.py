@@ -26,7 +26,7 @@ MOST_REGIONS = 30
 MEANINGS = {
     "above": "Further above the fit than the noise there explains.",
     "below": "Further below the fit than the noise there explains.",
-    "stuck": "Repeats one exact value, as a frozen sensor or a missing-value code does.",
+    "stuck": "Sits at or next to a value that many rows repeat: a frozen sensor, a stoppage or a missing-value code.",
     "second_curve": "Follows another curve than most rows do, as after a change of gain or unit.",
     "suspect_region": "Lies in a region where most rows were rejected.",
     "far_input": "Has an input far outside the range that the fit covers.",
