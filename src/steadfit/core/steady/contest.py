@@ -6,6 +6,7 @@ A piece behind a cliff is a block of bad rows, unless it is so large that the cl
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.steady import cliffs
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, Links, boundaries
 
@@ -23,7 +24,7 @@ ENCLOSED = 0.35  # the curve returns on both sides
 
 
 def _matched(own: Array, other: Array, level: Array) -> Array:
-    """The rows, in order, that are level with a partner of their own. A stray row is level with many, but counts once."""
+    """In order, the rows level with a partner of their own. A stray row is level with many: it counts once."""
     order = np.flatnonzero(level)[np.argsort(own[level], kind="stable")]
     own, other = own[order], other[order]
     rows, partners = np.unique(own, return_index=True)
@@ -32,8 +33,8 @@ def _matched(own: Array, other: Array, level: Array) -> Array:
 
 
 class Contest:
-    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: bool, hints: Hints) -> None:
-        """`r` holds the residuals from the backbone. On a `line`, rows are in the order of their one input."""
+    def __init__(self, links: Links, r: Array, y: Array, mass: Array, line: Array | None, hints: Hints) -> None:
+        """`r` holds the residuals from the backbone. `line` is the input if there is just one, in order."""
         self.piece, self.step, self.line, self.side, self.y = links.piece, links.step, line, hints.side, y
         self.may_jump = not hints.lipschitz.any()
         self.near, self.level = links.near, links.height
@@ -76,11 +77,24 @@ class Contest:
             if not self.admitted[piece] and self._stands(piece):
                 self.admitted[piece] = True
                 self._spread(smooth)
+        if self.line is not None:
+            self._look_past_blocks()
         wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
         if self.may_jump and self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
             self.admitted |= wide
             self.doubtful = True
         return self.admitted
+
+    def _look_past_blocks(self) -> None:
+        """Admits a piece that a block cuts off, if an admitted one goes on at its level behind that block."""
+        rows = np.flatnonzero((self.alone & ~self.mingled | self.admitted)[self.piece])
+        runs = np.split(rows, np.flatnonzero(np.diff(self.piece[rows])) + 1)
+        runs = [run for run in runs if len(run) >= REACH]
+        for before, block, after in zip(runs, runs[1:], runs[2:], strict=False):
+            pieces, ends = self.piece[[before[0], after[0]]], (before[-REACH:], after[:REACH])
+            if self.admitted[pieces].sum() == 1 and not self.admitted[self.piece[block[0]]]:
+                apart = abs(ranked(self.level[ends[0]]) - ranked(self.level[ends[1]]))
+                self.admitted[pieces] |= apart < CLIFF * min(ranked(self.step[end]) for end in ends)
 
     def _rim(self, piece: int) -> Array:
         return np.arange(self.starts[piece], self.starts[piece + 1])
@@ -93,8 +107,12 @@ class Contest:
         low, close = height * np.sign(ranked(height)) <= CLIFF * step, self.rank[pairs] < CLOSEST
         if low.mean() > 0.4 or low[close].sum() > 0.45 * close.sum():  # a slope parts only rows that are far apart
             return False
-        if not self.line:
+        if self.line is None:
             return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
+        if abs(ranked(height)) < 2 * CLIFF * step and len(self.piece) >= 200:
+            pieces = (np.flatnonzero(self.piece == self.piece[row[0]]) for row in (own, other))
+            if not cliffs.is_real(self.line, self.level, *pieces, contact=ranked(own + other) / 2):
+                return False
         # A chain breaks where a run of bad rows happens to be long, so look past that run.
         reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]
         own = np.repeat(rows := np.unique(own), 2 * reach + 1)
@@ -131,7 +149,7 @@ class Contest:
         return bool(share >= wanted)
 
     def _share_wanted(self, rim: Array, cliff: Array) -> float:
-        if not self.line or not len(rim):
+        if self.line is None or not len(rim):
             return LARGE
         after = self.other[rim] > self.row[rim]
         if after.any() and not after.all():

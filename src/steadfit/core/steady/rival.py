@@ -210,9 +210,10 @@ def seek_rival(rounds: Rounds) -> Finding:
             mixture.fit_first(reknot=turn < 11)
     if not (mixture.width < WIDEST and mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
         return nothing
+    even = np.average(mixture.second, weights=(mixture.first + mixture.second) * (mixture.apart() > CLEAR)) > EVEN
     if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
         return Finding(rounds, None, True)
     mixture.fit_second(smooth=True)
     mixture.rounds.cuts = (4.0, 4.0)
     terms = mixture.remainder.basis.terms(mixture.remainder.coef)
-    return Finding(mixture.rounds, Rival(mixture.mix, terms, mixture.width, float(mixture.share)), mixture.share > EVEN)
+    return Finding(mixture.rounds, Rival(mixture.mix, terms, mixture.width, float(mixture.share)), bool(even and mixture.share > EVEN))

@@ -98,7 +98,8 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     # The backbone leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
     far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in rulers.values()) < backbone.FEW_LEVELS
     links = link(V, (r if far_apart else y)[chosen], floor)
-    contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), V.shape[1] == 1, hints)
+    line = V[:, 0] if V.shape[1] == 1 else None
+    contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), line, hints)
     admitted = contest.run()
     piece, step = links.piece[stands_for], links.step[stands_for]
     follows = np.abs(y - y[chosen][stands_for]) <= USUAL * step
