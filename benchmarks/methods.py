@@ -1,0 +1,73 @@
+"""steadfit and its peers behind one interface. Each library is imported only when it is used."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+SPAN, ITERATIONS = 0.1, 3
+
+
+class Fit(NamedTuple):
+    predict: Callable[[Array], Array]
+    fitted: Callable[[slice], Array]  # at some of the training rows
+    trusted: Array | None = None
+
+
+def _steadfit(X: Array, y: Array, new_rows: bool) -> Fit:
+    from steadfit import SteadyRegressor
+
+    model = SteadyRegressor().fit(X, y)
+    return Fit(model.predict, lambda rows: model.predict(X[rows]), model.inlier_mask_)
+
+
+def _curve(x: Array, fitted: Array) -> Fit:
+    def predict(X: Array) -> Array:
+        order = np.argsort(x)
+        return np.interp(X[:, 0], x[order], fitted[order])
+
+    return Fit(predict, fitted.__getitem__)
+
+
+def _fastlowess(X: Array, y: Array, new_rows: bool) -> Fit:
+    from fastlowess import Lowess
+
+    return _curve(X[:, 0], Lowess(fraction=SPAN, iterations=ITERATIONS).fit(X[:, 0], y).y)
+
+
+def _statsmodels(X: Array, y: Array, new_rows: bool) -> Fit:
+    """With the `delta` that its manual advises, of a range that far rows cannot stretch. At 0, time is quadratic."""
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+
+    low, high = np.quantile(X[:10_000, 0], [0.02, 0.98])
+    return _curve(X[:, 0], lowess(y, X[:, 0], SPAN, ITERATIONS, delta=0.01 * (high - low), return_sorted=False))
+
+
+def _fastloess(X: Array, y: Array, new_rows: bool) -> Fit:
+    from fastloess import Loess
+
+    result = Loess(fraction=SPAN, iterations=ITERATIONS, dimensions=X.shape[1], retain_model=new_rows).fit(X.ravel(), y)
+    return Fit(lambda X: result.predict(X.ravel()).y, lambda rows: result.y[rows])
+
+
+def _lightgbm(X: Array, y: Array, new_rows: bool) -> Fit:
+    import lightgbm
+
+    model = lightgbm.train({"objective": "l1", "verbose": -1, "seed": 0}, lightgbm.Dataset(X, y))
+    return Fit(lambda X: np.asarray(model.predict(X)), lambda rows: np.asarray(model.predict(X[rows])))
+
+
+class Method(NamedTuple):
+    fit: Callable[[Array, Array, bool], Fit]  # of X, y, and whether `predict` will be called
+    most_inputs: float = np.inf
+
+
+METHODS = {
+    "steadfit": Method(_steadfit),
+    "fastlowess": Method(_fastlowess, 1),
+    "fastloess": Method(_fastloess),
+    "statsmodels": Method(_statsmodels, 1),
+    "LightGBM": Method(_lightgbm),
+}
