@@ -74,7 +74,7 @@ def projection_row(shape: tuple[int, ...], noise: float, cap: float) -> str:
 
 def root_search(X: Array, y: Array, queries: Array) -> Array:
     def pull(s: float, labels: Array, weights: Array) -> float:
-        return weights @ np.clip(labels - s, -THRESHOLD, THRESHOLD)
+        return float(weights @ np.clip(labels - s, -THRESHOLD, THRESHOLD))
 
     tree, roots = KDTree(X), []
     for query in queries:

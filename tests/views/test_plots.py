@@ -61,6 +61,13 @@ def test_many_rows_are_sampled_but_counted_and_a_lone_bad_row_is_drawn():
     assert "trusted (199,999)" in legend(ax)
 
 
+def test_the_sample_is_even_for_rows_made_with_a_common_seed():
+    model, _, _ = fitted(1)
+    x = np.random.default_rng(0).random(100_000)
+    ax = plot_curve(model, x, np.sin(4 * x))
+    assert np.median(dots(ax, TRUSTED)[:, 0]) == pytest.approx(0.5, abs=0.05)
+
+
 def test_dates_are_on_the_axis():
     seconds = 1_704_067_200 + 86_400 * np.arange(1000.0)[:, None]
     ax = plot_curve(SteadyRegressor().fit(seconds, np.arange(1000.0)), inputs=[Column("day", "date")])

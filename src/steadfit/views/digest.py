@@ -12,6 +12,7 @@ from steadfit.core.reach import data_box
 SAMPLE_ROWS = 20_000  # drawn evenly from all rows: more take longer to draw and only darken the picture
 COVER_CELLS = 56  # per side of a grid in which each occupied cell keeps a row, so that thin parts stay visible
 WORST_ROWS = 25
+TICKET_SEED = 0x5EADF17D16E57  # one that nobody makes data with: the tickets would then be the inputs themselves
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class Digest:
         self.sample = Rows(X, none, none, none, none.astype(bool), none.astype(str), none.astype(np.int64))
         self._worst: dict[str, Rows] = {}
         self._tickets = none
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(TICKET_SEED)
 
     @property
     def used(self) -> int:
