@@ -32,7 +32,7 @@ def trial(smoothness: float, radii: Array, points: int, rows: int, rng: np.rando
 
 
 def critical_radius(radii: Array, risks: Array, power: float) -> float:
-    """Where the error, which is the root of the risk for power 2, is twice that at radii[0] = 0; NaN beyond the radii."""
+    """Where the error (for power 2, the root of the risk) is twice that at radii[0] = 0; NaN beyond the radii."""
     rise = np.log2(np.maximum.accumulate(risks[1:]) / risks[0]) / (1 if power == np.inf else power)
     return float(np.exp(np.interp(1, rise, np.log(radii[1:]), np.nan, np.nan)))
 
