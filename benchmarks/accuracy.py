@@ -3,9 +3,9 @@
 python -m benchmarks.accuracy [--tiers hard] [--problems sine step] [--attacks none block] [--by attack]
 
 A case's score is the root mean square error against the truth on new rows, over that of an oracle: a penalised spline
-that is given only the honest rows and, above three inputs, told which interact. So 1 means "as if the bad rows had never
-been there". A cell holds the geometric mean of its cases and, in brackets, the worst. It is empty unless the method ran
-on all of them.
+that is given only the honest rows and, above three inputs, told which interact. So 1 means "as if the bad rows had
+never been there". A cell holds the geometric mean of its cases and, in brackets, the worst. It is empty unless the
+method ran on all of them.
 
 standard: smooth shapes under common faults. honest: tall, steep or discrete structure that must survive.
 hard: stronger attacks, and awkward data.

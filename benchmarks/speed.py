@@ -48,7 +48,7 @@ def series(method: str, inputs: int, sizes: list[int], cap: float) -> Iterator[t
         if measure is None:
             return
         print(f"{method}, {rows:,} x {inputs}: {figure(measure.seconds)} s", file=sys.stderr)
-        per_row = measure.seconds / rows
+        per_row = measure.seconds / rows if measure.seconds > 1 else 0.0  # a shorter time may be mostly overhead
         yield rows, measure
 
 
@@ -96,7 +96,7 @@ def print_predictions(all_inputs: list[int], rows: int) -> None:
 def draw(results: Results, path: Path) -> None:
     """Time above error, with a column for each number of inputs."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter, NullLocator
+    from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
     from steadfit.views.style import dress, lettering
 
@@ -117,6 +117,7 @@ def draw(results: Results, path: Path) -> None:
         ax.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_locator(NullLocator())
+    axes[1, 0].yaxis.set_major_locator(LogLocator(subs=(1, 3)))
     chart.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=len(lines), frameon=False)
     chart.savefig(path)
 
