@@ -173,6 +173,13 @@ class Mixture:
         rows = (self.rounds.sample.weight * self.second)[self.apart() > clear].sum()
         return bool(rows >= max(0.2 * self.rows(), 0.015 * self.rounds.rows(), 10))
 
+    def blocks_on_second(self) -> Array:
+        """The rows of the held-back pieces that lie mostly on the second curve."""
+        rounds, held = self.rounds, np.flatnonzero(self.rounds.block >= 0)
+        near = (np.abs(rounds.sample.y - self.curve) < 2.5 * self.width * rounds.scale)[held]
+        on, rows = np.bincount(rounds.block[held], near), np.bincount(rounds.block[held])
+        return held[((on > 0.5 * rows) & (rows >= RUN / 2))[rounds.block[held]]]
+
     def has_two_humps(self) -> bool:
         """Flat noise also splits into two curves, but has no valley between them and no tail behind the first."""
         rounds, clear = self.rounds, self.usable & (self.apart() > CLEAR)
@@ -214,6 +221,14 @@ def seek_rival(rounds: Rounds) -> Finding:
     if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
         return Finding(rounds, None, True)
     mixture.fit_second(smooth=True)
+    if len(freed := mixture.blocks_on_second()):  # the second curve explains them, unless they are the first one's
+        rounds = rounds.copy()
+        rounds.block, rounds.joined = rounds.block.copy(), rounds.joined.copy()
+        rounds.block[freed], rounds.joined[freed] = -1, True
+        rounds.trust = np.maximum(rounds.trust, np.isin(np.arange(len(rounds.trust)), freed))
+        rounds.run()
+        if (again := seek_rival(rounds)).rival is not None:
+            return again
     mixture.rounds.cuts = (4.0, 4.0)
     terms = mixture.remainder.basis.terms(mixture.remainder.coef)
     return Finding(mixture.rounds, Rival(mixture.mix, terms, mixture.width, float(mixture.share)), bool(even and mixture.share > EVEN))
