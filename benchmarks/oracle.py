@@ -39,7 +39,8 @@ def _row_products(a: sparse.csr_array, b: sparse.csr_array) -> sparse.csr_array:
 def _roughness(size: int, inputs: int) -> Array:
     """Squared second differences along each input."""
     steps, same = np.diff(np.eye(size), 2, axis=0), np.eye(size)
-    return sum(reduce(np.kron, [steps.T @ steps if j == k else same for j in range(inputs)]) for k in range(inputs))
+    factors: list[list[Array]] = [[steps.T @ steps if j == k else same for j in range(inputs)] for k in range(inputs)]
+    return np.sum([reduce(np.kron, along) for along in factors], axis=0)
 
 
 def _best_fit(design: sparse.csr_array, y: Array, roughness: Array) -> tuple[float, Array]:

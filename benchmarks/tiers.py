@@ -34,8 +34,8 @@ class Rows:
         return np.square(self.X - centre).sum(axis=1).argsort()[: int(share * len(self.y))]
 
     def block(self, share: float) -> Array:
-        ranks = self.random.uniform(self.margin, 1 - self.margin, self.X.shape[1])
-        return self.around(np.array([np.quantile(x, rank) for x, rank in zip(self.X.T, ranks, strict=True)]), share)
+        centre = [np.quantile(x, self.random.uniform(self.margin, 1 - self.margin)) for x in self.X.T]
+        return self.around(np.array(centre), share)
 
     def put(self, rows: Array, labels: Array | float) -> None:
         self.y[rows] = labels

@@ -122,7 +122,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             self._fit(blocks, masks=False)
             self.inlier_mask_ = ~Screening(*blocks.map(self._on_workers(X).screen, NO_ROWS, "y", "groups")).flagged
             return self
-        batch = _rows.batch_of(*validate_data(self, X, y, dtype=np.float64, y_numeric=True), sample_weight, groups)
+        inputs, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        batch = _rows.batch_of(inputs, labels, sample_weight, groups)
         return self._fit(Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
 
     def fit_batches(self, batches: Callable[[], Iterable[tuple[Any, ...]]]) -> Self:
