@@ -93,12 +93,15 @@ def _roots(y: Array, w: Array, threshold: float, s: Array) -> None:
 
 
 @kernel
-def _count_below(values: Array, limit: float) -> int:
-    count, left = 0, len(values)
-    while left > 0:
+def _ranks(values: Array, low: float, high: float) -> tuple[int, int]:
+    """How many of the sorted values lie below each limit. Two searches without branches share their waits."""
+    start, stop, left = 0, 0, len(values)
+    while left > 1:
         half = left >> 1
-        count, left = (count + half + 1, left - half - 1) if values[count + half] < limit else (count, half)
-    return count
+        start += half & -int(values[np.uint64(start + half - 1)] < low)
+        stop += half & -int(values[np.uint64(stop + half - 1)] < high)
+        left -= half
+    return start + (values[start] < low), stop + (values[stop] < high)
 
 
 @vector_kernel
@@ -127,8 +130,9 @@ def _gather(layout: tuple[Array, Array, int, Array], centre: Array, width: Array
         chord = np.sqrt(EDGE**4 - gap * gap * (last > 0)) * width[last]
         first = strip * strip_rows
         along = columns[last, first : first + strip_rows]
-        start = first + _count_below(along, np.nextafter(centre[last] - chord, -np.inf))
-        stop = first + _count_below(along, np.nextafter(centre[last] + chord, np.inf))
+        low, high = np.nextafter(centre[last] - chord, -np.inf), np.nextafter(centre[last] + chord, np.inf)
+        start, stop = _ranks(along, low, high)
+        start, stop = first + start, first + stop
         run = w[np.int64(count) : np.int64(count) + stop - start]
         _weigh(columns, start, centre, width, shape, run)
         for i in range(len(run)):
@@ -195,14 +199,15 @@ class HuberFit:
 
     def values(self, X: Array, n_jobs: int | None = None) -> Array:
         def estimate(chunk: slice) -> Array:
-            centres = plain(X[chunk])
+            centres = plain(X[order[chunk]])
             values = self._estimate(centres, np.tile(self.bandwidth, (len(centres), 1)))
             if (empty := np.isnan(values)).any():
                 values[empty] = self._estimate(centres[empty], self._widened(centres[empty]))
             return values
 
         self._check(X)
-        values = np.concatenate(list(map_chunks(estimate, len(X), n_jobs, QUERIES_AT_ONCE)))
+        order, values = np.argsort(X[:, 0]), np.empty(len(X))  # neighbouring queries find their rows in the cache
+        values[order] = np.concatenate(list(map_chunks(estimate, len(X), n_jobs, QUERIES_AT_ONCE)))
         return np.clip(values, -self.bound, self.bound)
 
     def windows(self, X: Array) -> Iterator[Windows]:

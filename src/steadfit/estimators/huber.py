@@ -11,7 +11,7 @@ from steadfit.core.arrays import Array, plain
 from steadfit.core.huber import HuberFit
 from steadfit.core.huber_tuning import Survey
 from steadfit.core.kernels import KERNELS
-from steadfit.core.windows import SortedRows
+from steadfit.core.strips import in_strips
 from steadfit.estimators import _settings
 
 BOUND_MARGIN = 3.0  # bound="auto", over the size that 3 labels in 4 stay under: higher clips fewer honest peaks
@@ -90,7 +90,7 @@ class HuberKernelRegressor(RegressorMixin, BaseEstimator):
         if bound is None:
             bound = BOUND_MARGIN * float(np.quantile(np.abs(labels), 0.75)) or np.inf
         self.bandwidth_, self.threshold_, self.bound_ = bandwidth, threshold, None if bound == np.inf else bound
-        self.huber_fit_ = HuberFit(SortedRows.of(rows, labels), bandwidth, threshold, bound, kernel)
+        self.huber_fit_ = HuberFit(in_strips(rows, labels), bandwidth, threshold, bound, kernel)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
