@@ -70,14 +70,16 @@ def speed(rows: int) -> Iterator[str]:
         start = time.perf_counter()  # its Gaussian kernel gets the same variance as ours
         KernelReg(y, X, "c" * inputs, "ll", bw=[0.1 / sqrt(inputs + 4)] * inputs).fit(queries)
         peer = time.perf_counter() - start
-        yield f"| Local line | {inputs} | {rows:,} | {ours:.3f} | `KernelReg` | {peer:.2f} | {peer / ours:.0f}x as fast |"
+        ratio = f"{peer / ours:.0f}x as fast"
+        yield f"| Local line | {inputs} | {rows:,} | {ours:.3f} | `KernelReg` | {peer:.2f} | {ratio} |"
     for inputs in (1, 2):
         for size in (rows // 10, rows, rows * 10):
             problem, model = _problem(size, inputs, 10_000), AdaptivePolynomialRegressor()
             ours = _seconds(model, *problem)
             widest = PiecewisePolynomialRegressor(cells=model.cells_, bandwidth=model.bandwidths_[-1])
             peer = _seconds(widest, *problem)
-            yield f"| Adaptive | {inputs} | {size:,} | {ours:.3f} | piecewise | {peer:.3f} | {ours / peer:.1f}x as long |"
+            ratio = f"{ours / peer:.1f}x as long"
+            yield f"| Adaptive | {inputs} | {size:,} | {ours:.3f} | piecewise | {peer:.3f} | {ratio} |"
 
 
 def main() -> None:

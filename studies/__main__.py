@@ -49,9 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with Progress(console=Console(stderr=True), transient=True) as progress:
             progress.add_task(f"{name} ({place + 1} of {len(chosen)})", total=len(chosen), completed=place)
             panels = study.run(Lab(options.quick, progress))
+        table = exponent_table(panels)  # first, so that a fit that fails leaves the earlier files whole
         write_csv(folder / f"{name}.csv", panels)
         write_figure(folder / f"{name}.png", _title(study), panels)
-        print(f"## {_title(study)}\n\n{exponent_table(panels)}\n")
+        print(f"## {_title(study)}\n\n{table}\n")
         print(f"Wrote {folder / name}.png and .csv in {time.perf_counter() - start:.0f} s.\n", flush=True)
 
 

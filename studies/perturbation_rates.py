@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
 from steadfit import PiecewisePolynomialRegressor
 from studies import Lab, Panel, Series
@@ -15,6 +16,7 @@ from studies._moved_inputs import POWERS, Array, even_points, radius_exponent, r
 SMOOTHNESS, NOISE = (0.5, 1.5), 0.2
 SHOWN_RADIUS = 2.0**-8  # of the curves against n that level off
 DOMINANT = 4  # times the critical radius: from here on, the attack is taken to dominate
+SMALL_RADIUS = 1 / 16  # the largest that is fitted: beyond it, the edges of the domain and the curve's height tell
 
 
 def trial(smoothness: float, radii: Array, points: int, rows: int, rng: np.random.Generator) -> Array:
@@ -42,7 +44,7 @@ def mark(radii: list[float], ax: Axes) -> None:
         ax.axvline(radius, color=f"C{place}", ls="--", lw=0.8)
 
 
-def panels(power: float, rows: Array, radii: Array, found: dict[float, Array]) -> list[Panel]:
+def panels(power: float, rows: NDArray[np.integer], radii: Array, found: dict[float, Array]) -> list[Panel]:
     """`found` holds (repeats, rows, radii) for each smoothness."""
     size, size_label = (rows / np.log(rows), "n / log n") if power == np.inf else (rows, "rows n")
     clean, attacked, by_radius, transitions, marks = [], [], [], [], []
@@ -51,7 +53,7 @@ def panels(power: float, rows: Array, radii: Array, found: dict[float, Array]) -
         against_radius = radius_exponent(smoothness, power)
         critical = np.apply_along_axis(partial(critical_radius, radii, power=power), 2, risks)
         marks.append(critical[:, -1].mean())
-        dominant = (min(DOMINANT * marks[-1], radii[-3]), np.inf)
+        dominant = (min(DOMINANT * marks[-1], SMALL_RADIUS / 4), SMALL_RADIUS)
         clean.append(Series(f"{name}, r = 0", size, risks[:, :, 0], against_rows))
         attacked.append(Series(f"{name}, r = 1/256", size, risks[:, :, list(radii).index(SHOWN_RADIUS)], fit=None))
         by_radius.append(Series(name, radii[1:], risks[:, -1, 1:], against_radius, fit=dominant))
@@ -68,7 +70,7 @@ def panels(power: float, rows: Array, radii: Array, found: dict[float, Array]) -
 
 def run(lab: Lab) -> list[Panel]:
     rows = 1000 * lab.size(4 ** np.arange(6), 4 ** np.arange(3))
-    radii = np.append(0, 2.0 ** np.r_[-20:-14:2, -14 : -3 : lab.size(1, 2)])
+    radii = np.append(0, 2.0 ** np.r_[-20:-14:2, -14 : -1 : lab.size(1, 2)])
     points, repeats = lab.size((2000, 8), (200, 1))
     found = {s: lab.sweep(partial(trial, s, radii, points), rows, repeats, f"beta = {s}") for s in SMOOTHNESS}
     return [

@@ -22,6 +22,7 @@ def trial(rows: int, inputs: int, share: float, rng: np.random.Generator) -> Arr
     """The mean squared and the largest error (columns) of the floor and of both estimators (rows)."""
     X, y, middle = rng.random((rows, inputs)), rng.normal(size=rows), np.full(inputs, 0.5)
     attack = poison(X, y, round(share * rows), "indistinguishable", None, rng, at=middle, truth=0, noise=1, lipschitz=1)
+    assert attack.rival is not None
     height = float(np.max(attack.rival + np.linalg.norm(X - middle, axis=1), where=attack.rival > 0, initial=0))
 
     initial = HuberKernelRegressor(bandwidth=height / 2, threshold=3)
@@ -35,7 +36,8 @@ def trial(rows: int, inputs: int, share: float, rng: np.random.Generator) -> Arr
 
 
 def run(lab: Lab) -> list[Panel]:
-    shares, rows, panels = lab.size(0.005 * 2.0 ** np.arange(5), [0.02, 0.04, 0.08]), lab.size(1_000_000, 30_000), []
+    shares = lab.size(0.005 * 2.0 ** np.arange(5), np.array([0.02, 0.04, 0.08]))
+    rows, panels = lab.size(1_000_000, 30_000), []
     for inputs, title in ((1, "1 input"), (2, "2 inputs")):
         found = lab.sweep(partial(trial, rows, inputs), shares, lab.size(4, 2), title)
         norms = [("MSE", "mean squared error", inputs + 2), ("Sup norm", "largest error", 1)]

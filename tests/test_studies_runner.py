@@ -57,3 +57,13 @@ def test_an_unknown_study_is_refused(capsys):
     with pytest.raises(SystemExit):
         main(["nothing"])
     assert "no study is called 'nothing'" in capsys.readouterr().err
+
+
+def test_a_quick_run_leaves_the_figures_of_the_docs_alone(tmp_path, monkeypatch):
+    (tmp_path / "square.py").write_text(STUDY)
+    monkeypatch.setattr(studies, "__path__", [str(tmp_path)])
+    monkeypatch.setitem(main.__globals__, "ROOT", tmp_path)
+    main(["--quick"])
+    del sys.modules["studies.square"]
+    assert (tmp_path / "build/studies/square.png").exists()
+    assert not (tmp_path / "docs").exists()

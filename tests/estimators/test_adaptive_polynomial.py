@@ -63,3 +63,20 @@ def test_the_stored_settings_give_the_same_literal_fit():
     assert_allclose(
         AdaptivePolynomialRegressor(literal=True, **settings).fit(X, y).predict(X), tuned.predict(X), atol=1e-12
     )
+
+
+def test_dropping_rungs_that_few_cells_take_costs_little(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 1))
+    truth = 3 * np.sqrt(X * (1 - X))[:, 0] * np.sin(7.5 / (X[:, 0] + 0.2))
+    labels = truth + 0.2 * rng.normal(size=(6, len(X)))
+
+    def rungs_and_error():
+        models = [AdaptivePolynomialRegressor().fit(X, y) for y in labels]
+        return sum(len(m.bandwidths_) for m in models), np.linalg.norm([m.predict(X) - truth for m in models])
+
+    rungs, error = rungs_and_error()
+    monkeypatch.setattr("steadfit.core.local_tuning.RARE", 0)
+    all_rungs, least_error = rungs_and_error()
+    assert rungs < all_rungs
+    assert error < 1.05 * least_error
