@@ -106,7 +106,7 @@ class PolynomialRegressor(RegressorMixin, BaseEstimator):
     def _training(self, X: ArrayLike, y: ArrayLike) -> Training:
         """Also sets `active_inputs_`, `offset_` and `domain_`."""
         kernel, literal = _settings.choice("kernel", self.kernel, KERNELS), _settings.flag("literal", self.literal)
-        vars(self).pop("degree_", None)
+        self.__dict__.pop("degree_", None)
         rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         labels = plain(labels)
         self.domain_ = low, high = _settings.domain_box(self.domain, rows)
