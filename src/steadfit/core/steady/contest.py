@@ -14,6 +14,7 @@ ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone
 CLIFF = 2.0  # in mean steps: nearly every pair of neighbours across a cliff differs by more
 CLOSEST = 6  # of a row's neighbours
 REACH = 24  # rows along a line, within which a piece may go on
+ALIKE = 2.0  # a cliff up to this many times as high as a known jump is like it
 MOST_PIECES = 400  # that are weighed one by one; the rows of the others are judged singly
 
 # The share of all rows from which a piece behind a cliff is believed. Lower keeps more real jumps, and more blocks.
@@ -79,6 +80,8 @@ class Contest:
                 self._spread(smooth)
         if self.line is not None:
             self._look_past_blocks()
+            if self.may_jump:
+                self._allow_usual_jumps()
         wide = ~self.admitted & self.alone & ~self.mingled & (self.share >= STAIR / 2)
         if self.may_jump and self.share[wide].sum() > ENCLOSED + 0.05:  # a curve that jumps back and forth
             self.admitted |= wide
@@ -96,6 +99,22 @@ class Contest:
                 apart = abs(ranked(self.level[ends[0]]) - ranked(self.level[ends[1]]))
                 self.admitted[pieces] |= apart < CLIFF * min(ranked(self.step[end]) for end in ends)
 
+    def _allow_usual_jumps(self) -> None:
+        """A curve that is known to jump may do so again: more readily, the more jumps it has as high as that."""
+        own, other = self.piece[self.row], self.piece[self.other]
+        solid = self.alone & ~self.mingled
+        rising = np.flatnonzero(solid[own] & solid[other] & (own < other))
+        contacts, number = np.unique(np.column_stack([own, other])[rising], axis=0, return_inverse=True)
+        if not 2 <= len(contacts) <= MOST_PIECES:
+            return
+        heights = np.array([abs(ranked(self.height[rising[number == k]])) for k in range(len(contacts))])
+        known = heights[self.admitted[contacts].all(axis=1)]
+        for piece in np.flatnonzero(solid & ~self.admitted):
+            if (rim := (contacts == piece).any(axis=1)).any():
+                alike = np.count_nonzero(ALIKE * known >= heights[rim].max())
+                if alike * self.share[piece] >= END:
+                    self.admitted[piece] = self.doubtful = True
+
     def _rim(self, piece: int) -> Array:
         return np.arange(self.starts[piece], self.starts[piece + 1])
 
@@ -110,8 +129,8 @@ class Contest:
         if self.line is None:
             return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
         if abs(ranked(height)) < 2 * CLIFF * step and len(self.piece) >= 200:
-            pieces = (np.flatnonzero(self.piece == self.piece[row[0]]) for row in (own, other))
-            if not cliffs.is_real(self.line, self.level, *pieces, contact=ranked(own + other) / 2):
+            first, second = (np.flatnonzero(self.piece == self.piece[row[0]]) for row in (own, other))
+            if not cliffs.is_real(self.line, self.level, first, second, ranked(own + other) / 2):
                 return False
         # A chain breaks where a run of bad rows happens to be long, so look past that run.
         reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]

@@ -118,6 +118,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         if not whole:
             _use_all_rows(source, lesson, frame, says, unit_weight)
         rounds.smoother.make_monotone()
+        rounds.smoother.hold_ends(rounds.noise.level)
         surface = _surface(lesson, frame, hints)
         used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs))
         grid = grid_for(frame.rulers, telling_inputs(batch.X, rounds.trust < 0.5, frame.rulers, used), survey.rows)
@@ -129,11 +130,12 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     regions, suspect = suspect_regions(grid, rows, rejected, frame.low, frame.high)
     trust = rounds.sample.weight * rounds.trust
     score = rounds.residual / rounds.free / np.sqrt(rounds.scale**2 + rounds.variance / rounds.free)
-    covariance = (rounds.smoother.basis, rounds.smoother.inverse) if frame.rulers else (None, rounds.variance[:1, None])
+    basis = rounds.smoother.basis if frame.rulers else None
+    covariance = rounds.smoother.inverse if frame.rulers else rounds.variance[:1, None]
     return Fit(
         surface,
         lesson.judge,
-        Bands(*covariance, noise_quantiles(score, trust)),
+        Bands(basis, covariance, noise_quantiles(score, trust)),
         grid,
         np.where(suspect, SUSPECT, counts.cells[:, 0] > 0).astype(np.uint8),
         regions,

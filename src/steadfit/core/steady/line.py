@@ -131,7 +131,7 @@ class Line:
         sums, left, right = Sums.zero(self.basis), self.columns[:, :, None], self.columns[:, None, :]
         products = self.pieces @ moments[:, FOUR[:, None] + FOUR] @ self.pieces.swapaxes(1, 2)
         entries = np.minimum(left, right) * sums.gram.shape[1] + np.abs(right - left)
-        sums.gram.flat = np.bincount(entries.ravel(), (products * (left <= right)).ravel(), sums.gram.size)
+        sums.gram.flat[:] = np.bincount(entries.ravel(), (products * (left <= right)).ravel(), sums.gram.size)
         for k, powers in enumerate((moments[:, 7:, None], moments[:, :4, None])):
             sums.moments[:, k] = np.bincount(self.columns.ravel(), (self.pieces @ powers).ravel(), len(sums.gram))
         return sums, np.flatnonzero(reason == UNDECIDED)

@@ -111,7 +111,8 @@ class NoiseLearner:
             grids = {FITTED: self._grid(FITTED, ruler_of(fitted, low, high), fitted)} | grids
         squares = np.maximum(squares, 1e-4 * self.floor**2)
         level = float(np.sqrt((weight * squares).sum() / total + 1e-4 * self.floor**2))
-        scale, factors, left = np.full(len(fitted), level), [], dict(grids)
+        scale, left = np.full(len(fitted), level), dict(grids)
+        factors: list[Factor] = []
         while left and len(factors) < 4 and total > 1:
             relative = squares / scale**2
             tables = {j: _table(grid, weight * relative, relative, weight) for j, grid in left.items()}

@@ -81,7 +81,7 @@ class _Context:
             return False
         if np.median(rounds.scale[rows]) <= max(rounds.sample.labels.step, 1e-3 * self.spread):
             return True
-        return len(rows) < HEAP * len(rounds.fitted) and np.mean(self.stretches() >= 0) < 0.2
+        return bool(len(rows) < HEAP * len(rounds.fitted) and np.mean(self.stretches() >= 0) < 0.2)
 
     def honest_shares(self) -> Array:
         """Per row at a floor or ceiling, the chance that it is honest."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady import tails
+from steadfit.core.steady import misfit, tails
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.labels import Labels
 from steadfit.core.steady.noise import NoiseLearner
@@ -47,11 +47,12 @@ class Rounds:
         self.fitted = np.zeros(len(aside))
         self.noise, self.scale = self.learner.fit(self.fitted, seeds.step**2 / 1.3, sample.weight * self.trust)
         self.dispersion, self.cuts = 1.0, (tails.NEAREST_CUT, tails.NEAREST_CUT)
+        self.extra: Array | float = 1.0  # a factor for the weight of rows in a feature that the fit has missed
         self.vouched = np.empty(0, np.int64)  # rows known to be honest, which the cuts must take in
         self.spread = max(float(np.ptp(sample.y[seeds.trusted])), sample.labels.floor, 1e-3)
         self.smoother = Smoother(sample.rulers, sample.hints, self.spread, seeds.jumps)
         self.patterns = None
-        terms = [(j,) for j in sample.rulers]
+        terms: list[tuple[int, ...]] = [(j,) for j in sample.rulers]
         if len(terms) > 1:
             self.patterns = Patterns({j: ruler.place(sample.X[:, j]) for j, ruler in sample.rulers.items()})
             if self.rows() < 30 * len(terms):
@@ -81,7 +82,8 @@ class Rounds:
         return QUIETEST * self.noise.level
 
     def precision(self) -> Array:
-        return self.sample.weight * self.trust / (self.dispersion * np.maximum(self.scale, self.quietest()) ** 2)
+        variance = self.dispersion * np.maximum(self.scale, self.quietest()) ** 2
+        return self.sample.weight * self.trust * self.extra / variance
 
     def refit(self, steps: int) -> bool:
         """Fits the trusted rows. Returns whether the stiffness has settled."""
@@ -170,6 +172,10 @@ class Rounds:
                 trust = np.maximum(trust, self.trust)
             settled &= bool(np.abs(trust - self.trust).sum() <= 0.003 * len(trust)) and turn >= careful
             self.trust, turn = trust, turn + 1
+            if len(self.sample.rulers) == 1:
+                x = self.sample.X[:, next(iter(self.sample.rulers))]
+                self.extra = misfit.extra_weight(x, self.residual, self.scale, trust > 0.5)
+                settled &= bool(np.max(self.extra) < 5)
             if turn > careful and turn < MOST_ROUNDS - 1 and self._admit_blocks():
                 settled = False
             if changes < 40 and self.change_terms():
@@ -177,3 +183,4 @@ class Rounds:
             elif not (turn < MOST_ROUNDS - 2 and self.smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
                 break
         self.refit(2)
+        self.extra = 1.0

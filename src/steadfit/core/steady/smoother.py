@@ -13,6 +13,7 @@ from steadfit.core.steady.splines import Basis
 from steadfit.core.steady.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
+SURE = 3.0  # in noise scales: the largest standard error with which a curve is carried on past its rows
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
@@ -159,6 +160,14 @@ class Smoother:
             for j, share in zip(part.tensor.inputs, part.bandwidths(density), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
         return widths
+
+    def hold_ends(self, noise: float) -> None:
+        """Past the last trusted row of a single input, goes on while the curve is sure, and then holds its value."""
+        if self.basis.entries > 4 or self.basis.tensors[0].axes[0].periodic:
+            return
+        sure = np.flatnonzero((self.sums.moments[:, 1] > 0) | (self.inverse[:, 0] < (SURE * noise) ** 2))
+        if len(sure):
+            self.coef = self.coef[np.clip(np.arange(len(self.coef)), sure[0], sure[-1])]
 
     def make_monotone(self) -> None:
         """Applies the hint `monotone`: a spline is monotone if its coefficients are."""

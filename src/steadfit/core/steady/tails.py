@@ -12,11 +12,17 @@ LEFT_BEYOND = 0.25  # the number of honest rows that the cut is expected to lose
 SOFTNESS = 0.08  # trust fades over this share of the cut on either side of it, so that the fit is continuous in y
 
 
+def _rises(counts: Array, k: int) -> bool:
+    """Whether the counts stop falling at window k: plainly, or for two windows running."""
+    before, level = counts[k - 1], counts[k : k + 2]
+    return bool(level[0] > before + 2 * np.sqrt(before + level[0]) or (level > 0.95 * before).all())
+
+
 def _cut(counts: Array) -> float:
     """Follows the counts outwards for as long as they fall, and carries on their last clear rate of decay."""
     last = 1
     for k in range(2, len(counts)):
-        if k >= 3 and counts[k] >= ENOUGH and counts[k] > 0.95 * counts[k - 1]:
+        if k >= 3 and counts[k] >= ENOUGH and _rises(counts, k):
             return float(max(NEAREST_CUT, EDGES[k - 1] * np.sqrt(GROWTH)))
         if counts[k] < ENOUGH:
             break

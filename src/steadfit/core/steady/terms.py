@@ -47,7 +47,7 @@ class Patterns:
                 cells = self._cells(inputs, bins)
                 total, mass = np.bincount(cells, pull), np.bincount(cells, weight)
                 means = total / (mass + 1e-300)
-                score = _normal_score((total * means).sum() / variance, max(np.count_nonzero(mass) - 1, 1))
+                score = _normal_score((total * means).sum() / variance, max(int(np.count_nonzero(mass)) - 1, 1))
                 if score > best:
                     best, pattern = score, means[cells]
         return best, pattern
