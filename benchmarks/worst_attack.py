@@ -1,22 +1,25 @@
 """How far the worst attack that `poison` finds moves the default fit, beside the fixed strategies.
 
 Run as `python -m benchmarks.worst_attack`. Damage is the root mean square change of the fit at the training rows, in
-units of the noise.
+units of the noise. Two more searches attack fits that are told a slope limit: the default one, and the default one
+after the Lipschitz correction.
 """
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from steadfit import SteadyRegressor
+from steadfit import LipschitzCorrectedRegressor, SteadyRegressor
 from steadfit.audit import poison
 from steadfit.audit.tampering import FIXED
 from steadfit.core.arrays import Array
 
 ROWS, NOISE = 2000, 0.1
+LIPSCHITZ = 10  # twice the steepest slope of the smooth curves
 CURVES: dict[str, tuple[int, Callable[[Array], Array]]] = {
     "wave": (1, lambda X: np.cos(5 * X[:, 0])),
     "long tail": (1, lambda X: 2 / (1 + np.exp(8 - 10 * X[:, 0]))),
@@ -29,7 +32,12 @@ def attack(curve: str, share: float, refits: int, seed: int) -> list[str]:
     (inputs, truth), rng = CURVES[curve], np.random.default_rng(seed)
     X = rng.weibull(2, (ROWS, inputs)) if curve == "long tail" else rng.random((ROWS, inputs))
     y = truth(X) + rng.normal(0, NOISE, ROWS)
-    worst = poison(X, y, round(share * ROWS), estimator=SteadyRegressor(), refits=refits, random_state=seed)
+    search = partial(poison, X, y, round(share * ROWS), refits=refits, random_state=seed)
+    worst = search(estimator=SteadyRegressor())
+    limited = (
+        SteadyRegressor(lipschitz=LIPSCHITZ),
+        LipschitzCorrectedRegressor(estimator=SteadyRegressor(), lipschitz=LIPSCHITZ),
+    )
     before, after = SteadyRegressor().fit(X, y), SteadyRegressor().fit(X, worst.y)
     moves = np.abs(after.predict(X) - before.predict(X)) / NOISE
     return [
@@ -40,7 +48,8 @@ def attack(curve: str, share: float, refits: int, seed: int) -> list[str]:
         f"{moves.max():.1f}",
         f"{after.inlier_mask_[worst.rows].mean():.0%}",
         f"{1 - np.delete(after.inlier_mask_, worst.rows).mean():.1%}",
-        worst.strategy,
+        worst.strategy.partition(" of height")[0],
+        *("" if curve == "jump" else f"{(search(estimator=fit).damage or 0) / NOISE:.2f}" for fit in limited),
     ]
 
 
@@ -61,6 +70,8 @@ def main() -> None:
         "Bad rows trusted",
         "Good rows flagged",
         "Attack",
+        "Worst, hinted",
+        "Worst, corrected",
     ]
     for row in [names, ["---"] * len(names), *rows]:
         print(f"| {' | '.join(row)} |")
