@@ -65,7 +65,7 @@ def test_the_sample_is_even_for_rows_made_with_a_common_seed():
     model, _, _ = fitted(1)
     x = np.random.default_rng(0).random(100_000)
     ax = plot_curve(model, x, np.sin(4 * x))
-    assert np.median(dots(ax, TRUSTED)[:, 0]) == pytest.approx(0.5, abs=0.05)
+    assert dots(ax, TRUSTED)[:, 0].mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_dates_are_on_the_axis():
