@@ -12,6 +12,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.steady.forks import lesser_branch
+from steadfit.core.steady.normality import looks_normal
 from steadfit.core.steady.rounds import Rounds
 from steadfit.core.steady.smoother import Smoother
 from steadfit.core.surface import Term
@@ -54,28 +55,6 @@ def _densities(y: Array, fitted: Array, rival: Array, scale: Array, width: float
         np.minimum(np.abs(y - curve) / spread, 30) for curve, spread in ((fitted, scale), (rival, width * scale))
     )
     return (1 - share) * np.exp(-0.5 * first**2), share / width * np.exp(-0.5 * second**2)
-
-
-def looks_normal(rounds: Rounds) -> bool:
-    """Whether the skew and kurtosis are normal at every level of the fit, with no crowd of rows just past the cut."""
-    weight, score = rounds.sample.weight * rounds.trust, rounds.residual / rounds.scale
-    rows, size = weight.sum(), np.abs(score)
-    crowd = np.count_nonzero((size > 3) & (size < 6) & (rounds.block < 0) & ~rounds.aside)
-    if (
-        rows < 100
-        or rounds.sample.labels.step > 0.7 * np.median(rounds.scale)
-        or rounds.noise.level < 10 * rounds.noise.floor
-    ):
-        return True
-    if crowd > 0.015 * rows + 5:
-        return False
-    low, high = rounds.fitted.min(), rounds.fitted.max()
-    level = ((rounds.fitted - low) * (4.999 / (high - low + 1e-300))).astype(np.int64)
-    z = np.clip(score, -4, 4)
-    squares, counts = z * z, np.bincount(level, weight) + 10
-    skew = np.bincount(level, weight * z * (squares - 3)) ** 2 / (6 * counts)
-    kurtosis = np.bincount(level, weight * (squares * (squares - 6) + 3)) ** 2 / (24 * counts)
-    return bool((skew + kurtosis).sum() < 28 + 0.002 * rows)
 
 
 class Mixture:

@@ -19,6 +19,7 @@ MOST_ROUNDS = 12
 LARGEST_SQUARE = 3.5**2  # in noise variances: one row counts no more than this towards the local noise
 QUIETEST = 0.03  # of the noise's root mean square: quieter rows get no more weight, or they would kink the fit
 AGREES = 2.0  # in standard errors: how near the fit a held-back piece must start, to be let in
+WORTH_CROWDING = 0.97  # once terms compete for knots, the last one must have cut the noise to this, to add another
 ONE_SIDED_CUT = 2.5  # on the side where the user says that bad rows lie
 
 
@@ -60,7 +61,7 @@ class Rounds:
                     self.patterns.more_terms([], sample.y * seeds.trusted, sample.weight * self.trust, self.rows())
                     or terms[:1]
                 )
-        self.tried = {frozenset(terms)}
+        self.tried, self.level_before = {frozenset(terms)}, np.inf  # the noise when terms were last added
         self.smoother.use_terms(terms, self.rows(), self.precision().sum())
 
     def copy(self) -> "Rounds":
@@ -152,7 +153,11 @@ class Rounds:
             return False
         smoother, precision = self.smoother, self.precision()
         residual = np.clip(self.residual, -4 * self.scale, 4 * self.scale)
-        for terms in (self.patterns.more_terms(smoother.terms, residual, precision, self.rows()), None):
+        more = smoother.terms
+        if not smoother.crowded() or self.noise.level < WORTH_CROWDING * self.level_before:
+            more = self.patterns.more_terms(smoother.terms, residual, precision, self.rows())
+            self.level_before = self.noise.level if more != smoother.terms else self.level_before
+        for terms in (more, None):
             terms = terms or needed_terms(smoother)
             if frozenset(terms) not in self.tried:
                 self.tried.add(frozenset(terms))
@@ -164,7 +169,7 @@ class Rounds:
         """The seeds keep their trust for the first `careful` rounds, until the fit is supple enough to judge them."""
         turn = changes = 0
         while True:
-            settled, before = self.refit(4), self.scale
+            settled, before = self.refit(2 if self.smoother.crowded() else 4), self.scale
             self.learn_noise()
             settled &= bool(np.abs(np.log(self.scale / before)).mean() < 0.1)
             trust = self.judge()

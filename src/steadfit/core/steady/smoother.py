@@ -78,6 +78,10 @@ class Smoother:
         self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
         return True
 
+    def crowded(self) -> bool:
+        """Whether a sum of terms is near its budget of knots."""
+        return len(self.parts) > 1 and len(self.coef) > 0.8 * knots.LARGEST_SUM
+
     def soften(self, factor: float) -> None:
         """Multiplies every bandwidth by `factor`."""
         for part in self.parts:

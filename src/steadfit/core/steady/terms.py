@@ -35,19 +35,23 @@ class Patterns:
                 self._bins[j, bins] = np.minimum(self.places[j] * bins + 1e-7, bins - 1).astype(np.int16)
         return reduce(lambda cells, more: cells * bins + more, (self._bins[j, bins] for j in inputs))
 
-    def strongest(self, inputs: Inputs, residual: Array, weight: Array, variance: float) -> tuple[float, Array]:
-        """The normal score of the clearest pattern, and that pattern at each row."""
+    def strongest(self, inputs: Inputs, residual: Array, weight: Array) -> tuple[float, Array]:
+        """The normal score of the clearest pattern, and that pattern at each row.
+
+        Each sum is measured against its own rows' squares, so that a noise model that is still off finds no patterns.
+        """
         best, pattern, pull = -np.inf, np.zeros(1), weight * residual
+        squares = pull * pull
         if len(inputs) < 3:  # a plain slope, or a product of two, needs the fewest rows to show
             shape = reduce(np.multiply, (self.places[j] - np.average(self.places[j], weights=weight) for j in inputs))
             along, size = (pull * shape).sum(), (weight * shape * shape).sum() + 1e-300
-            best, pattern = _normal_score(along**2 / size / variance, 1), along / size * shape
+            best, pattern = _normal_score(along**2 / ((squares * shape**2).sum() + 1e-300), 1), along / size * shape
         for bins in BINS[len(inputs) - 1]:
             if ROWS_PER_BIN * bins ** len(inputs) <= len(residual):
                 cells = self._cells(inputs, bins)
                 total, mass = np.bincount(cells, pull), np.bincount(cells, weight)
-                means = total / (mass + 1e-300)
-                score = _normal_score((total * means).sum() / variance, max(int(np.count_nonzero(mass)) - 1, 1))
+                means, chance = total / (mass + 1e-300), np.bincount(cells, squares) + 1e-300
+                score = _normal_score((total**2 / chance).sum(), max(int(np.count_nonzero(mass)) - 1, 1))
                 if score > best:
                     best, pattern = score, means[cells]
         return best, pattern
@@ -64,23 +68,21 @@ class Patterns:
             room = min(MOST_TERMS[axes - 1] - sum(len(term) == axes for term in terms), rows / 2**axes / 2 - len(terms))
             if not candidates or room < 1 or rows < 5 * 2**axes * (axes > 1):
                 continue
-            if found := self._pick(candidates, residual, weight, rows, int(min(room, 64 if axes == 1 else 3))):
+            if found := self._pick(candidates, residual, weight, int(min(room, 64 if axes == 1 else 3))):
                 return [term for term in terms if not any(set(term) < set(new) for new in found)] + found
         return terms
 
-    def _pick(self, candidates: list[Inputs], residual: Array, weight: Array, rows: float, most: int) -> list[Inputs]:
+    def _pick(self, candidates: list[Inputs], residual: Array, weight: Array, most: int) -> list[Inputs]:
         needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1]
-        variance = (weight * residual**2).sum() / rows + 1e-300
-        scores = {c: self.strongest(c, residual, weight, variance)[0] for c in candidates}
+        scores = {c: self.strongest(c, residual, weight)[0] for c in candidates}
         found: list[Inputs] = []
         for candidate in sorted(scores, key=lambda c: -scores[c]):
             if len(found) == most or scores[candidate] < (needed - 1 if found else needed):
                 break
-            score, pattern = self.strongest(candidate, residual, weight, variance)
+            score, pattern = self.strongest(candidate, residual, weight)
             if score >= needed:  # still there when the stronger patterns are gone
                 found.append(candidate)
                 residual = residual - pattern
-                variance = (weight * residual**2).sum() / rows + 1e-300
         return found
 
 
