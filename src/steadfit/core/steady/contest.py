@@ -156,7 +156,7 @@ class Contest:
         """Whether a piece that no chain reaches is admitted all the same."""
         rim, share = self._rim(piece), self.share[piece]
         cliff = rim[self.admitted[self.piece[self.other[rim]]]]
-        if len(cliff) < 4:
+        if len(cliff) < 4 or (len(cliff) < 8 and abs(ranked(self.height[cliff])) < ranked(self.step[self.row[cliff]])):
             if self.supported[piece] and self.alone[piece] and (share >= STAIR or len(rim) < 4):
                 return True
         elif self.side * np.median(self.height[cliff]) < 0:

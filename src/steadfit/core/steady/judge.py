@@ -85,7 +85,8 @@ class Judge:
         for repeat in self.repeats:
             if repeat.leak:
                 rows = np.flatnonzero(np.abs(scaled - self.labels.scaled(np.array(repeat.value))) <= repeat.leak)
-                rows = rows[repeat.side * (fitted[rows] - scaled[rows]) > max(repeat.limit, REACHED) * scale[rows]]
+                height = repeat.side * (fitted[rows] - self.labels.scaled(np.array(repeat.value)))
+                rows = rows[height > max(repeat.limit, REACHED) * scale[rows]]
                 trust[rows], reason[rows] = 0.0, STUCK
             rows = np.flatnonzero(y == repeat.value)
             honest = repeat.side * (fitted[rows] - scaled[rows]) <= repeat.limit * scale[rows]

@@ -10,6 +10,8 @@ from steadfit.core.steady.groups import bad_groups
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import Block, Judge
 from steadfit.core.steady.labels import read_labels
+from steadfit.core.steady.normality import looks_normal
+from steadfit.core.steady.plateaus import without_plateaus
 from steadfit.core.steady.regions import Desert, deserted, grid_for, telling_inputs
 from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
 from steadfit.core.steady.rival import EVEN, seek_rival
@@ -17,6 +19,7 @@ from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.ruler import Ruler
 from steadfit.core.steady.seeds import Seeds, find_seeds
 from steadfit.core.steady.sources import Batch
+from steadfit.core.steady.steepness import has_spire, too_steep
 
 MOST_BLOCKS = 64  # that the rule keeps, the largest first
 
@@ -33,6 +36,7 @@ JUMP = Doubt("a large stretch lies behind a cliff, and may be a real jump or a b
 TWO_CURVES = Doubt(
     "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
 )
+SPIRE = Doubt("a few rows draw a peak far taller than the rest of the curve, which may be real or planted", "lipschitz")
 ONE_VALUE = Doubt("about half of the rows or more repeat one value, which may be the truth or a fault", "outliers")
 
 
@@ -82,11 +86,12 @@ def _grow(sample: Sample, y: Array, values: Array, barred: Array) -> tuple[Round
     seeds = _seeds(sample, repeated | barred)
     rounds = Rounds(sample, seeds, repeated | barred)
     rounds.run()
+    rounds, plateaus = (rounds, []) if looks_normal(rounds) else without_plateaus(rounds, seeds)
     if sample.hints.side:
         rounds = _lean(rounds)
     doubts = [JUMP] if seeds.doubtful else []
     if not len(values):
-        return rounds, [], doubts
+        return rounds, plateaus, doubts
     spikes = repeated.mean() > 0.5 and (explains_little(rounds) or repeated.mean() > 0.9)
     repeats = weigh_repeats(rounds, np.where(barred, np.nan, y), values[np.isin(values, y[~barred])])
     largest = max((np.mean(y == repeat.value) for repeat in repeats if not repeat.share), default=0.0)
@@ -94,6 +99,8 @@ def _grow(sample: Sample, y: Array, values: Array, barred: Array) -> tuple[Round
         spikes = largest > 0.4 and side * np.median(rounds.residual[repeated]) < 0
     if spikes and (largest > 0.5 or side):  # the repeated value is the curve
         rounds, repeats, doubts = _grow(sample, y, _without_commonest(y, values), barred)
+    else:
+        repeats += plateaus
     return rounds, repeats, [*doubts, ONE_VALUE] if 0.48 < largest < 0.8 else doubts
 
 
@@ -142,21 +149,26 @@ def learn(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, rea
     weight = np.ones(len(mass)) if batch.weight is None else batch.weight
     sample = Sample(batch.X, labels.scaled(batch.y), weight, mass * weight, rulers, labels, hints)
     barred, bad = np.zeros(len(mass), np.bool_), None
-    for _ in range(3):
+    for _ in range(4):
         rounds, repeats, doubts = _grow(sample, batch.y, values, barred)
         desert = _leave_deserts(rounds)
         rounds, rival, even = seek_rival(rounds)
+        if (steep := too_steep(rounds) & ~barred).any():
+            barred = barred | steep
+            continue
         if batch.groups is None:
             break
         more = bad_groups(batch.groups[~barred], (rounds.residual / rounds.scale)[~barred], rounds.trust[~barred])
         if not len(more):
             break
         bad = more if bad is None else np.union1d(bad, more)
-        barred = np.isin(batch.groups, bad)
+        barred = barred | np.isin(batch.groups, bad)
     cuts = (float(rounds.cuts[0]), float(rounds.cuts[1]))
     judge = Judge(labels, rounds.noise, cuts, reach, tuple(repeats), _blocks(rounds), rival, bad)
     judged = ~rounds.aside & ~barred
     if even or np.count_nonzero(judged & (rounds.trust < 0.5)) > EVEN * np.count_nonzero(judged):
         doubts.append(TWO_CURVES)
+    if has_spire(rounds):
+        doubts.append(SPIRE)
     given = {"outliers": hints.side, "lipschitz": hints.lipschitz.any()}
     return Lesson(rounds, judge, desert, [doubt for doubt in doubts if not given[doubt.hint]])

@@ -115,6 +115,15 @@ def patches(grid: Grid, chosen: Array) -> tuple[Array, int]:
     return number.ravel(), count
 
 
+def _extent(edges: Array, rejected: Array) -> tuple[float, float]:
+    """A box's ends along its first axis. An outer layer of cells counts by its rejected rows over the next layer's."""
+    if rejected.ndim == 1 or len(rejected) < 3:
+        return edges[0], edges[-1]
+    layers = rejected.reshape(len(rejected), -1).sum(axis=1)
+    empty = 1 - np.minimum(1.25 * layers[[0, -1]] / np.maximum(layers[[1, -2]], 1), 1)
+    return edges[0] + empty[0] * (edges[1] - edges[0]), edges[-1] - empty[1] * (edges[-1] - edges[-2])
+
+
 def suspect_regions(
     grid: Grid, rows: Array, rejected: Array, low: Array, high: Array
 ) -> tuple[list[SuspectRegion], Array]:
@@ -138,7 +147,8 @@ def suspect_regions(
     regions, boxes = [], ndimage.find_objects(number.reshape(grid.shape), count)
     for k in sorted(np.flatnonzero(real), key=lambda k: -off[k]):
         corner = [low.copy(), high.copy()]
-        for j, edges, cells in zip(grid.inputs, grid.edges, boxes[k - 1], strict=True):
-            corner[0][j], corner[1][j] = edges[cells.start], edges[cells.stop]
+        inside = rejected.reshape(grid.shape)[boxes[k - 1]]
+        for a, (j, edges, cells) in enumerate(zip(grid.inputs, grid.edges, boxes[k - 1], strict=True)):
+            corner[0][j], corner[1][j] = _extent(edges[cells.start : cells.stop + 1], np.moveaxis(inside, a, 0))
         regions.append(SuspectRegion(corner[0], corner[1], int(total[k]), float(off[k] / total[k])))
     return regions, real[number]

@@ -20,6 +20,7 @@ LARGEST_SQUARE = 3.5**2  # in noise variances: one row counts no more than this 
 QUIETEST = 0.03  # of the noise's root mean square: quieter rows get no more weight, or they would kink the fit
 AGREES = 2.0  # in standard errors: how near the fit a held-back piece must start, to be let in
 WORTH_CROWDING = 0.97  # once terms compete for knots, the last one must have cut the noise to this, to add another
+LEAST_JUMP = 3.0  # in noise scales
 ONE_SIDED_CUT = 2.5  # on the side where the user says that bad rows lie
 
 
@@ -148,6 +149,18 @@ class Rounds:
                 self.block[rows], self.joined[rows], self.trust[rows], changed = -1, True, 1.0, True
         return changed
 
+    def _close_low_jumps(self) -> bool:
+        """Seeds see jumps against the steps between neighbours. Noise that wanders is larger, and can explain them."""
+        if not len(jumps := self.smoother.jumps):
+            return False
+        after = np.searchsorted(self.sample.X[:, next(iter(self.sample.rulers))], jumps).clip(1, len(self.fitted) - 1)
+        noise = np.minimum(self.scale[after], self.scale[after - 1])
+        real = np.abs(self.fitted[after] - self.fitted[after - 1]) > LEAST_JUMP * noise
+        if real.all():
+            return False
+        self.smoother.keep_jumps(jumps[real & (real.mean() > 0.3)])  # if most were false, so are the others
+        return True
+
     def change_terms(self) -> bool:
         if self.patterns is None:
             return False
@@ -183,6 +196,8 @@ class Rounds:
                 settled &= bool(np.max(self.extra) < 5)
             if turn > careful and turn < MOST_ROUNDS - 1 and self._admit_blocks():
                 settled = False
+            if turn > careful and turn < MOST_ROUNDS - 1 and self._close_low_jumps():
+                continue
             if changes < 40 and self.change_terms():
                 turn, changes = min(turn, max(careful - 1, 0)), changes + 1
             elif not (turn < MOST_ROUNDS - 2 and self.smoother.reknot()) and (settled or turn >= MOST_ROUNDS):

@@ -98,6 +98,9 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     # The backbone leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
     far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in rulers.values()) < backbone.FEW_LEVELS
     links = link(V, (r if far_apart else y)[chosen], floor)
+    if limits.any() and not far_apart:  # any rise that the user's slope limit allows is no cliff
+        allowed = np.abs(V[links.near] - V[:, None]) @ limits
+        links = links._replace(along=np.sign(links.height[links.near] - links.height[:, None]) * allowed)
     line = V[:, 0] if V.shape[1] == 1 else None
     contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), line, hints)
     admitted = contest.run()

@@ -1,5 +1,6 @@
 """A weighted spline fit that learns its own stiffness. It sees rows only through sums that add up."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from steadfit.core.steady import knots
 from steadfit.core.steady.banded import SparseRows, product_diagonal, solve_and_invert
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.ruler import Ruler
-from steadfit.core.steady.splines import Basis
+from steadfit.core.steady.splines import Basis, Tensor
 from steadfit.core.steady.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
@@ -77,6 +78,11 @@ class Smoother:
             return False
         self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
         return True
+
+    def keep_jumps(self, jumps: Array) -> None:
+        """Closes the other jumps of a single input. The fit must be loaded again."""
+        (part,), self.jumps = self.parts, jumps
+        self._rebuild([part.moved_to(Tensor((replace(part.tensor.axes[0], jumps=jumps),)))])
 
     def crowded(self) -> bool:
         """Whether a sum of terms is near its budget of knots."""
