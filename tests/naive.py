@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import factorial, floor, gamma, log, pi, prod, sqrt
 
 import numpy as np
-from scipy import optimize
+from scipy import interpolate, optimize
 
 from steadfit.audit import Ball, Segment, found_range
 
@@ -221,3 +221,42 @@ def transport_by_linear_program(gains, costs):
     rows, columns = gains.shape
     one_each = np.kron(np.eye(rows), np.ones(columns))
     return -optimize.linprog(-gains.ravel() / rows, [costs.ravel() / rows], [1], one_each, np.ones(rows)).fun
+
+
+# The default fit
+
+
+def spline_design(edges, jumps, x):
+    """SciPy's cubic B-splines, with four knots at each end and at each jump."""
+    knots = np.sort(np.concatenate([edges, np.repeat([edges[0], edges[-1], *jumps], 3)]))
+    return interpolate.BSpline.design_matrix(x, knots, 3).toarray()
+
+
+def band_of(matrix, width):
+    size = len(matrix)
+    return np.array([[matrix[i, i + k] if i + k < size else 0.0 for k in range(width)] for i in range(size)])
+
+
+def blurred(values, keep):
+    size = len(values)
+    return np.array([sum(values[j] * np.prod(keep[min(i, j) : max(i, j)]) for j in range(size)) for i in range(size)])
+
+
+def term_value(term, x):
+    cell, places = 0, []
+    for column, edges in zip(term.inputs, term.edges, strict=True):
+        value = min(max(x[column], edges[0]), edges[-1])
+        c = next(c for c in range(len(edges) - 1) if value <= edges[c + 1])
+        cell = cell * (len(edges) - 1) + c
+        places.append((value - edges[c]) / (edges[c + 1] - edges[c]))
+    return sum(
+        coef * np.prod(np.power(places, powers)) for coef, powers in zip(term.coef[cell], term.powers, strict=True)
+    )
+
+
+def step_in_a_parabola(x, y, second):
+    """The step, its standard error and the noise, by ordinary least squares."""
+    design = np.column_stack([second, np.vander(x, 3)])
+    coef, (squares,), *_ = np.linalg.lstsq(design, y)
+    noise = sqrt(squares / (len(y) - 4))
+    return coef[0], noise * sqrt(np.linalg.inv(design.T @ design)[0, 0]), noise

@@ -14,6 +14,13 @@ def plain(values: ArrayLike) -> Array:
     return array if array.flags.writeable and array.flags.aligned else array.copy()
 
 
+def median(values: Array) -> float:
+    """`np.median` of finite values, without its overhead."""
+    low, high = (values.size - 1) // 2, values.size // 2
+    parted = np.partition(values, high, axis=None)
+    return float(parted[high] if low == high else parted[:high].max() / 2 + parted[high] / 2)
+
+
 def ranked(values: Array, share: float = 0.5) -> float:
     """The value that `share` of the others lie below. On small arrays it is ten times as fast as `np.quantile`."""
     rank = min(int(share * values.size), values.size - 1)

@@ -3,12 +3,15 @@
 A block's moments are taken about its own middle and it lies inside the ring, so moving them cancels nothing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import kernel
 
 SMALL, LARGE = 16, 256  # rows in a block: smaller blocks leave fewer loose rows at a run's ends, and a run has more
+ZERO: Any = np.int64(0)  # a literal 0 would compile each kernel that it is passed to twice
 
 
 @kernel
@@ -67,11 +70,11 @@ def line_sums(x: Array, y: Array, centres: Array, widths: Array, ends: Array, sh
     sums, work = np.empty((1, 3, 2 * degree + 3)), np.empty(2 * degree + 3)
     for c in range(len(centres)):
         centre, width = centres[c, 0], widths[c, 0]
-        middle = _first_above(x, np.int64(0), len(x), centre, width, 0.0)
+        middle = _first_above(x, ZERO, len(x), centre, width, 0.0)
         for side in (-1, 1):
             inner = middle
             for ring in range(len(ends)):
-                low, high = (inner, len(x)) if side > 0 else (np.int64(0), inner)
+                low, high = (inner, len(x)) if side > 0 else (ZERO, inner)
                 outer = _first_above(x, low, high, centre, width, side * ends[ring])
                 start, stop, inner = min(inner, outer), max(inner, outer), outer
                 if start == stop:
@@ -80,7 +83,7 @@ def line_sums(x: Array, y: Array, centres: Array, widths: Array, ends: Array, sh
                 while start < stop:
                     if start % SMALL or start + SMALL > stop:
                         size = min(stop - start, SMALL - start % SMALL)
-                        _add_rows(x, y, start, start + size, centre, width, sums, np.int64(0))
+                        _add_rows(x, y, start, start + size, centre, width, sums, ZERO)
                     else:
                         large = start % LARGE == 0 and start + LARGE <= stop
                         size, block = (LARGE, smalls + start // LARGE) if large else (SMALL, start // SMALL)

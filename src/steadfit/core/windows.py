@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ FARTHEST = 1e100  # in bandwidths; larger distances count as this one, so that t
 STRIP_FACTOR = 4  # a strip holds this times sqrt(rows): thinner strips fit a ball better, but each costs a search
 BUFFER_NUMBERS = 32_768  # of rows awaiting summation: more spreads the cost per ring, fewer stay in the cache
 RING_BUCKETS = 2048  # of the table from squared distance to ring
+ZERO: Any = np.int64(0)  # a literal 0 would compile each kernel that it is passed to twice
 
 
 @kernel
@@ -148,8 +149,8 @@ def _ring_sums(
     ends, along = np.empty(len(limits) + 1, np.int64), columns[inputs - 1]
     sort = len(limits) > 1 or inputs > 2  # with two inputs, nearly every row that is loaded lies in the ball
     for c in range(len(centres)):
-        centre, width, filled = centres[c], widths[c], np.int64(0)
-        strip, start, stop = -1, np.int64(0), np.int64(0)
+        centre, width, filled = centres[c], widths[c], ZERO
+        strip, start, stop = -1, ZERO, ZERO
         while strip < len(strips):
             if start < stop:
                 size = min(stop - start, capacity - filled)

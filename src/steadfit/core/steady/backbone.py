@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.lipschitz import slope_limited_fit
 from steadfit.core.surface import flat_index, locate
 
@@ -31,7 +31,7 @@ def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
     along = np.moveaxis(medians, axis, -1)
     slopes = np.abs(along[..., lag:] - along[..., :-lag]) / (centres[lag:] - centres[:-lag])
     slopes = slopes[np.isfinite(slopes)]
-    return float(np.median(slopes)) if len(slopes) else np.inf
+    return median(slopes) if len(slopes) else np.inf
 
 
 def _interpolate(grid: Array, centres: list[Array], U: Array) -> Array:
@@ -53,7 +53,7 @@ def slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float
     index, centres = zip(*(_cells(u, count) for u in U.T), strict=True)
     varied = [a for a in range(inputs) if len(centres[a]) > 1]
     if not varied:
-        return np.full(rows, np.median(y))
+        return np.full(rows, median(y))
     shape = tuple(len(centres[a]) for a in varied)
     cell = flat_index(np.array([index[a] for a in varied]), shape)
     sizes = np.bincount(cell, minlength=np.prod(shape))
@@ -73,7 +73,7 @@ def slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float
     grid = slope_limited_fit(values, mass, steps)
     for _ in range(2):  # reweighting makes a far-off block lose its pull
         apart = np.abs(values - grid[..., None])
-        scale = 4 * max(float(np.median(apart[mass > 0])), floor)
+        scale = 4 * max(median(apart[mass > 0]), floor)
         grid = slope_limited_fit(values, mass / (1 + apart / scale), steps)
     return _interpolate(grid, [centres[a] for a in varied], U[:, varied])
 
@@ -86,7 +86,7 @@ def additive(U: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Ar
     """
     rows, inputs = U.shape
     centred = 2 * U - 1
-    fitted, parts = np.full(rows, np.median(y)), np.zeros((rows, inputs))
+    fitted, parts = np.full(rows, median(y)), np.zeros((rows, inputs))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
         design = np.column_stack([np.ones(rows), *(centred**power for power in range(1, degree + 1))])
         for _ in range(6):

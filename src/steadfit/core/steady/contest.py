@@ -5,7 +5,7 @@ A piece behind a cliff is a block of bad rows, unless it is so large that the cl
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, median, ranked
 from steadfit.core.steady import cliffs
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, Links, boundaries
@@ -49,6 +49,7 @@ class Contest:
         other, count = links.near[row, k], len(self.rows)
         foreign = np.bincount(self.piece[row], minlength=count) / (self.rows * links.near.shape[1])
         self.alone = self.sizeable & (foreign < np.maximum(0.55, 5 / self.rows))  # it has a territory of its own
+        self.solid = self.alone & ((foreign < 0.55) | (len(r) < 200))  # a few rows among many are judged singly
         larger = np.bincount(row, self.rows[self.piece[other]] >= 0.1 * len(r), len(r)) > 0
         self.mingled = np.bincount(self.piece, larger) > 0.6 * self.rows  # it runs beside a large piece
 
@@ -102,7 +103,7 @@ class Contest:
     def _allow_usual_jumps(self) -> None:
         """A curve that is known to jump may do so again: more readily, the more jumps it has as high as that."""
         own, other = self.piece[self.row], self.piece[self.other]
-        solid = self.alone & ~self.mingled
+        solid = self.solid & ~self.mingled
         rising = np.flatnonzero(solid[own] & solid[other] & (own < other))
         contacts, number = np.unique(np.column_stack([own, other])[rising], axis=0, return_inverse=True)
         if not 2 <= len(contacts) <= MOST_PIECES:
@@ -159,7 +160,7 @@ class Contest:
         if len(cliff) < 4 or (len(cliff) < 8 and abs(ranked(self.height[cliff])) < ranked(self.step[self.row[cliff]])):
             if self.supported[piece] and self.alone[piece] and (share >= STAIR or len(rim) < 4):
                 return True
-        elif self.side * np.median(self.height[cliff]) < 0:
+        elif self.side * median(self.height[cliff]) < 0:
             return True  # on the side where the user says that no bad rows lie
         if self.mingled[piece] or share < STAIR or not self.may_jump:
             return False
@@ -172,10 +173,10 @@ class Contest:
             return LARGE
         after = self.other[rim] > self.row[rim]
         if after.any() and not after.all():
-            if np.median(self.height[rim[after]]) * np.median(self.height[rim[~after]]) < 0:
+            if median(self.height[rim[after]]) * median(self.height[rim[~after]]) < 0:
                 return STAIR
             if len(np.unique(self.other[cliff] > self.row[cliff])) != 1:
                 return ENCLOSED
         low, high = np.quantile(self.y[self.admitted[self.piece]], [0.02, 0.98])
-        jump = np.median(self.height[cliff if len(cliff) else rim])
+        jump = median(self.height[cliff if len(cliff) else rim])
         return END if abs(jump) <= 2.5 * (high - low) else LARGE

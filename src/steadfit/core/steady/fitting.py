@@ -17,7 +17,6 @@ from steadfit.core.steady.passes import Adder, Counter, Counts
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.steady.rounds import Sample
 from steadfit.core.steady.sampling import Focus, Survey
-from steadfit.core.steady.smoother import Sums
 from steadfit.core.steady.sources import Batch, Source
 from steadfit.core.surface import Surface, Term
 
@@ -70,9 +69,7 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
         smoother.reknot(finer)
         smoother.load(rounds.sample.X, rounds.sample.y, rounds.precision())
         smoother.tune(0)
-        sums = source.total(Adder(surface, lesson, says, unit_weight), Sums.joined)
-        assert sums is not None
-        smoother.sums, smoother.base = sums, smoother.coef
+        smoother.sums, smoother.base = Adder(surface, lesson, says, unit_weight).total(source), smoother.coef
         smoother.tune(8)
         if not smoother.wants_knots():
             break
@@ -100,7 +97,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     if survey is None or not survey.rows:
         raise ValueError("there are no rows to fit" if survey is None else "sample_weight is zero for every row")
     says, size, focus = survey.groups.limited() if survey.groups else None, sampling.sample_size(survey), None
-    whole = survey.rows <= sampling.POOL * size and says is None
+    whole = survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None
     while True:
         if whole:
             first, *others = source.total(_collect, list.__add__) or []
@@ -118,7 +115,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         if not whole:
             _use_all_rows(source, lesson, frame, says, unit_weight)
         rounds.smoother.make_monotone()
-        rounds.smoother.hold_ends(rounds.noise.level)
+        rounds.smoother.hold_ends(max(3 * rounds.noise.level, 0.02 * rounds.spread))
         surface = _surface(lesson, frame, hints)
         used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs))
         grid = grid_for(frame.rulers, telling_inputs(batch.X, rounds.trust < 0.5, frame.rulers, used), survey.rows)
@@ -126,8 +123,8 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         assert counts is not None
         if whole or focus is not None or (focus := _unseen(grid, counts.cells, batch.X, size)) is None:
             break
-    rows, rejected = counts.cells[:, :3].sum(axis=1), counts.cells[:, 1:3].sum(axis=1)
-    regions, suspect = suspect_regions(grid, rows, rejected, frame.low, frame.high)
+    rejected = counts.cells[:, 1] + counts.cells[:, 2]
+    regions, suspect = suspect_regions(grid, counts.cells[:, 0] + rejected, rejected, frame.low, frame.high)
     trust = rounds.sample.weight * rounds.trust
     score = rounds.residual / rounds.free / np.sqrt(rounds.scale**2 + rounds.variance / rounds.free)
     basis = rounds.smoother.basis if frame.rulers else None

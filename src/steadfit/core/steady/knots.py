@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady.ruler import Ruler
 from steadfit.core.steady.splines import Axis, Tensor
 from steadfit.core.steady.stiffness import Stiffness
@@ -52,7 +52,7 @@ def first_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], cells: float
 def next_tensor(stiffness: Stiffness, density: Array, rulers: dict[int, Ruler], size: float, finer: float) -> Tensor:
     """The knots that the learnt stiffness calls for; the old ones if they are near enough."""
     old, needs = stiffness.tensor, []
-    density = np.maximum(density, 1e-3 * np.median(density))  # a gap needs some knots too
+    density = np.maximum(density, 1e-3 * median(density))  # a gap needs some knots too
     for axis, detail in zip(old.axes, stiffness.detail(density), strict=True):
         ruler, edges = rulers[axis.column], axis.unit_edges
         need = finer * np.interp((edges[1:] + edges[:-1]) / 2, axis.centres, detail / axis.masses) * np.diff(edges)

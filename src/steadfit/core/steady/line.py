@@ -1,8 +1,7 @@
 """The judge's rule for one input as a table, so that a single loop can judge rows and add them up.
 
 The table's cells are so fine that in each one the fit is a cubic, the noise scale a line and the cuts constant. Its
-columns: the fit (0-3), the scale (4-5), the blocks' cuts (6-7), the smoother's base (8-11) and the scores between
-which trust is whole (12-13).
+columns: the fit (0-3), the scale (4-5), the blocks' cuts (6-7) and one over the width (8).
 """
 
 from math import comb
@@ -16,36 +15,84 @@ from steadfit.core.steady.labels import HUGE
 from steadfit.core.steady.smoother import Sums
 from steadfit.core.steady.splines import FOUR, Basis
 from steadfit.core.steady.tails import SOFTNESS
-from steadfit.core.surface import Surface, locate
+from steadfit.core.surface import Surface
 
-UNDECIDED = 255  # the reason for a row that the table leaves to the judge
+UNDECIDED = 255  # the reason for a row that the table leaves to the judge; like STUCK, its bits cover those before
 MOST_REPEATS = 8  # each costs every row a comparison
+U = np.uint64
+BLOCK = 512  # rows
+BUCKETS = 8192  # so many more than cells that most rows need no search
 BINOMIALS = np.array([[comb(p, q) for q in range(4)] for p in range(4)])
 
 
 @vector_kernel
-def _judge_and_add(
-    cell: Array, place: Array, y: Array, weight: Array, table: Array, rule: Array, reason: Array, moments: Array
-) -> None:
-    """Rows whose `reason` is already set are skipped, and so are the sums if `weight` is empty."""
-    centre, per_unit, low, high, rounding, floor, quietest, per_below, per_above = rule
+def _look_up(x: Array, edges: Array, first: Array, table: Array, cell: Array, found: Array) -> None:
+    """Each row's cell, place in it, fit, scale and two cuts. `first` holds the first cell of each even bucket."""
+    start, end = edges[0], edges[-1]
+    density = (len(first) - 1) / (end - start)
+    for i in range(len(x)):
+        value = x[i] if x[i] > start else start
+        found[0, i] = value = value if value < end else end
+        cell[i] = np.int32((value - start) * density)
+    for i in range(len(x)):
+        c = U(first[cell[i]])
+        c += U(edges[c + U(1)] < found[0, i])
+        while edges[c + U(1)] < found[0, i]:
+            c += U(1)
+        cell[i] = c
+    for i in range(len(x)):
+        c = U(cell[i])
+        t = (found[0, i] - edges[c]) * table[c, 8]
+        fit = table[c, 0] + t * (table[c, 1] + t * (table[c, 2] + t * table[c, 3]))
+        scale, below, above = table[c, 4] + t * table[c, 5], table[c, 6], table[c, 7]
+        found[0, i], found[1, i], found[2, i], found[3, i], found[4, i] = t, fit, scale, below, above
+
+
+@vector_kernel
+def _judge(x: Array, y: Array, rule: Array, repeats: Array, found: Array, why: Array) -> None:
+    """Sets each row's reason, and replaces its fit by its residual from it and its scale by its weight."""
+    centre, per_unit, low, high, rounding, floor, quietest, per_below, per_above, start, end = rule
+    fit, spread, below, above = found[1], found[2], found[3], found[4]
     for i in range(len(y)):
-        if reason[i]:
-            continue
-        c, t = np.uint64(cell[i]), place[i]
-        label = min(max((y[i] - centre) * per_unit, -HUGE), HUGE)
-        fitted = min(max(table[c, 0] + t * (table[c, 1] + t * (table[c, 2] + t * table[c, 3])), low), high)
-        scale, residual = max(table[c, 4] + t * table[c, 5], floor), label - fitted
-        trust = 1.0
-        if not table[c, 12] * scale < residual < table[c, 13] * scale:
-            score = (residual - min(max(residual, -rounding), rounding)) / scale
-            trust = min(max(0.5 + (0.5 / SOFTNESS) * (1 - max(score * per_above, -score * per_below)), 0.0), 1.0)
-            trust *= table[c, 6] <= score <= table[c, 7]
-            reason[i] = (trust < 0.5) * (1 + (score < 0))
-        if len(weight):
-            mass = trust * weight[i] / max(scale, quietest) ** 2
-            pull = mass * (label - table[c, 8] - t * (table[c, 9] + t * (table[c, 10] + t * table[c, 11])))
-            square, cube = t * t, t * t * t
+        label, scale = min(max((y[i] - centre) * per_unit, -HUGE), HUGE), max(spread[i], floor)
+        residual = label - min(max(fit[i], low), high)
+        score = (residual - min(max(residual, -rounding), rounding)) / scale
+        trust = min(max(0.5 + (0.5 / SOFTNESS) * (1 - max(score * per_above, -score * per_below)), 0.0), 1.0)
+        outside = (x[i] <= start) | (x[i] > end)
+        trust *= (below[i] <= score) & (score <= above[i]) & ~outside
+        why[i] = (trust < 0.5) * (1 + (score < 0)) | UNDECIDED * outside
+        fit[i], spread[i] = label - fit[i], trust / max(scale, quietest) ** 2
+    for k in range(len(repeats)):
+        least, most, reason = repeats[k, 0], repeats[k, 1], int(repeats[k, 2])
+        for i in range(len(y)):
+            repeated = (y[i] >= least) & (y[i] <= most)
+            why[i] |= reason * repeated
+            spread[i] *= ~repeated
+
+
+@vector_kernel
+def _sweep(
+    x: Array, y: Array, weight: Array, rules: tuple[Array, ...], reason: Array, counts: Array, moments: Array
+) -> None:
+    """Judges the rows, and counts them by cell and reason or, if there are `moments`, adds them up.
+
+    It takes a block at a time through short loops, which vectorise and have no branch to mispredict.
+    """
+    edges, first, table, rule, repeats = rules
+    cell, found, why = np.empty(BLOCK, np.uint32), np.empty((5, BLOCK)), np.empty(BLOCK, np.int32)
+    for start in range(0, len(y), BLOCK):
+        xs, reasons, weights = x[start : start + BLOCK], reason[start : start + BLOCK], weight[start : start + BLOCK]
+        _look_up(xs, edges, first, table, cell, found)
+        _judge(xs, y[start : start + BLOCK], rule, repeats, found, why)
+        for i in range(len(xs)):
+            reasons[i] = why[i]
+        for i in range(len(xs) if len(counts) else 0):
+            counts[cell[i], U(min(why[i], STUCK + 1))] += 1
+        for i in range(len(weights)):
+            found[2, i] *= weights[i]
+        for i in range(len(xs) if len(moments) else 0):
+            c, t, mass = U(cell[i]), found[0, i], found[2, i]
+            pull, square, cube = mass * found[1, i], t * t, t * t * t
             moments[c, 0] += mass
             moments[c, 1] += mass * t
             moments[c, 2] += mass * square
@@ -64,15 +111,25 @@ def suits(surface: Surface, judge: Judge) -> bool:
     return plain_rule and len(surface.low) == 1 and len(surface.terms) == 1 and len(surface.terms[0].powers) == 4
 
 
+def _repeat_ranges(judge: Judge) -> Array:
+    ranges = np.empty((len(judge.repeats), 3))
+    for k, repeat in enumerate(judge.repeats):
+        leak = 1.01 * repeat.leak * judge.labels.unit
+        ranges[k] = repeat.value - leak, repeat.value + leak, UNDECIDED if repeat.share or leak else STUCK
+    return ranges
+
+
 class Line:
     def __init__(self, surface: Surface, judge: Judge, more_edges: list[Array]) -> None:
         (term,), labels, noise = surface.terms, judge.labels, judge.noise
-        low, high = self.ends = term.edges[0][[0, -1]]
+        low, high = term.edges[0][[0, -1]]
         walls = [np.array([np.nextafter(block.low[0], -np.inf), block.high[0]]) for block in judge.blocks]
         edges = np.concatenate([*term.edges, *(factor.nodes for factor in noise.factors), *walls, *more_edges])
-        self.edges, self.repeats, self.unit = np.unique(np.clip(edges, low, high)), judge.repeats, labels.unit
+        self.edges, self.repeats = np.unique(np.clip(edges, low, high)), _repeat_ranges(judge)
+        after = ((self.edges[1:-1] - low) * (BUCKETS / (high - low)) + 1.001).astype(np.int64)
+        self.first = np.cumsum(np.bincount(after, minlength=BUCKETS + 2)[: BUCKETS + 1], dtype=np.uint32)
         self.tops = self.edges[1:, None]  # a point of each cell
-        self.table = np.zeros((len(self.tops), 14))
+        self.table = np.zeros((len(self.tops), 9))
         cell, shift = self._within(term.edges[0])
         self.table[:, :4] = (term.coef[cell, None] @ shift)[:, 0] / labels.unit
         scales = noise.level * np.ones(len(self.edges))
@@ -84,9 +141,20 @@ class Line:
             for side in (block.side,) if block.side else (-1, 1):
                 self.table[inside, 6 + (side > 0)] = side * BLOCK_CUT
         bounds, (below, above) = labels.scaled(np.array(surface.bounds)), judge.cuts
-        self.table[:, 12:] = np.clip(self.table[:, 6:8], -below * (1 - SOFTNESS), above * (1 - SOFTNESS))
+        self.table[:, 8] = 1 / np.diff(self.edges)
         self.rule = np.array(
-            [labels.centre, 1 / labels.unit, *bounds, labels.step / 2, noise.floor, 0.0, 1 / below, 1 / above]
+            [
+                labels.centre,
+                1 / labels.unit,
+                *bounds,
+                labels.step / 2,
+                noise.floor,
+                0.0,
+                1 / below,
+                1 / above,
+                low,
+                high,
+            ]
         )
 
     def _within(self, coarse: Array) -> tuple[Array, Array]:
@@ -103,35 +171,31 @@ class Line:
         cell, shift = self._within(axis.edges)
         self.basis, self.factors, self.rule[6] = basis, factors, quietest
         self.pieces, self.columns = axis.pieces[cell] @ shift, offsets[axis.splines[cell]]
-        self.table[:, 8:12] = (base[self.columns][:, None] @ self.pieces)[:, 0]
+        self.above_base = self.table[:, :4] - (base[self.columns][:, None] @ self.pieces)[:, 0]
 
-    def _run(self, X: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
-        x, reason, moments = X[:, 0], np.zeros(len(y), np.uint8), np.zeros((len(self.table), 11))
-        for repeat in self.repeats:
-            if repeat.leak:
-                reason[
-                    (y >= repeat.value - 1.01 * repeat.leak * self.unit)
-                    & (y <= repeat.value + 1.01 * repeat.leak * self.unit)
-                ] = UNDECIDED
-            reason |= (y == repeat.value) * np.uint8(UNDECIDED if repeat.share else STUCK)
-        if x.min() <= self.ends[0] or x.max() > self.ends[1]:
-            reason[(x <= self.ends[0]) | (x > self.ends[1])] = UNDECIDED
-        (cell,), (place,) = locate(X, (0,), (self.edges,))
-        _judge_and_add(cell, place, plain(y), weight, self.table, self.rule, reason, moments)
-        return cell, reason, moments
+    def _run(self, X: Array, y: Array, weight: Array, counts: Array, moments: Array) -> Array:
+        reason, rules = np.empty(len(y), np.uint8), (self.edges, self.first, self.table, self.rule, self.repeats)
+        _sweep(plain(X[:, 0]), plain(y), weight, rules, reason, counts, moments)
+        return reason
 
-    def reasons(self, X: Array, y: Array) -> tuple[Array, Array]:
-        """Each row's cell in the table, and its reason."""
-        return self._run(X, y, np.empty(0))[:2]
+    def count(self, X: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's reason; and the rows, but for the undecided ones, by cell of the table and reason."""
+        counts = np.zeros((len(self.table), STUCK + 2), np.int64)
+        return self._run(X, y, np.empty(0), counts, np.empty((0, 11))), counts[:, :-1]
 
-    def add(self, X: Array, y: Array, weight: Array) -> tuple[Sums, Array]:
-        """The sums, and the rows that are still to be judged and added."""
-        _, reason, moments = self._run(X, y, plain(weight))
-        moments *= self.factors[:, None]
+    def add(self, X: Array, y: Array, weight: Array | None) -> tuple[Array, Array]:
+        """The moments in each cell of the table, and the rows that are still to be judged and added."""
+        moments, weight = np.zeros((len(self.table), 11)), np.empty(0) if weight is None else plain(weight)
+        return moments, np.flatnonzero(self._run(X, y, weight, np.empty((0, 4), np.int64), moments) == UNDECIDED)
+
+    def sums(self, moments: Array) -> Sums:
+        moments = moments * self.factors[:, None]
         sums, left, right = Sums.zero(self.basis), self.columns[:, :, None], self.columns[:, None, :]
-        products = self.pieces @ moments[:, FOUR[:, None] + FOUR] @ self.pieces.swapaxes(1, 2)
+        squares = moments[:, FOUR[:, None] + FOUR]
+        products = self.pieces @ squares @ self.pieces.swapaxes(1, 2)
+        pulls = moments[:, 7:, None] + squares @ self.above_base[:, :, None]
         entries = np.minimum(left, right) * sums.gram.shape[1] + np.abs(right - left)
         sums.gram.flat[:] = np.bincount(entries.ravel(), (products * (left <= right)).ravel(), sums.gram.size)
-        for k, powers in enumerate((moments[:, 7:, None], moments[:, :4, None])):
+        for k, powers in enumerate((pulls, moments[:, :4, None])):
             sums.moments[:, k] = np.bincount(self.columns.ravel(), (self.pieces @ powers).ravel(), len(sums.gram))
-        return sums, np.flatnonzero(reason == UNDECIDED)
+        return sums

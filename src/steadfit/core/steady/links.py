@@ -149,6 +149,8 @@ def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
             head[piece[rim[at]]] = -1
         for at in range(on_rim):
             i, foreign = rim[at], False
+            if 2 * size[piece[i]] > rows:  # it will never meet a larger piece
+                continue
             for j in near[i]:
                 foreign |= piece[j] != piece[i]
             if foreign:

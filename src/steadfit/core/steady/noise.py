@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import kernel
+from steadfit.core.jit import kernel, vector_kernel
 from steadfit.core.steady.ruler import Ruler, ruler_of
 from steadfit.core.surface import locate
 
@@ -15,34 +15,34 @@ WIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are comp
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 
 
-@kernel
+@vector_kernel
 def _local_variance(squares: Array, counts: Array, widths: Array, dispersion: float, out: Array) -> float:
     """Mixes blurs by how well each predicts the nodes that it leaves out. Returns the gain over the widest."""
     nodes, rungs = len(counts), len(widths)
     overall = squares.sum() / counts.sum()
     fits, loss = np.empty((rungs, nodes)), np.empty((rungs, nodes))
-    fade, share = np.empty(nodes), np.empty(rungs)
+    fade, share = np.empty(2 * nodes), np.empty(rungs)  # fade[nodes + j] is the weight at a distance of j
     for k in range(rungs - 1, -1, -1):
         for j in range(nodes):
-            fade[j] = np.exp(-0.5 * (j / widths[k]) ** 2) + 1e-30
+            fade[nodes + j] = fade[nodes - j] = (np.exp(-0.5 * min(j / widths[k], 20.0) ** 2) + 1e-30) * (j > 0)
         for i in range(nodes):
             wider = overall if k == rungs - 1 else fits[k + 1, i]
             total, count = 0.1 * wider, 0.1
             for j in range(nodes):
-                if j != i:
-                    total += fade[abs(i - j)] * squares[j]
-                    count += fade[abs(i - j)] * counts[j]
+                total += fade[np.uint64(nodes - i + j)] * squares[j]
+                count += fade[np.uint64(nodes - i + j)] * counts[j]
             loss[k, i] = (counts[i] * np.log(total / count) + squares[i] * count / total) / dispersion
             fits[k, i] = (total + squares[i]) / (count + counts[i])
     for j in range(nodes):
-        fade[j] = np.exp(-j / 5.0) + 0.03
+        fade[nodes + j] = fade[nodes - j] = np.exp(-j / 5.0) + 0.03
     gain = 0.0
     for i in range(nodes):
         best = np.inf
         for k in range(rungs):
-            share[k] = -0.4 * k
+            total = 0.0
             for j in range(nodes):
-                share[k] += 0.5 * fade[abs(i - j)] * loss[k, j]
+                total += fade[np.uint64(nodes - i + j)] * loss[k, j]
+            share[k] = 0.5 * total - 0.4 * k
             best = min(best, share[k])
         total = value = mixed = 0.0
         for k in range(rungs):
@@ -54,6 +54,16 @@ def _local_variance(squares: Array, counts: Array, widths: Array, dispersion: fl
         own = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)
         out[i] = max(value / total, np.log(own + 1e-300))  # a node that is plainly noisier is believed
     return gain
+
+
+@kernel
+def _tally(node: Array, squares: Array, weight: Array, sums: Array) -> None:
+    """Per node: the weight, and the weighted sums of the squares and of their squares."""
+    for i in range(len(node)):
+        j, pull = np.uint64(node[i]), weight[i] * squares[i]
+        sums[0, j] += weight[i]
+        sums[1, j] += pull
+        sums[2, j] += pull * squares[i]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +80,7 @@ class Factor:
             raise ValueError("a factor's nodes must be finite and increasing")
 
     def between(self, cell: Array, place: Array) -> Array:
-        return self.scales[cell] + place * np.diff(self.scales)[cell]
+        return self.scales.take(cell) + place * (self.scales[1:] - self.scales[:-1]).take(cell)
 
 
 def _locate(X: Array, fitted: Array, column: int, nodes: Array) -> tuple[Array, Array]:
@@ -115,7 +125,7 @@ class NoiseLearner:
         factors: list[Factor] = []
         while left and len(factors) < 4 and total > 1:
             relative = squares / scale**2
-            tables = {j: _table(grid, weight * relative, relative, weight) for j, grid in left.items()}
+            tables = {j: _table(grid, relative, weight) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}
             if left:
                 best = max(left, key=lambda j: tables[j][0])
@@ -125,10 +135,10 @@ class NoiseLearner:
         return Noise(level, tuple(factors), self.floor), np.maximum(scale, self.floor)
 
 
-def _table(grid: tuple[Array, Array, Array, Array], pull: Array, relative: Array, weight: Array) -> tuple[float, Array]:
+def _table(grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array) -> tuple[float, Array]:
     nodes, nearest = grid[0], grid[3]
-    squares, counts = np.bincount(nearest, pull, len(nodes)), np.bincount(nearest, weight, len(nodes))
-    fourths = np.bincount(nearest, pull * relative, len(nodes))
+    counts, squares, fourths = sums = np.zeros((3, len(nodes)))
+    _tally(nearest, relative, weight, sums)
     kurtosis = (fourths * (counts / (squares + 1e-150)) ** 2).sum() / counts.sum()
     logs = np.empty(len(nodes))
     gain = _local_variance(squares + 1e-300, counts, WIDTHS, max(1.0, (kurtosis - 1) / 2), logs)

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from steadfit.core.arrays import median
 from steadfit.core.steady.rounds import Rounds
 
 LEVELS = 5  # of the fit, at which the residuals' shape is checked
+JUNK_SKEW = 2600  # the integral of (z^3 - 3z)^2 from -4 to 4
 
 
 def looks_normal(rounds: Rounds) -> bool:
-    """Whether the skew and kurtosis are normal at every level of the fit, with no crowd of rows just past the cut."""
+    """Whether the residuals are neither lopsided nor flat-topped at any level of the fit, nor crowd past the cut."""
     weight, score = rounds.sample.weight * rounds.trust, rounds.residual / rounds.scale
     rows, labels, noise = weight.sum(), rounds.sample.labels, rounds.noise
-    if rows < 100 or (labels.step and labels.step > 0.7 * np.median(rounds.scale)) or noise.level < 10 * noise.floor:
+    if rows < 100 or (labels.step and labels.step > 0.7 * median(rounds.scale)) or noise.level < 10 * noise.floor:
         return True
     off = score[(np.abs(score) > 3) & (rounds.block < 0) & ~rounds.aside]
     # Junk that is spread evenly also lies under the curve, and is no sign of a second one. Per unit of score:
@@ -20,9 +22,8 @@ def looks_normal(rounds: Rounds) -> bool:
         return False
     low, high = rounds.fitted.min(), rounds.fitted.max()
     level = ((rounds.fitted - low) * ((LEVELS - 1e-3) / (high - low + 1e-300))).astype(np.int64)
-    z = np.clip(score, -4, 4)
-    squares, counts = z * z, np.bincount(level, weight) + 10
-    of_junk = junk * sum(cut**5 / 5 - 2 * cut**3 + 3 * cut for cut in np.minimum(rounds.cuts, 4)) * counts / rows
-    skew = np.bincount(level, weight * z * (squares - 3)) ** 2 / (6 * counts)
-    kurtosis = (np.bincount(level, weight * (squares * (squares - 6) + 3)) - of_junk) ** 2 / (24 * counts)
-    return bool((skew + kurtosis).sum() < 28 + 0.002 * rows)
+    z, counts = np.clip(score, -4, 4), np.bincount(level, weight) + 10
+    squares = z * z
+    skew = np.bincount(level, weight * z * (squares - 3)) ** 2 / ((6 + JUNK_SKEW * junk / rows) * counts)
+    flatness = np.minimum(np.bincount(level, weight * (squares * (squares - 6) + 3)), 0) ** 2 / (24 * counts)
+    return bool((skew + flatness).sum() < 24 + 0.002 * rows)

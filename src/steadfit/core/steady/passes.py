@@ -11,10 +11,18 @@ from steadfit.core.steady.judge import Judge
 from steadfit.core.steady.learning import Lesson
 from steadfit.core.steady.regions import Grid
 from steadfit.core.steady.smoother import Sums
-from steadfit.core.steady.sources import Batch
+from steadfit.core.steady.sources import Batch, Source
 from steadfit.core.surface import Surface
 
 KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason
+
+
+class Added(NamedTuple):
+    sums: Sums
+    moments: Array  # of the rows that the table of a single input took
+
+    def joined(self, other: "Added") -> "Added":
+        return Added(self.sums.joined(other.sums), self.moments + other.moments)
 
 
 class Adder:
@@ -34,16 +42,23 @@ class Adder:
     def _factors(self, X: Array) -> Array:
         return np.full(len(X), self.factor) if self.desert is None else self.factor * ~self.desert.holds(X)
 
-    def __call__(self, batch: Batch) -> Sums:
-        weight = np.ones(len(batch.y)) if batch.weight is None else batch.weight
+    def __call__(self, batch: Batch) -> Added:
+        weight = batch.weight
         if self.says is not None and batch.groups is not None:
-            weight = weight * self.says.of(batch.groups)
-        if self.line is None:
-            return self.add(batch, weight, Sums.zero(self.basis))
-        sums, rest = self.line.add(self.surface.wrap(batch.X), batch.y, weight)
-        return self.add(batch.take(rest), weight[rest], sums) if len(rest) else sums
+            weight = self.says.of(batch.groups) * (1.0 if weight is None else weight)
+        batch, moments = batch._replace(weight=weight), np.empty(0)
+        if self.line is not None:
+            moments, rest = self.line.add(self.surface.wrap(batch.X), batch.y, weight)
+            batch = batch.take(rest)
+        return Added(self.add(batch) if len(batch.y) else Sums.zero(self.basis), moments)
 
-    def add(self, batch: Batch, weight: Array, sums: Sums) -> Sums:
+    def total(self, source: Source) -> Sums:
+        added = source.total(self, Added.joined)
+        assert added is not None
+        return added.sums if self.line is None else added.sums.joined(self.line.sums(added.moments))
+
+    def add(self, batch: Batch) -> Sums:
+        sums, weight = Sums.zero(self.basis), 1.0 if batch.weight is None else batch.weight
         _, scale, trust, _ = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups)
         X, y = self.surface.wrap(batch.X), self.judge.labels.scaled(batch.y)
         weight = weight * trust * self._factors(X) / np.maximum(scale, self.quietest) ** 2
@@ -69,21 +84,22 @@ class Counter:
     def __init__(self, surface: Surface, judge: Judge, grid: Grid, masks: bool) -> None:
         self.surface, self.judge, self.grid, self.masks = surface, judge, grid, masks
         self.line = line.Line(surface, judge, list(grid.edges)) if line.suits(surface, judge) else None
-        self.cells = np.empty(0, np.int64) if self.line is None else grid.cells(self.line.tops)
+        if self.line is not None:
+            self.slots = (4 * grid.cells(self.line.tops)[:, None] + KINDS[:4]).ravel()
 
     def __call__(self, batch: Batch) -> Counts:
-        X = self.surface.wrap(batch.X)
-        if self.line is None:
-            cell, reason = self.grid.cells(X), self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups).reason
+        if self.line is None or (batch.weight is not None and not batch.weight.all()):
+            reason, counts = self.count(batch)
         else:
-            fine, reason = self.line.reasons(X, batch.y)
-            cell = self.cells.take(fine)
-            if len(rest := np.flatnonzero(reason == line.UNDECIDED)):
-                reason[rest] = self.judge.verdicts(self.surface, batch.X[rest], batch.y[rest]).reason
-        trusted = reason == 0
-        if batch.weight is not None:
-            cell, reason = cell[batch.weight > 0], reason[batch.weight > 0]
-        off = np.flatnonzero(reason != 0)
-        counts = np.bincount(4 * cell[off] + KINDS[reason[off]], minlength=4 * self.grid.size).reshape(-1, 4)
-        counts[:, 0] = np.bincount(cell, minlength=self.grid.size) - counts.sum(axis=1)
-        return Counts(counts, [trusted] if self.masks else [])
+            reason, fine = self.line.count(self.surface.wrap(batch.X), batch.y)
+            counts = np.bincount(self.slots, fine.ravel(), 4 * self.grid.size).astype(np.int64)
+            if counts.sum() < len(reason):
+                rest = np.flatnonzero(reason == line.UNDECIDED)
+                reason[rest], more = self.count(batch.take(rest))
+                counts += more
+        return Counts(counts.reshape(-1, 4), [reason == 0] if self.masks else [])
+
+    def count(self, batch: Batch) -> tuple[Array, Array]:
+        reason = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups).reason
+        slots = 4 * self.grid.cells(self.surface.wrap(batch.X)) + KINDS.take(reason)
+        return reason, np.bincount(slots if batch.weight is None else slots[batch.weight > 0], None, 4 * self.grid.size)

@@ -60,7 +60,7 @@ def without_plateaus(rounds: Rounds, seeds: Seeds) -> tuple[Rounds, list[Repeat]
         stuck |= on & ~seeds.trusted if seeds.trusted[on].mean() > 0.6 else on  # the curve may rest at that level too
     rounds = Rounds(sample, seeds._replace(trusted=seeds.trusted & ~stuck), rounds.aside | stuck)
     rounds.run()
-    rounds.fixed = stuck * (np.abs(rounds.residual) < REACHED * rounds.scale) * 1.0
+    rounds.fixed = (stuck & (np.abs(rounds.residual) < REACHED * rounds.scale)).astype(float)
     rounds.trust = np.maximum(rounds.trust, rounds.fixed)
     rounds.refit(2)
     values = [(sample.labels.centre + sample.labels.unit * middle, width) for middle, width in plateaus]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, special
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady.ruler import Ruler
 from steadfit.core.surface import flat_index, locate
 
@@ -76,7 +76,7 @@ def _edges(ruler: Ruler, cells: int) -> Array:
     """Edges lie halfway between an input's values, so that rounding leaves no cell empty."""
     levels, edges = ruler.levels, ruler.edges(cells)[1:-1]
     gaps = np.diff(levels)
-    middles, narrow = levels[:-1] + gaps / 2, gaps <= LEVEL_GAP * np.median(gaps[:: len(gaps) // 500 + 1])
+    middles, narrow = levels[:-1] + gaps / 2, gaps <= LEVEL_GAP * median(gaps[:: len(gaps) // 500 + 1])
     gap = np.clip(np.searchsorted(levels, edges) - 1, 0, len(gaps) - 1)
     edges = np.where(narrow[gap], middles[gap], edges)
     return np.unique(np.concatenate([levels[[0, -1]], edges, middles if len(levels) <= cells else []]))

@@ -210,4 +210,8 @@ def seek_rival(rounds: Rounds) -> Finding:
             return again
     mixture.rounds.cuts = (4.0, 4.0)
     terms = mixture.remainder.basis.terms(mixture.remainder.coef)
-    return Finding(mixture.rounds, Rival(mixture.mix, terms, mixture.width, float(mixture.share)), bool(even and mixture.share > EVEN))
+    return Finding(
+        mixture.rounds,
+        Rival(mixture.mix, terms, mixture.width, float(mixture.share)),
+        bool(even and mixture.share > EVEN),
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady import misfit, tails
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.labels import Labels
@@ -49,6 +49,7 @@ class Rounds:
         self.fitted = np.zeros(len(aside))
         self.noise, self.scale = self.learner.fit(self.fitted, seeds.step**2 / 1.3, sample.weight * self.trust)
         self.dispersion, self.cuts = 1.0, (tails.NEAREST_CUT, tails.NEAREST_CUT)
+        self.whole = bool(sample.mass.sum() < 1.5 * sample.weight.sum())  # or else all rows will tune the fit again
         self.extra: Array | float = 1.0  # a factor for the weight of rows in a feature that the fit has missed
         self.vouched = np.empty(0, np.int64)  # rows known to be honest, which the cuts must take in
         self.spread = max(float(np.ptp(sample.y[seeds.trusted])), sample.labels.floor, 1e-3)
@@ -138,14 +139,17 @@ class Rounds:
         self.joined |= trust > 0.5
         return trust + self.fixed if trust.sum() >= 1 else self.trust
 
+    def _typical_score(self, rows: Array) -> float:
+        return median(np.abs(self.residual[rows]) / np.sqrt(self.scale[rows] ** 2 + self.variance[rows]))
+
     def _admit_blocks(self) -> bool:
         """Lets in each held-back piece that starts where the fit, carried on from the trusted rows, expects it."""
         held, changed = np.flatnonzero(self.block >= 0), False
         held = held[np.lexsort([self.variance[held], self.block[held]])]
         for rows in np.split(held, np.flatnonzero(np.diff(self.block[held])) + 1) if len(held) else ():
             nearest = rows[: max(5, min(len(rows) // 5, 6 * 3 ** len(self.sample.rulers) // 2))]
-            spread = np.sqrt(self.scale[nearest] ** 2 + self.variance[nearest])
-            if np.median(np.abs(self.residual[nearest]) / spread) < AGREES * 0.75:
+            sure = rows[self.variance[rows] < self.scale[rows] ** 2]  # a few bad rows at its rim must not bar it
+            if self._typical_score(nearest) < AGREES * 0.75 or (len(sure) >= 40 and self._typical_score(sure) < 1):
                 self.block[rows], self.joined[rows], self.trust[rows], changed = -1, True, 1.0, True
         return changed
 
@@ -202,5 +206,5 @@ class Rounds:
                 turn, changes = min(turn, max(careful - 1, 0)), changes + 1
             elif not (turn < MOST_ROUNDS - 2 and self.smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
                 break
-        self.refit(2)
+        self.refit(2 * self.whole)
         self.extra = 1.0

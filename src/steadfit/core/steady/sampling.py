@@ -12,22 +12,25 @@ from steadfit.core.steady.regions import Grid
 from steadfit.core.steady.sources import Batch, Source
 
 U = np.uint64
-SAMPLE_ROWS = (8_000, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
-POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places; fewer are used whole
+SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
+POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
+WHOLE = 20_000  # so few rows are never sampled
 CELLS = (128, 12, 5)  # per input, over which the pool is thinned
 
 
 @kernel
 def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
-    """Hashes each pair, ending with a round of SplitMix64. Returns the sum."""
+    """Hashes each pair, ending with a round of SplitMix64. Returns the sum; `out` may be empty."""
     total = U(0)
-    for i in range(len(out)):
+    for i in range(len(state)):
         h = (state[i] if state[i] != U(1 << 63) else U(0)) ^ salt  # -0.0 equals 0.0
         h = (h ^ (h >> U(32))) * U(0x9E3779B97F4A7C15) + (bits[i] if bits[i] != U(1 << 63) else U(0))
         h = (h ^ (h >> U(30))) * U(0xBF58476D1CE4E5B9)
         h = (h ^ (h >> U(27))) * U(0x94D049BB133111EB)
-        out[i] = h = h ^ (h >> U(31))
+        h ^= h >> U(31)
         total += h
+        if len(out):
+            out[i] = h
     return total
 
 
@@ -54,7 +57,7 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, batch: Batch) -> "Survey":
         X, y, weight, groups = batch.weighted()
-        columns, state, out = [plain(x) for x in X.T], _bits(y), np.empty(len(y), U)
+        columns, state, out = [plain(x) for x in X.T], _bits(y), np.empty(0, U)
         return cls(
             len(y),
             np.array([x.min(initial=np.inf) for x in columns]),

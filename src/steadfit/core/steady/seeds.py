@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady import backbone
 from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.hints import Hints
@@ -66,7 +66,7 @@ def _jumps(x: Array, piece: Array, r: Array, step: Array) -> Array:
     for i in np.flatnonzero(piece[1:] != piece[:-1]):
         before, after = slice(max(i - 5, 0), i + 1), slice(i + 1, i + 7)
         if 5 <= i < len(x) - 6 and (piece[before] == piece[i]).all() and (piece[after] == piece[i + 1]).all():
-            rise = abs(np.median(r[after]) - np.median(r[before]))
+            rise = abs(median(r[after]) - median(r[before]))
             gap, middle = abs(x[i + 1] - x[i]), x[i] / 2 + x[i + 1] / 2
             if (
                 rise > USUAL * step[i - 5 : i + 7].mean()
@@ -80,8 +80,8 @@ def _jumps(x: Array, piece: Array, r: Array, step: Array) -> Array:
 def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints: Hints, floor: float) -> Seeds:
     """`mass` is how much of the data each row stands for; `hints.lipschitz` is in the units of `y`."""
     if len(y) < 6:
-        spread = max(float(np.median(np.abs(y - np.median(y)))), floor)
-        trusted = (np.abs(y - np.median(y)) < 1e3 * spread) | (len(y) < 4)
+        spread = max(median(np.abs(y - median(y))), floor)
+        trusted = (np.abs(y - median(y)) < 1e3 * spread) | (len(y) < 4)
         return Seeds(trusted, np.full(len(y), -1), np.full(len(y), spread), np.empty(0), False)
     limits = np.array([hints.lipschitz[j] * ruler.span for j, ruler in rulers.items()])
     U = _oriented(X, y, rulers)
@@ -93,7 +93,7 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
         V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
     if len(chosen) < 6:
-        spread = np.maximum(np.full(len(y), 1.7 * np.median(np.abs(r))), floor)
+        spread = np.maximum(np.full(len(y), 1.7 * median(np.abs(r))), floor)
         return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
     # The backbone leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
     far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in rulers.values()) < backbone.FEW_LEVELS
@@ -108,10 +108,10 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     follows = np.abs(y - y[chosen][stands_for]) <= USUAL * step
     trusted = admitted[piece] & follows
     if limits.any():
-        trusted &= np.abs(r) <= 2 * USUAL * np.maximum(step, np.median(step)) if limits.all() else True
+        trusted &= np.abs(r) <= 2 * USUAL * np.maximum(step, median(step)) if limits.all() else True
     jumps = np.empty(0)
     if V.shape[1] == 1 and admitted.sum() > 1 and not limits.any() and not hints.period.any():
         kept = admitted[links.piece]
         jumps = _jumps(X[chosen[kept], next(iter(rulers))], links.piece[kept], y[chosen[kept]], links.step[kept])
-    held = ~admitted[piece] & contest.alone[piece] & follows
+    held = ~admitted[piece] & contest.solid[piece] & follows
     return Seeds(trusted, np.where(held, piece, -1), step, jumps, contest.doubtful)

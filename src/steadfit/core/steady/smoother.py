@@ -14,7 +14,6 @@ from steadfit.core.steady.splines import Basis, Tensor
 from steadfit.core.steady.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
-SURE = 3.0  # in noise scales: the largest standard error with which a curve is carried on past its rows
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
@@ -125,7 +124,9 @@ class Smoother:
             tension = self.tension * part.steps[2] + (held[k] if held else 0)
             for rows, weights in ((part.rows[0], part.weights()), (part.steps[0], tension)):
                 rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
-        ridge = 1e-9 * self.sums.gram[:, 0] + 1e-14 * band[:, 0] + 1e-9 * self.tension
+        # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
+        firm = 1000.0 if len(self.parts) > 1 else 1.0
+        ridge = firm * (1e-9 * self.sums.gram[:, 0] + 1e-14 * band[:, 0]) + 1e-9 * self.tension
         band[:, 0] += ridge
         change, self.inverse = solve_and_invert(band, right[:, 0])
         self.coef = self.base + change
@@ -171,11 +172,11 @@ class Smoother:
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
         return widths
 
-    def hold_ends(self, noise: float) -> None:
-        """Past the last trusted row of a single input, goes on while the curve is sure, and then holds its value."""
+    def hold_ends(self, error: float) -> None:
+        """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""
         if self.basis.entries > 4 or self.basis.tensors[0].axes[0].periodic:
             return
-        sure = np.flatnonzero((self.sums.moments[:, 1] > 0) | (self.inverse[:, 0] < (SURE * noise) ** 2))
+        sure = np.flatnonzero((self.sums.moments[:, 1] > 0) | (self.inverse[:, 0] < error**2))
         if len(sure):
             self.coef = self.coef[np.clip(np.arange(len(self.coef)), sure[0], sure[-1])]
 

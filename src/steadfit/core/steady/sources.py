@@ -7,9 +7,11 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.threads import CHUNK_ROWS, ordered_map
+from steadfit.core.threads import ordered_map
 
 Result = TypeVar("Result")
+
+CHUNK_VALUES = 2**18  # of X: larger chunks spend less time in Python, smaller ones take less memory
 
 
 class Batch(NamedTuple):
@@ -27,7 +29,7 @@ class Batch(NamedTuple):
         return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
 
     def chunks(self) -> Iterator["Batch"]:
-        size = max(4096, CHUNK_ROWS // max(1, self.X.shape[1] // 2))
+        size = max(4096, CHUNK_VALUES // max(2, self.X.shape[1]))
         return (self.take(slice(start, start + size)) for start in range(0, len(self.y), size))
 
     def joined(self, *others: "Batch") -> "Batch":

@@ -12,7 +12,7 @@ TALLER = 2.0  # how far a spire passes the range of the other rows' fit, in such
 
 
 def too_steep(rounds: Rounds) -> Array:
-    """Marks the trusted rows at which the fit breaks the hint `lipschitz`; none if most of them do."""
+    """Marks the rows at which the fit breaks the hint `lipschitz`, if some trusted ones do, and not most."""
     sample, smoother = rounds.sample, rounds.smoother
     limits = sample.hints.lipschitz
     if not limits.any():
@@ -20,8 +20,7 @@ def too_steep(rounds: Rounds) -> Array:
     anywhere = np.full(len(limits), np.inf)
     surface = Surface(0.0, smoother.basis.terms(smoother.coef * sample.labels.unit), -anywhere, anywhere)
     steep = (np.abs(surface.gradient(sample.X)) > LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
-    steep &= rounds.trust > 0
-    return steep & (steep.sum() < 0.5 * np.count_nonzero(rounds.trust))
+    return steep & (0 < rounds.trust[steep].sum() < 0.5 * rounds.trust.sum())
 
 
 def has_spire(rounds: Rounds) -> bool:

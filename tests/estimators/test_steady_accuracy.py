@@ -1,0 +1,128 @@
+"""Each kind of honest structure is kept, and each kind of fault is rejected. Errors are in units of the noise."""
+
+import numpy as np
+import pytest
+
+from steadfit import SteadyRegressor
+
+ROWS, NOISE = 3000, 0.1
+seeds = pytest.mark.parametrize("seed", range(3))
+
+
+def wave(x):
+    return np.sin(6 * x)
+
+
+def error(model, X, truth):
+    return np.sqrt(np.mean((model.predict(X) - truth) ** 2)) / NOISE
+
+
+CURVES = {
+    "narrow peak": lambda x: 10 / (1 + ((x - 0.4) / 0.004) ** 2),
+    "steep end": lambda x: 0.2 / (x + 0.005),
+    "jump": lambda x: x + 2 * (x > 0.6),
+    "stairs": lambda x: np.floor(6 * x),
+    "square wave": lambda x: 2 * (np.floor(6 * x) % 2),
+    "chirp": lambda x: np.sin(30 * x**2),
+}
+NOISES = {  # each gives labels whose mean is `mean`
+    "exponential": lambda rng, mean: rng.exponential(mean),
+    "lognormal": lambda rng, mean: mean * rng.lognormal(-0.32, 0.8, len(mean)),
+    "counts": lambda rng, mean: rng.poisson(mean),
+    "many zeros": lambda rng, mean: (rng.random(len(mean)) < 0.4) * rng.gamma(2, mean / 0.8),
+    "heavy tails": lambda rng, mean: mean + 0.3 * rng.standard_t(3, len(mean)),
+    "pass or fail": lambda rng, mean: 4 * (rng.random(len(mean)) < mean / 4),
+}
+FAULTS = {  # which rows, from x and a uniform draw; and their labels, from y and that draw
+    "scattered": (lambda x, u: u < 0.3, lambda y, u: y + 2 + 30 * u),
+    "block": (lambda x, u: np.abs(x - 0.4) < 0.04, lambda y, u: y + 2),
+    "local majority": (lambda x, u: (np.abs(x - 0.6) < 0.08) & (u < 0.8), lambda y, u: y - 3),
+    "stuck": (lambda x, u: u < 0.3, lambda y, u: 0.3),
+    "code": (lambda x, u: u < 0.6, lambda y, u: -200.0),
+    "gain": (lambda x, u: u < 0.3, lambda y, u: 0.4 * y),
+    "mirror": (lambda x, u: u < 0.3, lambda y, u: -y),
+}
+
+
+@seeds
+@pytest.mark.parametrize("curve", CURVES)
+def test_an_honest_curve_is_kept(curve, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((ROWS, 1))
+    truth = CURVES[curve](X[:, 0])
+    model = SteadyRegressor().fit(X, rng.normal(truth, NOISE))
+    assert error(model, X, truth) < 0.4
+    assert model.inlier_mask_.mean() > 0.99
+
+
+@seeds
+@pytest.mark.parametrize("noise", NOISES)
+def test_honest_noise_is_kept_and_its_mean_fitted(noise, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((ROWS, 1))
+    truth = 2 + wave(X[:, 0])
+    y = NOISES[noise](rng, truth)
+    model = SteadyRegressor().fit(X, y)
+    assert abs(np.mean(model.predict(X) - y)) < 0.04 * np.std(y - truth)
+    assert model.inlier_mask_.mean() > 0.99
+
+
+@seeds
+@pytest.mark.parametrize("inputs", [1, 2, 6])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_rejected(fault, inputs, seed):
+    rng = np.random.default_rng(seed)
+    X, draw, (which, label) = rng.random((ROWS, inputs)), rng.random(ROWS), FAULTS[fault]
+    truth = wave(X[:, 0]) + X[:, -1] ** 2 * (inputs > 1)
+    y, bad = rng.normal(truth, NOISE), which(X[:, 0], draw)
+    y = np.where(bad, label(y, draw), y)
+    model = SteadyRegressor().fit(X, y)
+    assert error(model, X, truth) < 0.4
+    assert model.inlier_mask_[~bad].mean() > 0.97
+    assert model.inlier_mask_[np.abs(y - truth) > 6 * NOISE].mean() < 0.02
+
+
+@seeds
+def test_several_plateaus_are_rejected(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((2 * ROWS, 1))
+    truth = 6 / (1 + np.exp(6 - 12 * X[:, 0]))
+    y, caps = rng.normal(truth, NOISE), rng.choice([1.5, 3, 4.5], len(X))
+    y = np.where((rng.random(len(X)) < 0.4) & (y > caps), rng.normal(caps, 0.02), y)
+    assert error(SteadyRegressor().fit(X, y), X, truth) < 0.3
+
+
+def test_the_curve_is_held_far_past_its_trusted_rows():
+    rng = np.random.default_rng(0)
+    X = 8 * rng.weibull(2, (8000, 1))
+    y = np.where(X[:, 0] < 13.5, 2000 / (1 + np.exp(7.2 - 0.8 * X[:, 0])), 0) + rng.normal(0, 30, 8000)
+    assert SteadyRegressor().fit(X, y).predict([[18], [22]]) == pytest.approx(2000, abs=300)
+
+
+def test_a_daily_cycle_makes_no_jumps():
+    rng, hour = np.random.default_rng(0), np.arange(6000.0)
+    day = np.interp(hour % 24, [0, 2, 6, 24], [0, 0.8, 1, 0])  # a quick rise in the morning
+    y = 8 * np.sin(hour / 900) + rng.uniform(3, 12, 250).repeat(24) * day + rng.normal(0, 0.3, 6000)
+    fitted = SteadyRegressor().fit(hour[:, None], y).predict(np.r_[hour - 0.499, hour - 0.501][:, None])
+    assert np.abs(fitted[:6000] - fitted[6000:]).max() < 0.1
+
+
+@pytest.mark.parametrize("half_width", [0.005, 0.025])
+def test_a_planted_peak_raises_a_doubt_that_a_slope_limit_settles(half_width):
+    rng = np.random.default_rng(0)
+    X = rng.random((ROWS, 1))
+    away, truth = np.abs(X[:, 0] - 0.4) / half_width, wave(X[:, 0])
+    y = rng.normal(truth, NOISE) + 30 * (away < 1) * np.cos(np.pi / 2 * away) ** 2
+    model = SteadyRegressor().fit(X, y)
+    assert error(model, X, truth) < 0.4 or "lipschitz" in [doubt.hint for doubt in model.doubts_]
+    assert error(SteadyRegressor(lipschitz=7).fit(X, y), X, truth) < 0.4
+
+
+def test_detail_grows_with_the_rows():
+    rng, errors = np.random.default_rng(0), []
+    for rows in (2000, 20_000, 200_000):
+        X = rng.random((rows, 1))
+        truth = CURVES["chirp"](X[:, 0])
+        y = rng.normal(truth, NOISE) + 5 * (rng.random(rows) < 0.1)
+        errors.append(error(SteadyRegressor().fit(X, y), X, truth))
+    assert errors[0] > 2 * errors[1] > 4 * errors[2]
