@@ -119,6 +119,10 @@ class Contest:
     def _rim(self, piece: int) -> Array:
         return np.arange(self.starts[piece], self.starts[piece + 1])
 
+    def _nearest_first(self, piece: int, contact: float) -> Array:
+        rows = np.flatnonzero(self.piece == piece)
+        return rows[np.argsort(np.abs(rows - contact), kind="stable")]
+
     def _is_cliff(self, pairs: Array) -> bool:
         """Whether two pieces lie far apart all along their contact. It is enough for them to meet in one place."""
         own, other, height = self.row[pairs], self.other[pairs], self.height[pairs]
@@ -129,9 +133,12 @@ class Contest:
             return False
         if self.line is None:
             return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
-        if abs(ranked(height)) < 2 * CLIFF * step and len(self.piece) >= 200:
-            first, second = (np.flatnonzero(self.piece == self.piece[row[0]]) for row in (own, other))
-            if not cliffs.is_real(self.line, self.level, first, second, ranked(own + other) / 2):
+        if len(self.piece) >= 200:
+            first, second = (self._nearest_first(self.piece[row[0]], ranked(own + other) / 2) for row in (own, other))
+            if abs(ranked(height)) < 2 * CLIFF * step:
+                if not cliffs.is_real(self.line, self.level, first, second):
+                    return False
+            elif cliffs.is_only_the_rim(self.line, self.level, first, second, CLIFF * ranked(self.step[second])):
                 return False
         # A chain breaks where a run of bad rows happens to be long, so look past that run.
         reach, beyond = min(REACH, len(self.piece) // 40 + 1), self.piece[other[0]]

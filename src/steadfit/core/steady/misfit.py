@@ -17,7 +17,8 @@ def roughness(x: Array, residual: Array) -> Array:
     """Each inner row's squared distance from the line through its neighbours, scaled to estimate the noise variance."""
     share = (x[1:-1] - x[:-2] + 1e-300) / (x[2:] - x[:-2] + 2e-300)
     off = residual[1:-1] - (1 - share) * residual[:-2] - share * residual[2:]
-    return off**2 / (1 + share**2 + (1 - share) ** 2)
+    tied = (x[1:-1] == x[:-2]) | (x[1:-1] == x[2:])  # these are in the order of their labels, and only seem smooth
+    return np.where(tied, residual[1:-1] ** 2, off**2 / (1 + share**2 + (1 - share) ** 2))
 
 
 def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | float:

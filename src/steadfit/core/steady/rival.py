@@ -125,7 +125,7 @@ class Mixture:
             self.open * first / (first + second + STRAY),
             self.usable * second / (first + second + STRAY),
         )
-        return float((weight * self.usable * np.log(first + second + STRAY)).sum())
+        return float((weight * self.usable * np.log((first + second + STRAY) / scale)).sum())
 
     def start(self) -> tuple[Self, bool, float | None]:
         """The likeliest of several starts for the second curve, and its arguments for `fit_second`."""
@@ -145,6 +145,28 @@ class Mixture:
         rounds.refit(2)
         rounds.learn_noise()
 
+    def uncrossed(self) -> Self:
+        """Curves can swap branches halfway. If they cross, this also tries each on one side, and keeps the best."""
+        rounds, likelihood = self.rounds, self.fit_second(smooth=True)
+        above = np.average(self.curve > rounds.fitted, weights=self.second * (self.apart() > CLEAR) + 1e-300)
+        if not 0.03 < above < 0.97:
+            return self
+        upper = rounds.sample.y > (rounds.fitted + self.curve) / 2
+        trials = [(likelihood, self), self._restarted(upper), self._restarted(~upper)]
+        return max(trials, key=lambda trial: trial[0])[1]
+
+    def _restarted(self, second: Array) -> tuple[float, Self]:
+        """The log-likelihood and the mixture that is reached from these rows on the second curve."""
+        trial, either, sample = copy(self), self.first + self.second, self.rounds.sample
+        trial.rounds, trial.remainder = self.rounds.copy(), Smoother(sample.rulers, sample.hints, self.rounds.spread)
+        trial.first, trial.second, trial.width = either * ~second * self.open, either * second, 1.0
+        for turn in range(9):
+            if trial.rows() < 10 or trial.first.sum() < 10:
+                return -np.inf, self
+            trial.fit_first(reknot=0 < turn < 5)
+            likelihood = trial.fit_second(smooth=turn > 4) if turn else -np.inf
+        return likelihood if trial.share < 0.5 else -np.inf, trial
+
     def apart(self) -> Array:
         return _apart(self.curve - self.rounds.fitted, self.rounds.scale, self.rounds.noise.level, self.width)
 
@@ -157,7 +179,7 @@ class Mixture:
         rounds, held = self.rounds, np.flatnonzero(self.rounds.block >= 0)
         near = (np.abs(rounds.sample.y - self.curve) < 2.5 * self.width * rounds.scale)[held]
         on, rows = np.bincount(rounds.block[held], near), np.bincount(rounds.block[held])
-        return held[((on > 0.5 * rows) & (rows >= RUN / 2))[rounds.block[held]]]
+        return held[((on > 0.5 * rows) & (rows >= 10))[rounds.block[held]]]
 
     def has_two_humps(self) -> bool:
         """Flat noise also splits into two curves, but has no valley between them and no tail behind the first."""
@@ -194,6 +216,7 @@ def seek_rival(rounds: Rounds) -> Finding:
             if not mixture.stands_clear(0.8 * CLEAR):
                 return nothing
             mixture.fit_first(reknot=turn < 11)
+    mixture = mixture.uncrossed()
     if not (mixture.width < WIDEST and mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
         return nothing
     even = np.average(mixture.second, weights=(mixture.first + mixture.second) * (mixture.apart() > CLEAR)) > EVEN

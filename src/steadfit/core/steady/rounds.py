@@ -139,17 +139,14 @@ class Rounds:
         self.joined |= trust > 0.5
         return trust + self.fixed if trust.sum() >= 1 else self.trust
 
-    def _typical_score(self, rows: Array) -> float:
-        return median(np.abs(self.residual[rows]) / np.sqrt(self.scale[rows] ** 2 + self.variance[rows]))
-
     def _admit_blocks(self) -> bool:
         """Lets in each held-back piece that starts where the fit, carried on from the trusted rows, expects it."""
         held, changed = np.flatnonzero(self.block >= 0), False
         held = held[np.lexsort([self.variance[held], self.block[held]])]
         for rows in np.split(held, np.flatnonzero(np.diff(self.block[held])) + 1) if len(held) else ():
             nearest = rows[: max(5, min(len(rows) // 5, 6 * 3 ** len(self.sample.rulers) // 2))]
-            sure = rows[self.variance[rows] < self.scale[rows] ** 2]  # a few bad rows at its rim must not bar it
-            if self._typical_score(nearest) < AGREES * 0.75 or (len(sure) >= 40 and self._typical_score(sure) < 1):
+            spread = np.sqrt(self.scale[nearest] ** 2 + self.variance[nearest])
+            if median(np.abs(self.residual[nearest]) / spread) < AGREES * 0.75:
                 self.block[rows], self.joined[rows], self.trust[rows], changed = -1, True, 1.0, True
         return changed
 
