@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady import sampling
 from steadfit.core.steady.bands import Bands, noise_quantiles
 from steadfit.core.steady.frame import Frame, prepare, stand_in
@@ -15,12 +15,14 @@ from steadfit.core.steady.judge import Judge
 from steadfit.core.steady.learning import Doubt, Lesson, learn
 from steadfit.core.steady.passes import Adder, Counter, Counts
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
-from steadfit.core.steady.rounds import Sample
+from steadfit.core.steady.rough import wanders
+from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.sampling import Focus, Survey
 from steadfit.core.steady.sources import Batch, Source
 from steadfit.core.surface import Surface, Term
 
 BRIDGED, MEASURED, SUSPECT = range(3)
+ROWS_PER_FREEDOM = 30  # a sample of one input that has fewer is drawn again, four times as large
 SEEN = 60  # rows of the sample: a rejected patch with fewer may be a feature that the sample was too thin to follow
 
 
@@ -60,8 +62,8 @@ def _surface(lesson: Lesson, frame: Frame, hints: Hints) -> Surface:
     return Surface(labels.centre, terms, low, high, period, hints.bounds, hints.linear)
 
 
-def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | None, unit_weight: float) -> None:
-    """Refits on the sums of all rows, with knots as fine as so many rows can use."""
+def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | None, unit_weight: float) -> bool:
+    """Refits on the sums of all rows, with knots as fine as so many can use. Returns whether the sample misled."""
     rounds, smoother = lesson.rounds, lesson.rounds.smoother
     surface = _surface(lesson, frame, rounds.sample.hints)
     first = 1.3 * max(rounds.sample.mass.sum() / rounds.sample.weight.sum(), 1.0) ** (1 / 7)
@@ -73,6 +75,14 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
         smoother.tune(8)
         if not smoother.wants_knots():
             break
+    moved, noise = smoother.rows(rounds.sample.X).times(smoother.coef) - rounds.fitted, median(rounds.scale)
+    return bool((np.abs(moved) > np.clip(5 * np.sqrt(rounds.variance), noise, 5 * noise)).sum() > 1)
+
+
+def _too_rough(rounds: Rounds) -> bool:
+    """Whether the curve has more detail than the sample can show."""
+    freedom = (1 - rounds.free).sum()
+    return bool(freedom > len(rounds.free) / ROWS_PER_FREEDOM) or wanders(rounds.residual[rounds.trust > 0.5])
 
 
 def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:
@@ -97,13 +107,12 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     if survey is None or not survey.rows:
         raise ValueError("there are no rows to fit" if survey is None else "sample_weight is zero for every row")
     says, size, focus = survey.groups.limited() if survey.groups else None, sampling.sample_size(survey), None
-    whole = survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None
     while True:
-        if whole:
+        if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None:
             first, *others = source.total(_collect, list.__add__) or []
             batch, mass = first.joined(*others), np.ones(survey.rows)
         else:
-            batch, mass = sampling.draw(source, survey, seed, says, focus)
+            batch, mass = sampling.draw(source, survey, size, seed, says, focus)
         batch, mass, frame = prepare(source, survey, batch, mass, hints)
         unit_weight = 1.0
         if batch.weight is not None:  # in units in which the weights add up to the effective number of rows
@@ -112,8 +121,12 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
             batch = batch._replace(weight=batch.weight / unit_weight)
         lesson = learn(batch, mass, frame.rulers or stand_in(batch.X), hints, frame.reach)
         rounds = lesson.rounds
-        if not whole:
-            _use_all_rows(source, lesson, frame, says, unit_weight)
+        may_grow = len(frame.rulers) == 1 and size < sampling.LARGEST_LINE
+        if not whole and (
+            (may_grow and _too_rough(rounds)) or (_use_all_rows(source, lesson, frame, says, unit_weight) and may_grow)
+        ):
+            size *= 4
+            continue
         rounds.smoother.make_monotone()
         rounds.smoother.hold_ends(max(3 * rounds.noise.level, 0.02 * rounds.spread))
         surface = _surface(lesson, frame, hints)

@@ -14,6 +14,7 @@ from steadfit.core.steady.sources import Batch, Source
 U = np.uint64
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
 POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
+LARGEST_LINE = 50_000  # a sample of one input may grow until it has this many
 WHOLE = 20_000  # so few rows are never sampled
 CELLS = (128, 12, 5)  # per input, over which the pool is thinned
 
@@ -160,9 +161,9 @@ def sample_size(survey: Survey) -> int:
     return SAMPLE_ROWS[min(max(len(survey.varied()), 1), len(SAMPLE_ROWS)) - 1]
 
 
-def draw(source: Source, survey: Survey, seed: int, says: Says | None, focus: Focus | None) -> tuple[Batch, Array]:
+def draw(source: Source, survey: Survey, size: int, seed: int, says: Says | None, focus: Focus | None) -> tuple[Batch, Array]:
     """The sample, and how many rows of the data each of its rows stands for."""
-    inputs, size = survey.varied(), sample_size(survey)
+    inputs = survey.varied()
     salt = (int(survey.digests[inputs].sum()) + 0x9E3779B97F4A7C15 * (seed + 1)) % 2**64
     rate = min(1.0, POOL * size / survey.rows)
     while True:  # copies are drawn together, so data with few distinct rows needs a higher rate

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady import backbone
+from steadfit.core.steady import backbone, rough
 from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.links import USUAL, link
@@ -102,6 +102,8 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
         allowed = np.abs(V[links.near] - V[:, None]) @ limits
         links = links._replace(along=np.sign(links.height[links.near] - links.height[:, None]) * allowed)
     line = V[:, 0] if V.shape[1] == 1 else None
+    if line is not None and len(chosen) > 0.9 * len(y) and rough.wanders(links.height):
+        links = rough.joined_over_low_cliffs(links)
     contest = Contest(links, r[chosen], y[chosen], np.bincount(stands_for, mass), line, hints)
     admitted = contest.run()
     piece, step = links.piece[stands_for], links.step[stands_for]
