@@ -118,6 +118,24 @@ def test_a_planted_peak_raises_a_doubt_that_a_slope_limit_settles(half_width):
     assert error(SteadyRegressor(lipschitz=7).fit(X, y), X, truth) < 0.4
 
 
+@seeds
+def test_a_wandering_series_is_kept_and_its_shifted_block_is_not(seed):
+    rng, time = np.random.default_rng(seed), np.arange(10_000.0)
+    bad = np.abs(time - 4000) < 50
+    y = np.cumsum(rng.normal(0, 0.05, len(time))) + rng.normal(0, 0.02, len(time)) + 8 * bad
+    trusted = SteadyRegressor().fit(time[:, None], y).inlier_mask_
+    assert trusted[~bad].mean() > 0.995
+    assert not trusted[bad].any()
+
+
+@seeds
+def test_a_peak_too_narrow_for_the_first_sample_is_found(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((200_000, 1))
+    truth = X[:, 0] + 2 * np.exp(-(((X[:, 0] - 0.3) / 0.002) ** 2))
+    assert error(SteadyRegressor().fit(X, rng.normal(truth, NOISE)), X, truth) < 0.1
+
+
 def test_detail_grows_with_the_rows():
     rng, errors = np.random.default_rng(0), []
     for rows in (2000, 20_000, 200_000):

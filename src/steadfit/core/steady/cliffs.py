@@ -7,7 +7,6 @@ from steadfit.core.arrays import Array, median
 WINDOWS = (12, 24, 48)  # rows on each side
 HEIGHT = 2.0  # in standard deviations of the noise
 RIM = 50  # rows
-SURE = 4.5  # in standard errors: more than the largest that chance gives over a whole sample
 
 
 def step_between(x: Array, y: Array, second: Array) -> tuple[float, float, float]:
@@ -24,11 +23,13 @@ def step_between(x: Array, y: Array, second: Array) -> tuple[float, float, float
 
 def is_real(x: Array, y: Array, first: Array, second: Array) -> bool:
     """Among thousands of rows, noise on a slope makes a few low cliffs. Each piece's rows are given nearest first."""
+    sure, narrower = np.sqrt(2 * np.log(len(x))) + 0.5, np.inf  # in standard errors: past what chance gives anywhere
     for window in WINDOWS:
         rows = np.concatenate([first[:window], second[:window]])
         step, error, noise = step_between(x[rows], y[rows], np.arange(len(rows)) >= len(first[:window]))
-        if abs(step) > max(HEIGHT * noise, SURE * error):
+        if max(HEIGHT * noise, sure * error) < abs(step) < narrower / 0.6:  # a bend makes a step that grows
             return True
+        narrower = abs(step)
     return False
 
 

@@ -135,7 +135,7 @@ class Contest:
             return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
         if len(self.piece) >= 200:
             first, second = (self._nearest_first(self.piece[row[0]], ranked(own + other) / 2) for row in (own, other))
-            if abs(ranked(height)) < 2 * CLIFF * step:
+            if abs(ranked(height)) < (4 if min(len(first), len(second)) > 200 else 2) * CLIFF * step:
                 if not cliffs.is_real(self.line, self.level, first, second):
                     return False
             elif cliffs.is_only_the_rim(self.line, self.level, first, second, CLIFF * ranked(self.step[second])):

@@ -14,7 +14,7 @@ from steadfit.core.steady.normality import looks_normal
 from steadfit.core.steady.plateaus import without_plateaus
 from steadfit.core.steady.regions import Desert, deserted, grid_for, telling_inputs
 from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
-from steadfit.core.steady.rival import EVEN, seek_rival
+from steadfit.core.steady.rivalry import EVEN, seek_rival
 from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.ruler import Ruler
 from steadfit.core.steady.seeds import Seeds, find_seeds

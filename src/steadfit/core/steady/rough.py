@@ -24,7 +24,7 @@ def wanders(y: Array) -> bool:
 def joined_over_low_cliffs(links: Links) -> Links:
     piece, step = links.piece, np.maximum(links.step, ranked(links.step))
     rows = np.flatnonzero((piece[links.near] == piece[:, None]).mean(axis=1) > 0.3)  # not the stray ones
-    before, after = rows[:-1], rows[1:]
+    before, after = np.concatenate([rows[:-1], rows[:-LAG]]), np.concatenate([rows[1:], rows[LAG:]])
     reach = HIGH * np.minimum(step[before], step[after]) * np.sqrt(np.maximum((after - before) / LAG, 1))
     low = np.abs(links.height[after] - links.height[before]) < reach
     joins = coo_array((np.ones(low.sum()), (piece[before[low]], piece[after[low]])), (piece.max() + 1,) * 2)

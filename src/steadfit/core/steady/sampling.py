@@ -161,7 +161,9 @@ def sample_size(survey: Survey) -> int:
     return SAMPLE_ROWS[min(max(len(survey.varied()), 1), len(SAMPLE_ROWS)) - 1]
 
 
-def draw(source: Source, survey: Survey, size: int, seed: int, says: Says | None, focus: Focus | None) -> tuple[Batch, Array]:
+def draw(
+    source: Source, survey: Survey, size: int, seed: int, says: Says | None, focus: Focus | None
+) -> tuple[Batch, Array]:
     """The sample, and how many rows of the data each of its rows stands for."""
     inputs = survey.varied()
     salt = (int(survey.digests[inputs].sum()) + 0x9E3779B97F4A7C15 * (seed + 1)) % 2**64

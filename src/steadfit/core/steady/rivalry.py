@@ -1,0 +1,66 @@
+"""The search for a second population, which passes for wide or lopsided noise when judged row by row.
+
+Where the residuals are not normal, two curves are fitted; the second is believed only if it stands clear of the first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.steady.mixture import Mixture
+from steadfit.core.steady.normality import looks_normal
+from steadfit.core.steady.rival import CLEAR, Rival
+from steadfit.core.steady.rounds import Rounds
+
+EVEN = 0.42  # a second population with a larger share is as good a claim to the truth as the first
+WIDEST = 2.0  # a second population with more noise than this, over the first's, is a tail and not a curve
+
+
+class Finding(NamedTuple):
+    rounds: Rounds
+    rival: Rival | None
+    doubtful: bool  # two populations are about equally large
+
+
+def seek_rival(rounds: Rounds) -> Finding:
+    nothing = Finding(rounds, None, False)
+    if rounds.sample.hints.side or looks_normal(rounds):
+        return nothing
+    mixture = Mixture(rounds)
+    if mixture.rows() < 10:
+        return nothing
+    mixture, smooth, pivot = mixture.start()
+    for turn in range(2, 14):
+        if mixture.rows() < 10 or mixture.first.sum() < 10:
+            return nothing
+        mixture.fit_second(smooth or turn > 8, pivot if turn < 7 else None)
+        if turn == 7 and mixture.share > 0.5:
+            mixture.first, mixture.second, mixture.width = mixture.second, mixture.first, 1 / mixture.width
+            mixture.open, mixture.remainder.parts = mixture.usable, []
+            mixture.fit_first(reknot=False)
+        else:
+            if not mixture.stands_clear(0.8 * CLEAR):
+                return nothing
+            mixture.fit_first(reknot=turn < 11)
+    mixture = mixture.uncrossed()
+    if not (mixture.width < WIDEST and mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
+        return nothing
+    even = np.average(mixture.second, weights=(mixture.first + mixture.second) * (mixture.apart() > CLEAR)) > EVEN
+    if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
+        return Finding(rounds, None, True)
+    mixture.fit_second(smooth=True)
+    if len(freed := mixture.blocks_on_second()):  # the second curve explains them, unless they are the first one's
+        rounds = rounds.copy()
+        rounds.block, rounds.joined = rounds.block.copy(), rounds.joined.copy()
+        rounds.block[freed], rounds.joined[freed] = -1, True
+        rounds.trust = np.maximum(rounds.trust, np.isin(np.arange(len(rounds.trust)), freed))
+        rounds.run()
+        if (again := seek_rival(rounds)).rival is not None:
+            return again
+    mixture.rounds.cuts = (4.0, 4.0)
+    terms = mixture.remainder.basis.terms(mixture.remainder.coef)
+    return Finding(
+        mixture.rounds,
+        Rival(mixture.mix, terms, mixture.width, float(mixture.share)),
+        bool(even and mixture.share > EVEN),
+    )
