@@ -136,6 +136,13 @@ def test_a_peak_too_narrow_for_the_first_sample_is_found(seed):
     assert error(SteadyRegressor().fit(X, rng.normal(truth, NOISE)), X, truth) < 0.1
 
 
+def test_hundreds_of_waves_are_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 1))
+    truth = np.sin(2500 * X[:, 0])
+    assert error(SteadyRegressor().fit(X, rng.normal(truth, NOISE)), X, truth) < 0.5
+
+
 def test_detail_grows_with_the_rows():
     rng, errors = np.random.default_rng(0), []
     for rows in (2000, 20_000, 200_000):

@@ -21,6 +21,11 @@ def roughness(x: Array, residual: Array) -> Array:
     return np.where(tied, residual[1:-1] ** 2, off**2 / (1 + share**2 + (1 - share) ** 2))
 
 
+def is_smooth(x: Array, residual: Array) -> bool:
+    """Whether the residuals move gradually from row to row, as those of a cycle that the fit has missed do."""
+    return len(x) > 2 and bool(BY_CHANCE / 2 * roughness(x, residual).mean() < (residual**2).mean())
+
+
 def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | float:
     """A factor for each row's weight: above 1 where the noise `scale` is mostly misfit. Rows are in the order of x."""
     typical = ranked(scale[::8])

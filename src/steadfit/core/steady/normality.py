@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady.misfit import roughness
+from steadfit.core.steady.misfit import is_smooth
 from steadfit.core.steady.rounds import Rounds
 
 LEVELS = 5  # of the fit, at which the residuals' shape is checked
@@ -14,9 +14,7 @@ def _wanders(rounds: Rounds, score: Array) -> bool:
     """Along one input, rows of two populations take turns abruptly. Those of an unseen cycle move gradually."""
     column, *others = rounds.sample.rulers
     near = np.flatnonzero((np.abs(score) < 8) & (rounds.block < 0) & ~rounds.aside)
-    if others or len(near) < 3:
-        return False
-    return bool(4 * roughness(rounds.sample.X[near, column], score[near]).mean() < (score[near] ** 2).mean())
+    return not others and is_smooth(rounds.sample.X[near, column], score[near])
 
 
 def looks_normal(rounds: Rounds) -> bool:

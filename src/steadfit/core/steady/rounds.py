@@ -179,9 +179,21 @@ class Rounds:
                 return True
         return False
 
+    def _resolve(self) -> None:
+        """A curve with more waves than the first knots can show would pass for noise, and never get more."""
+        seeds = self.trust > 0.5
+        x = self.sample.X[seeds, next(iter(self.sample.rulers))]
+        while len(x) > 1000:
+            self.refit(0)
+            missed = misfit.is_smooth(x, self.residual[seeds])
+            if not (missed and self.smoother.start_finer(self.rows(), self.precision().sum())):
+                return
+
     def run(self, careful: int = 2) -> None:
         """The seeds keep their trust for the first `careful` rounds, until the fit is supple enough to judge them."""
         turn = changes = 0
+        if careful and len(self.sample.rulers) == 1 and not self.sample.hints.bandwidth.any():
+            self._resolve()
         while True:
             settled, before = self.refit(2 if self.smoother.crowded() else 4), self.scale
             self.learn_noise()

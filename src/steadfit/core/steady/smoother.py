@@ -83,6 +83,15 @@ class Smoother:
         (part,), self.jumps = self.parts, jumps
         self._rebuild([part.moved_to(Tensor((replace(part.tensor.axes[0], jumps=jumps),)))])
 
+    def start_finer(self, rows: float, weight: float) -> bool:
+        """Starts a single input again with four times the knots, if the rows and the budget allow."""
+        (part,), size = self.parts, knots.LARGEST[0]
+        if (cells := 4 * part.tensor.size) > min(size, rows / 4) or part.tensor.size < MOST_FIRST_CELLS[0]:
+            return False
+        tensor = knots.first_tensor(part.tensor.inputs, self.rulers, cells, size, self.jumps)
+        self._rebuild([supple(tensor, part.order, weight, 0.6)])
+        return True
+
     def crowded(self) -> bool:
         """Whether a sum of terms is near its budget of knots."""
         return len(self.parts) > 1 and len(self.coef) > 0.8 * knots.LARGEST_SUM
