@@ -126,11 +126,18 @@ class Smoother:
             part.density(self.sums.moments[span, 1]) for part, span in zip(self.parts, self.basis.spans, strict=True)
         ]
 
+    def _tension(self) -> Array | float:
+        """A curve with many knots has slopes that are steep for its range. Only its gaps keep the full tension."""
+        if self.basis.entries > 4 or len(self.coef) <= MOST_FIRST_CELLS[0] + 10:
+            return self.tension
+        measured = (self.sums.moments[:, 1] > 0)[self.parts[0].steps[0].column].all(axis=1)
+        return self.tension * np.where(measured, (MOST_FIRST_CELLS[0] / len(self.coef)) ** 2, 1.0)
+
     def _solve(self, held: list[Array] | None = None) -> Array:
         """Returns the ridge. `held` adds to the weight of each difference between neighbouring coefficients."""
         band, right = self.sums.gram.copy(), self.sums.moments.copy()
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            tension = self.tension * part.steps[2] + (held[k] if held else 0)
+            tension = self._tension() * part.steps[2] + (held[k] if held else 0)
             for rows, weights in ((part.rows[0], part.weights()), (part.steps[0], tension)):
                 rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.

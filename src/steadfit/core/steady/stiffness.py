@@ -21,7 +21,6 @@ HASTE = 1.4  # above 1, each update overshoots, which converges in fewer steps
 WIDEST = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
 MOST_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
 NARROWEST = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
-MANY_KNOTS = 170  # a curve that needs more has many waves, and so slopes that are steep for its range
 GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 DERIVATIVES = {  # of (1, t, t^2, t^3), scaled so that the squares sum to the integral over a cell
     2: np.array([[0, 0, 2, 6 * t] for t in GAUSS]) / np.sqrt(2),
@@ -72,7 +71,6 @@ class Stiffness:
             across = np.moveaxis(self.volumes, a, -1)[..., 1:] / axis.masses[1:]
             # A jump is free, and so is a steep slope where the knots crowd together.
             weight = (across * (apart > 1e-12) / np.maximum(apart, 0.2 / axis.size)).ravel()
-            weight *= min(1.0, MANY_KNOTS / axis.size) ** 2
             pairs = np.stack([positions[..., :-1].ravel(), positions[..., 1:].ravel()], axis=1)
             parts.append((pairs, np.full(len(weight), axis.column), weight))
         pairs, columns, weight = (np.concatenate(part) for part in zip(*parts, strict=True))
