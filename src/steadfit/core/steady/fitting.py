@@ -81,8 +81,8 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
 
 def _too_rough(rounds: Rounds) -> bool:
     """Whether the curve has more detail than the sample can show."""
-    freedom = (1 - rounds.free).sum()
-    return bool(freedom > len(rounds.free) / ROWS_PER_FREEDOM) or wanders(rounds.residual[rounds.trust > 0.5])
+    crowded = rounds.smoother.freedom() > len(rounds.trust) / ROWS_PER_FREEDOM
+    return crowded or wanders(rounds.residual[rounds.trust > 0.5])
 
 
 def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:

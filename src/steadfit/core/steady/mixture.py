@@ -83,7 +83,8 @@ class Mixture:
             self.open * first / (first + second + STRAY),
             self.usable * second / (first + second + STRAY),
         )
-        return float((weight * self.usable * np.log((first + second + STRAY) / scale)).sum())
+        self.likelihoods = weight * self.usable * np.log((first + second + STRAY) / scale)
+        return float(self.likelihoods.sum())
 
     def start(self) -> tuple[Self, bool, float | None]:
         """The likeliest of several starts for the second curve, and its arguments for `fit_second`."""
@@ -105,25 +106,36 @@ class Mixture:
 
     def uncrossed(self) -> Self:
         """Curves can swap branches halfway. If they cross, this also tries each on one side, and keeps the best."""
-        rounds, likelihood = self.rounds, self.fit_second(smooth=True)
+        rounds = self.rounds
+        self.fit_second(smooth=True)
         above = np.average(self.curve > rounds.fitted, weights=self.second * (self.apart() > CLEAR) + 1e-300)
         if not 0.03 < above < 0.97:
             return self
         upper = rounds.sample.y > (rounds.fitted + self.curve) / 2
-        trials = [(likelihood, self), self._restarted(upper), self._restarted(~upper)]
-        return max(trials, key=lambda trial: trial[0])[1]
+        trials = [self, self._restarted(upper), self._restarted(~upper)]
+        parted = np.any([trial.apart() > CLEAR for trial in trials], axis=0)  # other rows say nothing about a swap
+        return max(trials, key=lambda trial: trial.likelihoods[parted].sum() - trial.complexity())
 
-    def _restarted(self, second: Array) -> tuple[float, Self]:
-        """The log-likelihood and the mixture that is reached from these rows on the second curve."""
+    def complexity(self) -> float:
+        """Schwarz's charge for both curves: a swap fits well, but only by turning sharply."""
+        return (self.rounds.smoother.freedom() + self.remainder.freedom()) * np.log(len(self.curve)) / 2
+
+    def _restarted(self, second: Array) -> Self:
+        """The mixture that is reached from these rows on the second curve, or this one if that fails."""
         trial, either, sample = copy(self), self.first + self.second, self.rounds.sample
         trial.rounds, trial.remainder = self.rounds.copy(), Smoother(sample.rulers, sample.hints, self.rounds.spread)
-        trial.first, trial.second, trial.width = either * ~second * self.open, either * second, 1.0
-        for turn in range(9):
+        trial.first, trial.second = either * ~second * self.open, either * second * (self.apart() > CLEAR)
+        if trial.rows() < 10 or trial.first.sum() < 10:
+            return self
+        for reknot in (False, True):
+            trial.fit_first(reknot)
+        trial, smooth, pivot = trial.start()
+        for turn in range(8):
             if trial.rows() < 10 or trial.first.sum() < 10:
-                return -np.inf, self
-            trial.fit_first(reknot=0 < turn < 5)
-            likelihood = trial.fit_second(smooth=turn > 4) if turn else -np.inf
-        return likelihood if trial.share < 0.5 else -np.inf, trial
+                return self
+            trial.fit_first(reknot=turn < 4)
+            trial.fit_second(smooth or turn > 4, pivot if turn < 4 else None)
+        return trial if trial.share < 0.5 else self
 
     def apart(self) -> Array:
         return distance(self.curve - self.rounds.fitted, self.rounds.scale, self.rounds.noise.level, self.width)

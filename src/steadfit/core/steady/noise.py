@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, median
 from steadfit.core.jit import kernel, vector_kernel
 from steadfit.core.steady.ruler import Ruler, ruler_of
 from steadfit.core.surface import locate
@@ -12,6 +12,7 @@ from steadfit.core.surface import locate
 FITTED = -1  # stands for the fitted value where a factor names its input
 ROWS_PER_NODE, MOST_NODES = 8, 97
 WIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
+SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 
 
@@ -58,12 +59,13 @@ def _local_variance(squares: Array, counts: Array, widths: Array, dispersion: fl
 
 @kernel
 def _tally(node: Array, squares: Array, weight: Array, sums: Array) -> None:
-    """Per node: the weight, and the weighted sums of the squares and of their squares."""
+    """Per node: the weight, and the weighted sums of the squares, of their squares and of their roots."""
     for i in range(len(node)):
         j, pull = np.uint64(node[i]), weight[i] * squares[i]
         sums[0, j] += weight[i]
         sums[1, j] += pull
         sums[2, j] += pull * squares[i]
+        sums[3, j] += weight[i] * np.sqrt(squares[i])
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +139,12 @@ class NoiseLearner:
 
 def _table(grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array) -> tuple[float, Array]:
     nodes, nearest = grid[0], grid[3]
-    counts, squares, fourths = sums = np.zeros((3, len(nodes)))
+    counts, squares, fourths, sizes = sums = np.zeros((4, len(nodes)))
     _tally(nearest, relative, weight, sums)
     kurtosis = (fourths * (counts / (squares + 1e-150)) ** 2).sum() / counts.sum()
+    # A few wild rows must not pass for a noisy place: that would let in more of them, and keep them in.
+    even = sizes**2 / (counts + 1e-300) + 1e-300
+    squares = np.minimum(squares, SPIKIEST * median((squares / even)[counts > 0]) * even)
     logs = np.empty(len(nodes))
     gain = _local_variance(squares + 1e-300, counts, WIDTHS, max(1.0, (kurtosis - 1) / 2), logs)
     return gain, np.exp(logs / 2)

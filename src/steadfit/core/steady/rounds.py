@@ -197,7 +197,8 @@ class Rounds:
         while True:
             settled, before = self.refit(2 if self.smoother.crowded() else 4), self.scale
             self.learn_noise()
-            settled &= bool(np.abs(np.log(self.scale / before)).mean() < 0.1)
+            change = np.abs(np.log(self.scale / before))
+            settled &= bool(change.mean() < 0.1 and change.max() < 0.4)
             trust = self.judge()
             if turn < careful:
                 trust = np.maximum(trust, self.trust)

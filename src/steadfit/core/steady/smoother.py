@@ -180,6 +180,9 @@ class Smoother:
             fixed.append(bool(given.all()))
         return fixed
 
+    def freedom(self) -> float:
+        return float(product_diagonal(self.inverse, self.sums.gram).sum())
+
     def bandwidths(self) -> Array:
         """Per input, in the user's units; infinite for an input that is not used."""
         widths = np.full(len(self.hints.period), np.inf)
