@@ -39,6 +39,25 @@ def _add_products(index: Array, value: Array, weight: Array, y: Array, reach: in
 
 
 @vector_kernel
+def _add_runs(index: Array, value: Array, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
+    entries = index.shape[1]
+    block = np.zeros((entries, entries))
+    for i in range(len(weight)):
+        for a in range(entries):
+            scaled = weight[i] * value[i, a]
+            sums[index[i, a], 0] += scaled * y[i]
+            sums[index[i, a], 1] += scaled
+            for b in range(a // 16 * 16, entries):  # whole vectors
+                block[a, U(b)] += scaled * value[i, U(b)]
+        if i + 1 == len(weight) or run[i + 1] != run[i]:
+            for a in range(entries):
+                for b in range(a, entries):
+                    band[index[i, a], index[i, b] - index[i, a]] += block[a, b]
+                for b in range(entries):
+                    block[a, b] = 0.0
+
+
+@vector_kernel
 def _forms(index: Array, value: Array, reach: int, band: Array, out: Array) -> None:
     for i in range(len(out)):
         total = 0.0
@@ -65,6 +84,10 @@ class SparseRows(NamedTuple):
     def add_products(self, weight: Array, y: Array, band: Array, sums: Array) -> None:
         """Adds B' W B to `band`, and B' W y and B' W 1 to the two columns of `sums`."""
         _add_products(self.column, self.value, weight, y, band.shape[1] - 1, band.reshape(-1), sums)
+
+    def add_runs(self, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
+        """`add_products`, faster where long runs of rows have the same `run` and so the same columns."""
+        _add_runs(self.column, self.value, weight, y, run, band, sums)
 
     def shifted(self, by: int) -> "SparseRows":
         return SparseRows(self.column + np.uint32(by), self.value) if by else self

@@ -12,7 +12,7 @@ from steadfit.core.steady.learning import Lesson
 from steadfit.core.steady.regions import Grid
 from steadfit.core.steady.smoother import Sums
 from steadfit.core.steady.sources import Batch, Source
-from steadfit.core.surface import Surface
+from steadfit.core.surface import Surface, flat_index, locate
 
 KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason
 
@@ -62,11 +62,23 @@ class Adder:
         _, scale, trust, _ = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups)
         X, y = self.surface.wrap(batch.X), self.judge.labels.scaled(batch.y)
         weight = weight * trust * self._factors(X) / np.maximum(scale, self.quietest) ** 2
+        if len(self.basis.tensors) == 1 and self.basis.entries == 64:
+            return self._add_by_cell(X, y, weight, sums)
         size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
         for start in range(0, len(y), size):
             part = slice(start, start + size)
             rows = self.basis.rows(X[part])
             rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
+        return sums
+
+    def _add_by_cell(self, X: Array, y: Array, weight: Array, sums: Sums) -> Sums:
+        """Rows in one cell share their splines, so each cell is one dense product."""
+        (tensor,) = self.basis.tensors
+        cell = flat_index(locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))[0], tensor.shape)
+        order = np.argsort(cell.astype(np.uint16), kind="stable")
+        for part in np.array_split(order, len(order) // 2048 + 1):
+            rows = self.basis.rows(X[part])
+            rows.add_runs(weight[part], y[part] - rows.times(self.base), cell[part], *sums)
         return sums
 
 

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
         return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
 
     def chunks(self) -> Iterator["Batch"]:
-        size = max(4096, CHUNK_VALUES // max(2, self.X.shape[1]))
+        size = max(4096, CHUNK_VALUES // self.X.shape[1])
         return (self.take(slice(start, start + size)) for start in range(0, len(self.y), size))
 
     def joined(self, *others: "Batch") -> "Batch":
