@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from steadfit.core.kernels import KERNELS
 from steadfit.core.line_sums import LARGE, SMALL
 from steadfit.core.monomials import basis_for
-from steadfit.core.windows import SortedRows
+from steadfit.core.strips import in_strips
 
 LADDER = np.array([1e-4, 0.02, 0.3, 0.3, 1])
 INPUTS = {
@@ -27,7 +27,7 @@ def test_sums_equal_those_row_by_row(inputs, degree, radii, kernel):
     rng, basis = np.random.default_rng(degree), basis_for(1, degree)
     x = INPUTS[inputs](rng)
     y, centres = rng.normal(size=len(x)), np.median(x) + np.array([[0], [1e-5], [-0.4], [0.9], [5]])
-    gram, cross, squares = SortedRows.of(x[:, None], y).sums(centres, np.array([0.7]), radii, KERNELS[kernel], basis)
+    gram, cross, squares = in_strips(x[:, None], y).sums(centres, np.array([0.7]), radii, KERNELS[kernel], basis)
     for c, k in np.ndindex(len(centres), len(radii)):
         u = np.clip((x - centres[c]) / (0.7 * radii[k]), -2, 2)
         design, weight = basis.design(u[:, None]), KERNELS[kernel].weights(u**2)
@@ -39,7 +39,7 @@ def test_sums_equal_those_row_by_row(inputs, degree, radii, kernel):
 @pytest.mark.parametrize("count", [SMALL - 1, SMALL, LARGE, 3 * LARGE + SMALL + 1])
 def test_each_row_counts_once_wherever_a_window_ends(count):
     x, reach = np.arange(count), np.array([3, SMALL, LARGE + 44])
-    rows = SortedRows.of(x[:, None] / 10, x.astype(float))
+    rows = in_strips(x[:, None] / 10, x.astype(float))
     sums = rows.sums(x[:, None] / 10, reach[-1:] / 10, reach / reach[-1], KERNELS["rectangular"], basis_for(1, 0))
     inside = np.abs(x[:, None] - x)[:, None] <= reach[:, None]
     assert_array_equal(sums.weight, inside.sum(axis=2))
@@ -49,8 +49,8 @@ def test_each_row_counts_once_wherever_a_window_ends(count):
 def test_a_window_depends_neither_on_other_windows_nor_on_labels_outside_it():
     rng, rule = np.random.default_rng(0), (np.array([0.2]), LADDER, KERNELS["tent"], basis_for(1, 2))
     X, y = rng.random((5000, 1)), rng.normal(size=5000)
-    alone = SortedRows.of(X, y).sums(np.array([[0.5]]), *rule)
+    alone = in_strips(X, y).sums(np.array([[0.5]]), *rule)
     y[np.abs(X[:, 0] - 0.5) > 0.2] = 1e300
-    among = SortedRows.of(X, y).sums(np.array([[0.41], [0.63], [0.5]]), *rule)
+    among = in_strips(X, y).sums(np.array([[0.41], [0.63], [0.5]]), *rule)
     for one, many in zip(alone, among, strict=True):
         assert_array_equal(one[0], many[-1])

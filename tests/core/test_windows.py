@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 from steadfit.core.kernels import KERNELS
 from steadfit.core.monomials import basis_for
+from steadfit.core.strips import in_strips
 from steadfit.core.windows import SortedRows
 
 
@@ -17,7 +18,7 @@ def test_sums_equal_those_over_all_rows(inputs, rows, radii, kernel):
     rng = np.random.default_rng(inputs)
     X, y, basis = rng.random((rows, inputs)), rng.normal(size=rows), basis_for(inputs, 2)
     centres, widths = rng.uniform(-0.2, 1.2, (2, inputs)), rng.uniform(0.7, 1.2, (2, inputs))
-    gram, cross, squares = SortedRows.of(X, y).sums(centres, widths, np.array(radii), KERNELS[kernel], basis)
+    gram, cross, squares = in_strips(X, y).sums(centres, widths, np.array(radii), KERNELS[kernel], basis)
     for c, k in np.ndindex(2, len(radii)):
         u = (X - centres[c]) / (widths[c] * radii[k])
         design, weight = basis.design(u), unit_mass_kernel(u, kernel) * KERNELS[kernel].mass(inputs)
@@ -28,7 +29,7 @@ def test_sums_equal_those_over_all_rows(inputs, rows, radii, kernel):
 
 def test_rows_on_the_edge_of_a_window_are_inside():
     X = np.array(list(np.ndindex(11, 11))) / 10
-    rows = SortedRows.of(X, np.ones(len(X)))
+    rows = in_strips(X, np.ones(len(X)))
     sums = rows.sums(X[[60]], np.full(2, 0.5), np.array([0.2, 1]), KERNELS["rectangular"], basis_for(2, 0))
     assert sums.weight.ravel().tolist() == [5, 81]
 
@@ -37,7 +38,7 @@ def test_rows_on_the_edge_of_a_window_are_inside():
 def test_nearest_row(inputs):
     rng = np.random.default_rng(inputs)
     X, centres, widths = rng.random((900, inputs)).round(2), rng.uniform(-1, 2, (50, inputs)), 0.1 + rng.random(inputs)
-    found = SortedRows.of(X, X[:, 0]).nearest(centres, widths)
+    found = in_strips(X, X[:, 0]).nearest(centres, widths)
     assert_allclose(found, cdist(centres / widths, X / widths).min(axis=1), atol=1e-12)
 
 

@@ -15,6 +15,7 @@ from steadfit.core.local_fit import LocalFit, default_ridge, kernel_mass
 from steadfit.core.monomials import basis_for
 from steadfit.core.reach import data_box
 from steadfit.core.ridge import EMPTY
+from steadfit.core.strips import in_strips
 from steadfit.core.threads import map_chunks
 from steadfit.core.windows import SortedRows, Sums
 
@@ -100,7 +101,7 @@ class Tuner:
         size = min(len(self.y), BANDWIDTH_ROWS, BANDWIDTH_ROWS if smoothness is None else PILOT_ROWS * self.inputs**2)
         count = 1 if smoothness is None else min(PILOTS, len(self.y) // size)
         samples = [slice(k * size, (k + 1) * size) for k in range(count)]
-        indexed = [SortedRows.of(self.U[sample], self.y[sample]) for sample in samples]
+        indexed = [in_strips(self.U[sample], self.y[sample]) for sample in samples]
         probes = self._probes(size)
         losses: dict[float, float] = {}
 
@@ -138,7 +139,7 @@ class Tuner:
     @cached_property
     def noise(self) -> float:
         """The least leave-one-out error of some small windows, which leave little of the curve in it."""
-        rows, terms = SortedRows.of(self.U, self.y), basis_for(self.inputs, self.degree).terms
+        rows, terms = in_strips(self.U, self.y), basis_for(self.inputs, self.degree).terms
         probes, found = slice(min(NOISE_PROBES, self._probes(len(self.y)))), [np.mean(self.y**2)]
         for per_term in NOISE_WINDOWS:
             h = (per_term * terms / (len(self.y) * kernel_mass("rectangular", self.inputs))) ** (1 / self.inputs)
@@ -161,7 +162,7 @@ class Tuner:
             counts = np.minimum(counts, LADDER_CELLS[self.inputs - 1])
         cells, unit = self._cells(counts), noise * sqrt(height * log_rows(size))
         held = [np.arange(size) % FOLDS == fold for fold in range(FOLDS)]
-        rest = [SortedRows.of(self.U[:size][~own], self.y[:size][~own]) for own in held]
+        rest = [in_strips(self.U[:size][~own], self.y[:size][~own]) for own in held]
         fits = [self._fit(rows, ladder, cells, noise if guarded else 0.0) for rows in rest]
         folds = [self._held_out(fit, own, cells) for fit, own in zip(fits, held, strict=True)]
         losses, scores = (np.concatenate(parts) for parts in zip(*folds, strict=True))

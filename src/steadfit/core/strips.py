@@ -5,7 +5,9 @@ from math import isqrt
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.windows import STRIP_FACTOR, SortedRows
+from steadfit.core.windows import SortedRows
+
+STRIP_FACTOR = 4  # a strip holds this times sqrt(rows): thinner strips fit a ball better, but each costs a search
 
 
 def _ascending(values: Array) -> Array:

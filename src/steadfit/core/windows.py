@@ -1,7 +1,6 @@
 """Kernel-weighted sums over the rows in a ball, or in nested balls at little more than the widest's cost."""
 
 from dataclasses import dataclass
-from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from steadfit.core.monomials import Basis
 
 EDGE = 1 + 1e-12  # balls are closed, and rounding must not decide about a row that lies on the edge
 FARTHEST = 1e100  # in bandwidths; larger distances count as this one, so that their squares stay finite
-STRIP_FACTOR = 4  # a strip holds this times sqrt(rows): thinner strips fit a ball better, but each costs a search
 BUFFER_NUMBERS = 32_768  # of rows awaiting summation: more spreads the cost per ring, fewer stay in the cache
 RING_BUCKETS = 2048  # of the table from squared distance to ring
 ZERO: Any = np.int64(0)  # a literal 0 would compile each kernel that it is passed to twice
@@ -223,16 +221,6 @@ class SortedRows:
             raise ValueError("sorted rows need at least one input, and one label for each row")
         if not 0 < self.strip_rows <= len(self.y) or self.strips.shape != (-(-len(self.y) // self.strip_rows), 2):
             raise ValueError("sorted rows need the ends of each strip")
-
-    @classmethod
-    def of(cls, X: Array, y: Array) -> "SortedRows":
-        order = np.argsort(X[:, 0])
-        size = len(X) if X.shape[1] == 1 else min(len(X), STRIP_FACTOR * isqrt(len(X)))
-        strips = [order[start : start + size] for start in range(0, len(X), size)]
-        ends = np.array([X[strip[[0, -1]], 0] for strip in strips])
-        if X.shape[1] > 1:
-            order = np.concatenate([strip[np.argsort(X[strip, -1])] for strip in strips])
-        return cls(plain(X.take(order, axis=0).T), plain(y[order]), size, plain(ends))
 
     def nearest(self, centres: Array, bandwidth: Array) -> Array:
         """The distance from each centre to the nearest row, in bandwidths."""

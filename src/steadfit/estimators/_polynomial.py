@@ -13,7 +13,7 @@ from steadfit.core.kernels import KERNELS
 from steadfit.core.local_fit import LocalFit, default_ridge
 from steadfit.core.local_tuning import Tuner
 from steadfit.core.monomials import basis_for, term_count
-from steadfit.core.windows import SortedRows
+from steadfit.core.strips import in_strips
 from steadfit.estimators import _settings
 
 AUTO_TERMS = 32  # the most that degree="auto" uses: more terms follow curvature better, and need more rows and time
@@ -91,7 +91,7 @@ class Training:
         if ridge is not None:
             scaled = min(scaled * (ridge / self.auto_ridge(bandwidth)), 1e300)
         centring = "zero" if self.literal else "line" if ridge is None else "mean"
-        rows, radii = SortedRows.of(self.X, self.y), np.ones(1) if radii is None else radii
+        rows, radii = in_strips(self.X, self.y), np.ones(1) if radii is None else radii
         return LocalFit(rows, degree, self.kernel, centring, bandwidth, resolution, scaled, radii, limit, noise)
 
     def auto_ridge(self, bandwidth: Array) -> float:
