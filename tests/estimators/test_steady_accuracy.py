@@ -143,6 +143,16 @@ def test_hundreds_of_waves_are_not_taken_for_noise():
     assert error(SteadyRegressor().fit(X, rng.normal(truth, NOISE)), X, truth) < 0.5
 
 
+@seeds
+def test_stray_rows_do_not_drag_a_thin_tail_when_the_noise_has_long_tails(seed):
+    rng = np.random.default_rng(seed)
+    X = 6 * rng.weibull(2, (15_000, 1))
+    truth = 2000 / (1 + np.exp(7.2 - 0.8 * X[:, 0]))
+    y = truth + (2 + 0.03 * truth) * rng.standard_t(3, len(X))
+    y = np.where((X[:, 0] > 13) & (rng.random(len(X)) < 0.2), y * rng.random(len(X)), y)
+    assert SteadyRegressor().fit(X, y).predict([[14], [16]]) == pytest.approx([1964, 1993], abs=100)
+
+
 def test_detail_grows_with_the_rows():
     rng, errors = np.random.default_rng(0), []
     for rows in (2000, 20_000, 200_000):

@@ -15,7 +15,7 @@ from steadfit.core.steady.judge import Judge
 from steadfit.core.steady.learning import Doubt, Lesson, learn
 from steadfit.core.steady.passes import Adder, Counter, Counts
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
-from steadfit.core.steady.rough import wanders
+from steadfit.core.steady.misfit import is_smooth
 from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.sampling import Focus, Survey
 from steadfit.core.steady.sources import Batch, Source
@@ -82,7 +82,8 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
 def _too_rough(rounds: Rounds) -> bool:
     """Whether the curve has more detail than the sample can show."""
     crowded = rounds.smoother.freedom() > len(rounds.trust) / ROWS_PER_FREEDOM
-    return crowded or wanders(rounds.residual[rounds.trust > 0.5])
+    trusted = rounds.trust > 0.5
+    return crowded or is_smooth(rounds.sample.X[trusted, next(iter(rounds.sample.rulers))], rounds.residual[trusted])
 
 
 def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:

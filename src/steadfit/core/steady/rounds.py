@@ -20,6 +20,7 @@ LARGEST_SQUARE = 3.5**2  # in noise variances: one row counts no more than this 
 QUIETEST = 0.03  # of the noise's root mean square: quieter rows get no more weight, or they would kink the fit
 AGREES = 2.0  # in standard errors: how near the fit a held-back piece must start, to be let in
 WORTH_CROWDING = 0.97  # once terms compete for knots, the last one must have cut the noise to this, to add another
+LONG_TAIL = 4.5  # in noise scales
 LEAST_JUMP = 3.0  # in noise scales
 ONE_SIDED_CUT = 2.5  # on the side where the user says that bad rows lie
 
@@ -44,6 +45,7 @@ class Rounds:
         self.sample, self.block, self.aside = sample, seeds.block.copy(), aside
         self.trust = seeds.trusted.astype(float)
         self.joined = seeds.trusted.copy()  # rows that may be trusted however unsure the fit is without them
+        self.seeded = seeds.trusted
         self.fixed = np.zeros(len(aside))
         self.learner = NoiseLearner(sample.X, sample.rulers, sample.labels.floor)
         self.fitted = np.zeros(len(aside))
@@ -136,6 +138,10 @@ class Rounds:
             ONE_SIDED_CUT if side > 0 else np.inf if side else above,
         )
         trust = tails.trust_within(score, *self.cuts) * open_
+        if max(self.cuts) > LONG_TAIL and not side:
+            # Where rows are few, a stray one from far out in the tail would drag the fit and let in the next.
+            reach = np.maximum(LONG_TAIL, 0.5 * self.scale / np.sqrt(self.variance + 1e-300))
+            trust *= np.maximum(tails.trust_within(score / reach, 1.0, 1.0), self.seeded)
         self.joined |= trust > 0.5
         return trust + self.fixed if trust.sum() >= 1 else self.trust
 
@@ -198,7 +204,7 @@ class Rounds:
             settled, before = self.refit(2 if self.smoother.crowded() else 4), self.scale
             self.learn_noise()
             change = np.abs(np.log(self.scale / before))
-            settled &= bool(change.mean() < 0.1 and change.max() < 0.4)
+            settled &= bool(change.mean() < 0.1 and (self.patterns is not None or change.max() < 0.4))
             trust = self.judge()
             if turn < careful:
                 trust = np.maximum(trust, self.trust)

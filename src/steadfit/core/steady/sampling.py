@@ -15,6 +15,7 @@ U = np.uint64
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
 POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
 LARGEST_LINE = 50_000  # a sample of one input may grow until it has this many
+UNEVEN = 8  # times the pool is drawn where a single input has thinly covered stretches
 WHOLE = 20_000  # so few rows are never sampled
 CELLS = (128, 12, 5)  # per input, over which the pool is thinned
 
@@ -142,8 +143,7 @@ def _uniform(hashes: Array, stream: int) -> Array:
     return (_hashed(hashes, hashes, stream) >> U(11)) * 2.0**-53
 
 
-def _thinning(X: Array, inputs: list[int], size: int) -> Array:
-    """Each row's chance to stay, so that dense cells lose rows first."""
+def _cells(X: Array, inputs: list[int]) -> Array:
     cell = np.zeros(len(X), np.int64)
     for j in inputs if len(inputs) <= len(CELLS) else ():
         cells, (low, high) = CELLS[len(inputs) - 1], np.quantile(X[:: len(X) // 2000 + 1, j] / 2, [0.001, 0.999])
@@ -151,10 +151,21 @@ def _thinning(X: Array, inputs: list[int], size: int) -> Array:
             cell = cell * cells + np.clip((X[:, j] / 2 - low) / (high - low + 1e-300) * cells, 0, cells - 1).astype(
                 np.int64
             )
-    counts = np.bincount(cell)
+    return cell
+
+
+def _thinning(X: Array, inputs: list[int], size: int) -> Array:
+    """Each row's chance to stay, so that dense cells lose rows first."""
+    counts = np.bincount(cell := _cells(X, inputs))
     ordered = np.sort(counts)
     cap = ((size - (np.cumsum(ordered) - ordered)) / np.arange(len(counts), 0, -1)).max()
     return np.minimum(1, cap / np.maximum(counts, 1))[cell]
+
+
+def _is_even(x: Array, size: int) -> bool:
+    """Whether the pool has enough rows all along its one input."""
+    counts = np.bincount(_cells(x[:, None], [0]))
+    return bool(np.mean(counts[counts > 0] < 0.5 * size / CELLS[0]) < 0.05)
 
 
 def sample_size(survey: Survey) -> int:
@@ -167,11 +178,14 @@ def draw(
     """The sample, and how many rows of the data each of its rows stands for."""
     inputs = survey.varied()
     salt = (int(survey.digests[inputs].sum()) + 0x9E3779B97F4A7C15 * (seed + 1)) % 2**64
-    rate = min(1.0, POOL * size / survey.rows)
+    rate, even = min(1.0, POOL * size / survey.rows), True
     while True:  # copies are drawn together, so data with few distinct rows needs a higher rate
         found = source.total(partial(_draw, salt, inputs, rate, says, focus), Drawn.joined)
         assert found is not None
         batch, hashes, copies = found.distinct()
+        if rate < 1 and len(hashes) > size and even and len(inputs) == 1 and not _is_even(batch.X[:, inputs[0]], size):
+            even, size, rate = False, 2 * size, min(1.0, UNEVEN * rate)
+            continue
         if rate == 1 or len(hashes) > size:
             break
         rate = min(1.0, rate * max(2.0, 2 * size / (len(hashes) + 1)))
