@@ -13,9 +13,9 @@ from steadfit.core.steady.groups import Says
 from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import Judge
 from steadfit.core.steady.learning import Doubt, Lesson, learn
+from steadfit.core.steady.misfit import is_smooth
 from steadfit.core.steady.passes import Adder, Counter, Counts
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
-from steadfit.core.steady.misfit import is_smooth
 from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.sampling import Focus, Survey
 from steadfit.core.steady.sources import Batch, Source

@@ -86,10 +86,10 @@ class Mixture:
         self.likelihoods = weight * self.usable * np.log((first + second + STRAY) / scale)
         return float(self.likelihoods.sum())
 
-    def start(self) -> tuple[Self, bool, float | None]:
+    def start(self, may_bend: bool = True) -> tuple[Self, bool, float | None]:
         """The likeliest of several starts for the second curve, and its arguments for `fit_second`."""
         fitted, starts = self.rounds.fitted, []
-        for smooth, pivot in ((False, None), (False, fitted.min()), (False, fitted.max()), (True, None)):
+        for smooth, pivot in [(False, None), (False, fitted.min()), (False, fitted.max())] + [(True, None)] * may_bend:
             trial = copy(self)
             trial.remainder = copy(self.remainder)
             likelihood = [trial.fit_second(smooth, pivot) for _ in range(4)][-1]
@@ -129,20 +129,22 @@ class Mixture:
             return self
         for reknot in (False, True):
             trial.fit_first(reknot)
-        trial, smooth, pivot = trial.start()
+        trial, _, pivot = trial.start(may_bend=False)
         for turn in range(8):
             if trial.rows() < 10 or trial.first.sum() < 10:
                 return self
             trial.fit_first(reknot=turn < 4)
-            trial.fit_second(smooth or turn > 4, pivot if turn < 4 else None)
+            trial.fit_second(turn > 4, pivot if turn < 4 else None)
         return trial if trial.share < 0.5 else self
 
     def apart(self) -> Array:
         return distance(self.curve - self.rounds.fitted, self.rounds.scale, self.rounds.noise.level, self.width)
 
     def stands_clear(self, clear: float) -> bool:
-        rows = (self.rounds.sample.weight * self.second)[self.apart() > clear].sum()
-        return bool(rows >= max(0.2 * self.rows(), 0.015 * self.rounds.rows(), 10))
+        rounds = self.rounds
+        second = rounds.sample.weight * self.second
+        rows, heard = second[self.apart() > clear].sum(), second[rounds.scale > FAINTEST * rounds.noise.level].sum()
+        return bool(rows >= max(0.2 * heard, 0.015 * self.rounds.rows(), 10))
 
     def blocks_on_second(self) -> Array:
         """The rows of the held-back pieces that lie mostly on the second curve."""

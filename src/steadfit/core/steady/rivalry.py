@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadfit.core.arrays import median
 from steadfit.core.steady.mixture import Mixture
 from steadfit.core.steady.normality import looks_normal
 from steadfit.core.steady.rival import CLEAR, Rival
@@ -23,16 +24,33 @@ class Finding(NamedTuple):
 
 
 def seek_rival(rounds: Rounds) -> Finding:
-    nothing = Finding(rounds, None, False)
     if rounds.sample.hints.side or looks_normal(rounds):
-        return nothing
+        return Finding(rounds, None, False)
     mixture = Mixture(rounds)
+    core = mixture.rounds.copy()
+    return _second_curve(rounds, mixture) or Finding(_calmed(rounds, core), None, False)
+
+
+def _calmed(rounds: Rounds, core: Rounds) -> Rounds:
+    """In a thinly covered place, a few wild rows can pass for noise. The `core` fit keeps to the densest rows there."""
+    ratio, apart = rounds.scale / core.scale, np.abs(core.residual) / core.scale
+    loud = (ratio > 3 * median(ratio)) & (rounds.scale > rounds.noise.level) & (rounds.block < 0) & ~rounds.aside
+    if not 10 <= loud.sum() <= 0.05 * len(loud) or np.mean(apart[loud] < 3) < 0.6:
+        return rounds
+    calm, kept = rounds.copy(), ~loud | (apart < 5)
+    calm.seeded, calm.trust = calm.seeded & kept, calm.trust * kept
+    calm.scale = np.where(loud, core.scale * median(ratio), rounds.scale)
+    calm.run(careful=0)
+    return calm
+
+
+def _second_curve(rounds: Rounds, mixture: Mixture) -> Finding | None:
     if mixture.rows() < 10:
-        return nothing
+        return None
     mixture, smooth, pivot = mixture.start()
     for turn in range(2, 14):
         if mixture.rows() < 10 or mixture.first.sum() < 10:
-            return nothing
+            return None
         mixture.fit_second(smooth or turn > 8, pivot if turn < 7 else None)
         if turn == 7 and mixture.share > 0.5:
             mixture.first, mixture.second, mixture.width = mixture.second, mixture.first, 1 / mixture.width
@@ -40,11 +58,11 @@ def seek_rival(rounds: Rounds) -> Finding:
             mixture.fit_first(reknot=False)
         else:
             if not mixture.stands_clear(0.8 * CLEAR):
-                return nothing
+                return None
             mixture.fit_first(reknot=turn < 11)
     mixture = mixture.uncrossed()
     if not (mixture.width < WIDEST and mixture.stands_clear(CLEAR) and mixture.has_two_humps()):
-        return nothing
+        return None
     even = np.average(mixture.second, weights=(mixture.first + mixture.second) * (mixture.apart() > CLEAR)) > EVEN
     if mixture.share > EVEN and np.average(rounds.trust, weights=mixture.second) > 0.5:
         return Finding(rounds, None, True)

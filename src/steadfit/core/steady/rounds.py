@@ -16,7 +16,7 @@ from steadfit.core.steady.smoother import Smoother
 from steadfit.core.steady.terms import Patterns, needed_terms
 
 MOST_ROUNDS = 12
-LARGEST_SQUARE = 3.5**2  # in noise variances: one row counts no more than this towards the local noise
+LOUDEST = (7.0, 2.5)  # in noise scales: the most that a seed, and any other row, counts towards the local noise
 QUIETEST = 0.03  # of the noise's root mean square: quieter rows get no more weight, or they would kink the fit
 AGREES = 2.0  # in standard errors: how near the fit a held-back piece must start, to be let in
 WORTH_CROWDING = 0.97  # once terms compete for knots, the last one must have cut the noise to this, to add another
@@ -107,9 +107,8 @@ class Rounds:
         if side := self.sample.hints.side:  # only the other side is known to be clean
             weight = weight * (side * self.residual <= 0) + 1e-9 * weight
         squares = self.residual**2 * (correction / self.free)
-        self.noise, scale = self.learner.fit(
-            self.fitted, np.minimum(squares, LARGEST_SQUARE * 4 * self.scale**2), weight * self.free
-        )
+        largest = np.where(self.seeded, LOUDEST[0], LOUDEST[1]) * self.scale
+        self.noise, scale = self.learner.fit(self.fitted, np.minimum(squares, largest**2), weight * self.free)
         self.scale = scale
         relative = squares / np.maximum(scale, self.quietest()) ** 2
         self.dispersion = max(
