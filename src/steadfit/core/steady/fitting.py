@@ -66,6 +66,10 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
     """Refits on the sums of all rows, with knots as fine as so many can use. Returns whether the sample misled."""
     rounds, smoother = lesson.rounds, lesson.rounds.smoother
     surface = _surface(lesson, frame, rounds.sample.hints)
+    if lesson.desert is not None:
+        counts = source.total(Counter(surface, lesson.judge, lesson.desert.grid, False), Counts.joined)
+        assert counts is not None
+        lesson = lesson._replace(desert=lesson.desert.completed(counts.cells[:, 0], counts.cells[:, 1]))
     first = 1.3 * max(rounds.sample.mass.sum() / rounds.sample.weight.sum(), 1.0) ** (1 / 7)
     for finer in (first, 1.5, 1.5, 1.5):
         smoother.reknot(finer)

@@ -63,6 +63,10 @@ class Desert(NamedTuple):
         """Along a single input."""
         return self.grid.edges[0][1:-1][self.cells[1:] != self.cells[:-1]]
 
+    def completed(self, trusted: Array, off: Array) -> "Desert":
+        """With the cells that counts of all rows show to be deserted. A sample leaves holes and blurs the border."""
+        return self._replace(cells=self.cells | _too_few(trusted, trusted + off))
+
 
 def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int) -> Grid:
     if not inputs:
@@ -88,11 +92,15 @@ def _around(grid: Grid, counts: Array) -> Array:
     return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
 
 
+def _too_few(trusted: Array, rows: Array) -> Array:
+    return trusted < DESERTED * (rows - 10)
+
+
 def deserted(grid: Grid, X: Array, trust: Array) -> Desert:
     """The cells in which so few rows are trusted that they are likely bad ones, near the fit by chance."""
     cell = grid.cells(X)
     rows, trusted = (_around(grid, np.bincount(cell, weight, grid.size)) for weight in (None, trust))
-    return Desert(grid, trusted < DESERTED * (rows - 10))
+    return Desert(grid, _too_few(trusted, rows))
 
 
 def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
