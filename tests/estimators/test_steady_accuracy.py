@@ -92,6 +92,27 @@ def test_several_plateaus_are_rejected(seed):
     assert error(SteadyRegressor().fit(X, y), X, truth) < 0.3
 
 
+def block_among_strays(rows, inputs, share, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, inputs))
+    truth = wave(X[:, 0])
+    y = rng.normal(truth, NOISE) + 2.5 * (np.abs(X - 0.45).max(axis=1) < 0.06 * inputs**1.5)
+    return X, np.where(rng.random(rows) < share, rng.uniform(-5, 5, rows), y), truth
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_scattered_rows_do_not_bridge_the_cliff_of_a_block(inputs, seed):
+    X, y, truth = block_among_strays(ROWS, inputs, 0.3, seed)
+    assert error(SteadyRegressor().fit(X, y), X, truth) < 0.5
+
+
+@seeds
+def test_strays_that_lie_near_the_curve_under_a_block_do_not_pull_it_when_rows_are_many(seed):
+    X, y, truth = block_among_strays(1_000_000, 1, 0.3, seed)
+    assert np.abs(SteadyRegressor().fit(X, y).predict(X) - truth).max() < 0.1 * NOISE
+
+
 def test_the_curve_is_held_far_past_its_trusted_rows():
     rng = np.random.default_rng(0)
     X = 8 * rng.weibull(2, (8000, 1))

@@ -11,7 +11,7 @@ from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.labels import Labels
 from steadfit.core.steady.noise import NoiseLearner
 from steadfit.core.steady.ruler import Ruler
-from steadfit.core.steady.seeds import Seeds
+from steadfit.core.steady.seeds import AMID, Seeds
 from steadfit.core.steady.smoother import Smoother
 from steadfit.core.steady.terms import Patterns, needed_terms
 
@@ -103,7 +103,8 @@ class Rounds:
         return settled
 
     def learn_noise(self, correction: float = 1.0) -> None:
-        weight = self.sample.weight * self.trust
+        # Strays are all that a block leaves to learn from. They would widen the noise until it took the block in.
+        weight = self.sample.weight * self.trust * (self.block != AMID)
         if side := self.sample.hints.side:  # only the other side is known to be clean
             weight = weight * (side * self.residual <= 0) + 1e-9 * weight
         squares = self.residual**2 * (correction / self.free)

@@ -12,11 +12,12 @@ from steadfit.core.steady.links import USUAL, link
 from steadfit.core.steady.ruler import Ruler
 
 GOLDEN = (np.sqrt(5) - 1) / 2
+AMID = -2  # in `Seeds.block`: a stray row among those of a piece that is held back
 
 
 class Seeds(NamedTuple):
     trusted: Array  # per row
-    block: Array  # per row: the number of its piece if that is held back as a whole, or -1
+    block: Array  # per row: the number of its piece if that is held back as a whole, AMID, or -1
     step: Array  # per row: the usual step between its neighbours' labels
     jumps: Array  # places on a single input where the curve itself jumps
     doubtful: bool  # a large piece was kept or held back by its size alone
@@ -122,5 +123,5 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     if V.shape[1] == 1 and admitted.sum() > 1 and not limits.any() and not hints.period.any():
         kept = admitted[links.piece]
         jumps = _jumps(X[chosen[kept], next(iter(rulers))], links.piece[kept], y[chosen[kept]], links.step[kept])
-    held = ~admitted[piece] & contest.solid[piece] & follows
-    return Seeds(trusted, np.where(held, piece, -1), step, jumps, contest.doubtful)
+    held = ~admitted[piece] & contest.solid[piece]
+    return Seeds(trusted, np.where(held, np.where(follows, piece, AMID), -1), step, jumps, contest.doubtful)
