@@ -133,6 +133,8 @@ class Contest:
             return False
         if self.line is None:
             return len(_matched(own, other, np.abs(height) <= step)) < max(4, 0.1 * len(np.unique(own)))
+        if cliffs.is_a_gap(self.line, self.level, self.piece, own, other):
+            return False
         if len(self.piece) >= 200:
             first, second = (self._nearest_first(self.piece[row[0]], ranked(own + other) / 2) for row in (own, other))
             if abs(ranked(height)) < (4 if min(len(first), len(second)) > 200 else 2) * CLIFF * step:
