@@ -113,6 +113,34 @@ def test_strays_that_lie_near_the_curve_under_a_block_do_not_pull_it_when_rows_a
     assert np.abs(SteadyRegressor().fit(X, y).predict(X) - truth).max() < 0.1 * NOISE
 
 
+@seeds
+def test_shuffled_labels_are_no_long_tail_where_neighbours_lie_far_apart(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((4000, 3))
+    truth = 12 * X[:, 0] ** 2 - 6 * X[:, 0] * X[:, 1] + X[:, 2]
+    y = rng.normal(truth, NOISE)
+    y = np.where(rng.random(len(y)) < 0.25, rng.permutation(y), y)
+    assert error(SteadyRegressor().fit(X, y), X, truth) < 0.25
+
+
+@seeds
+@pytest.mark.parametrize(("zeros", "shape"), [(0, 0.5), (0.6, 1)])
+def test_a_spike_of_honest_noise_at_zero_is_not_taken_for_the_surface(zeros, shape, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((4000, 3))
+    truth = 3 + wave(X[:, 0]) * X[:, 1]
+    y = (rng.random(len(X)) >= zeros) * rng.gamma(shape, truth / shape / (1 - zeros))
+    assert SteadyRegressor().fit(X, y).predict(X).mean() > 2  # the truth averages 3, and the spike is at 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_gap_on_a_slope_is_no_cliff(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((6000, 1))
+    X = X[(np.abs(X - rng.random(12)) > 0.006).all(axis=1)]
+    assert SteadyRegressor().fit(X, rng.normal(wave(20 * X[:, 0]), NOISE / 2)).inlier_mask_.mean() > 0.99
+
+
 def test_the_curve_is_held_far_past_its_trusted_rows():
     rng = np.random.default_rng(0)
     X = 8 * rng.weibull(2, (8000, 1))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import median
+from steadfit.core.arrays import Array, median
 from steadfit.core.steady.mixture import Mixture
 from steadfit.core.steady.normality import looks_normal
 from steadfit.core.steady.rival import CLEAR, Rival
 from steadfit.core.steady.rounds import Rounds
 
 EVEN = 0.42  # a second population with a larger share is as good a claim to the truth as the first
+NARROWER = 2.0  # how many times less noise a fit from the densest rows must have, to replace the first
 WIDEST = 2.0  # a second population with more noise than this, over the first's, is a tail and not a curve
 
 
@@ -28,7 +29,30 @@ def seek_rival(rounds: Rounds) -> Finding:
         return Finding(rounds, None, False)
     mixture = Mixture(rounds)
     core = mixture.rounds.copy()
-    return _second_curve(rounds, mixture) or Finding(_calmed(rounds, core), None, False)
+    return _second_curve(rounds, mixture) or Finding(_narrowed(rounds, core) or _calmed(rounds, core), None, False)
+
+
+def _regrown(rounds: Rounds, kept: Array, scale: Array) -> Rounds:
+    again = rounds.copy()
+    again.seeded, again.trust, again.scale = again.seeded & kept, again.trust * kept, scale
+    again.run(careful=0)
+    return again
+
+
+def _narrowed(rounds: Rounds, core: Rounds) -> Rounds | None:
+    """Where neighbours lie far apart, seeds take in bad rows, and these pass for a long tail around a narrow `core`.
+
+    The fit is grown again from that core. A real tail comes back, because it thins out steadily from there. Skewed
+    noise and many zeros make a core too, but with all other rows on one side, or of one repeated value.
+    """
+    if len(rounds.sample.rulers) == 1 or rounds.fixed.any() or median(rounds.scale / core.scale) < NARROWER:
+        return None
+    kept = np.abs(core.residual) < 3 * core.scale
+    below, above = np.bincount(core.residual > 0, rounds.trust * ~kept, 2) / rounds.trust.sum()
+    if below + above > 0.4 or min(below, above) < 0.1 * (below + above):
+        return None
+    again = _regrown(rounds, kept | rounds.aside, core.scale)
+    return again if median(rounds.scale / again.scale) > NARROWER else None
 
 
 def _calmed(rounds: Rounds, core: Rounds) -> Rounds:
@@ -37,11 +61,7 @@ def _calmed(rounds: Rounds, core: Rounds) -> Rounds:
     loud = (ratio > 3 * median(ratio)) & (rounds.scale > rounds.noise.level) & (rounds.block < 0) & ~rounds.aside
     if not 10 <= loud.sum() <= 0.05 * len(loud) or np.mean(apart[loud] < 3) < 0.6:
         return rounds
-    calm, kept = rounds.copy(), ~loud | (apart < 5)
-    calm.seeded, calm.trust = calm.seeded & kept, calm.trust * kept
-    calm.scale = np.where(loud, core.scale * median(ratio), rounds.scale)
-    calm.run(careful=0)
-    return calm
+    return _regrown(rounds, ~loud | (apart < 5), np.where(loud, core.scale * median(ratio), rounds.scale))
 
 
 def _second_curve(rounds: Rounds, mixture: Mixture) -> Finding | None:
