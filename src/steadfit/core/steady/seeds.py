@@ -102,7 +102,8 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
     for _ in range(3 if strays.are_many(links) else 0):  # a run of strays is worn down from its ends
         host = strays.hosts(links, V.shape[1] == 1)
         stays = host == np.arange(len(host))
-        if stays.all() or stays.sum() < 6:
+        harmless = 0 if V.shape[1] == 1 else 0.003 * len(host)  # along a line, one run can make a bridge
+        if np.count_nonzero(~stays) <= harmless or stays.sum() < 6:
             break
         V, chosen, stands_for = V[stays], chosen[stays], (np.cumsum(stays) - 1)[host[stands_for]]
         links = link(V, links.height[stays], floor)
