@@ -29,7 +29,10 @@ def read(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/from-lowess.md", "docs/audit.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "from-lowess", "audit", "choosing", "peng-yang"))],
+)
 def test_a_pages_code_runs(page):
     """Its Python and its `steadfit` commands, in order. Commands that install or test are not run."""
     names, steps = {}, 0
