@@ -14,7 +14,7 @@ from steadfit.core.steady.hints import Hints
 from steadfit.core.steady.judge import Judge
 from steadfit.core.steady.learning import Doubt, Lesson, learn
 from steadfit.core.steady.misfit import is_smooth
-from steadfit.core.steady.passes import Adder, Counter, Counts
+from steadfit.core.steady.passes import Adder, Counter
 from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.steady.rounds import Rounds, Sample
 from steadfit.core.steady.sampling import Focus, Survey
@@ -67,8 +67,7 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
     rounds, smoother = lesson.rounds, lesson.rounds.smoother
     surface = _surface(lesson, frame, rounds.sample.hints)
     if lesson.desert is not None:
-        counts = source.total(Counter(surface, lesson.judge, lesson.desert.grid, False), Counts.joined)
-        assert counts is not None
+        counts = Counter(surface, lesson.judge, lesson.desert.grid, masks=False).total(source)
         lesson = lesson._replace(desert=lesson.desert.completed(counts.cells[:, 0], counts.cells[:, 1]))
     first = 1.3 * max(rounds.sample.mass.sum() / rounds.sample.weight.sum(), 1.0) ** (1 / 7)
     for finer in (first, 1.5, 1.5, 1.5):
@@ -137,8 +136,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         surface = _surface(lesson, frame, hints)
         used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs))
         grid = grid_for(frame.rulers, telling_inputs(batch.X, rounds.trust < 0.5, frame.rulers, used), survey.rows)
-        counts = source.total(Counter(surface, lesson.judge, grid, masks), Counts.joined)
-        assert counts is not None
+        counts = Counter(surface, lesson.judge, grid, masks).total(source)
         if whole or focus is not None or (focus := _unseen(grid, counts.cells, batch.X, size)) is None:
             break
     rejected = counts.cells[:, 1] + counts.cells[:, 2]

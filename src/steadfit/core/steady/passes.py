@@ -111,6 +111,11 @@ class Counter:
                 counts += more
         return Counts(counts.reshape(-1, 4), [reason == 0] if self.masks else [])
 
+    def total(self, source: Source) -> Counts:
+        counts = source.total(self, Counts.joined)
+        assert counts is not None
+        return counts
+
     def count(self, batch: Batch) -> tuple[Array, Array]:
         reason = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups).reason
         slots = 4 * self.grid.cells(self.surface.wrap(batch.X)) + KINDS.take(reason)

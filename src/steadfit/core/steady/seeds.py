@@ -8,7 +8,7 @@ from steadfit.core.arrays import Array, median
 from steadfit.core.steady import backbone, rough, strays
 from steadfit.core.steady.contest import Contest
 from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.links import USUAL, link
+from steadfit.core.steady.links import USUAL
 from steadfit.core.steady.ruler import Ruler
 
 GOLDEN = (np.sqrt(5) - 1) / 2
@@ -98,15 +98,9 @@ def find_seeds(X: Array, y: Array, mass: Array, rulers: dict[int, Ruler], hints:
         return Seeds(np.abs(r) <= USUAL * spread, np.full(len(y), -1), spread, np.empty(0), False)
     # The backbone leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
     far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in rulers.values()) < backbone.FEW_LEVELS
-    links, distinct = link(V, (r if far_apart else y)[chosen], floor), len(chosen) > 0.9 * len(y)
-    for _ in range(3 if strays.are_many(links) else 0):  # a run of strays is worn down from its ends
-        host = strays.hosts(links, V.shape[1] == 1)
-        stays = host == np.arange(len(host))
-        harmless = 0 if V.shape[1] == 1 else 0.003 * len(host)  # along a line, one run can make a bridge
-        if np.count_nonzero(~stays) <= harmless or stays.sum() < 6:
-            break
-        V, chosen, stands_for = V[stays], chosen[stays], (np.cumsum(stays) - 1)[host[stands_for]]
-        links = link(V, links.height[stays], floor)
+    distinct = len(chosen) > 0.9 * len(y)
+    links, linked, host = strays.link_without(V, (r if far_apart else y)[chosen], floor)
+    V, chosen, stands_for = V[linked], chosen[linked], host[stands_for]
     if limits.any() and not far_apart:  # any rise that the user's slope limit allows is no cliff
         allowed = np.abs(V[links.near] - V[:, None]) @ limits
         links = links._replace(along=np.sign(links.height[links.near] - links.height[:, None]) * allowed)
