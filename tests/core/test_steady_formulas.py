@@ -7,14 +7,14 @@ from made_up_surfaces import jumpy_term, uneven_edges
 
 from steadfit import SteadyRegressor
 from steadfit.core.arrays import median
-from steadfit.core.steady import line
-from steadfit.core.steady.banded import product_diagonal, solve_and_invert
-from steadfit.core.steady.blur import blur
-from steadfit.core.steady.cliffs import step_between
-from steadfit.core.steady.misfit import roughness
-from steadfit.core.steady.smoother import Sums
-from steadfit.core.steady.splines import Axis, Basis, Tensor
-from steadfit.core.steady.stiffness import Stiffness
+from steadfit.core.robust.cliffs import step_between
+from steadfit.core.robust.misfit import roughness
+from steadfit.core.spline.banded import product_diagonal, solve_and_invert
+from steadfit.core.spline.basis import Axis, Basis, Tensor
+from steadfit.core.spline.blur import blur
+from steadfit.core.spline.smoother import Sums
+from steadfit.core.spline.stiffness import Stiffness
+from steadfit.core.stream import line
 
 NONE = np.empty(0)
 

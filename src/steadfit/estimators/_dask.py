@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.sources import Batch, Batches, Result
+from steadfit.core.stream.sources import Batch, Batches, Result
 from steadfit.estimators._rows import checked_batch
 
 FAN_IN = 8  # results joined by one task: more means fewer tasks, each holding more in memory

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.hints import Hints
+from steadfit.core.hints import Hints
 from steadfit.estimators import _settings
 
 SIDES = {"both": 0, "above": 1, "below": -1}

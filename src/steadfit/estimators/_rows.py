@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.groups import group_keys
-from steadfit.core.steady.sources import Batch
+from steadfit.core.robust.groups import group_keys
+from steadfit.core.stream.sources import Batch
 
 
 def column(name: str, values: Any, rows: int, *, finite: bool = True) -> Array:

@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady import fitting
-from steadfit.core.steady.judge import ABOVE, BELOW, MISSING, REASONS, SUSPECT_REGION, within
-from steadfit.core.steady.sources import Batches, Source
+from steadfit.core.robust.judge import ABOVE, BELOW, MISSING, REASONS, SUSPECT_REGION, within
+from steadfit.core.stream import fitting
+from steadfit.core.stream.sources import Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
 from steadfit.estimators import _dask, _rows, _settings

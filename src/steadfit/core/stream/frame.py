@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.hints import Hints
 from steadfit.core.reach import reach
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.judge import within
-from steadfit.core.steady.ruler import Ruler, ruler_of
-from steadfit.core.steady.sampling import Survey
-from steadfit.core.steady.sources import Batch, Source
+from steadfit.core.robust.judge import within
+from steadfit.core.spline.ruler import Ruler, ruler_of
+from steadfit.core.stream.sampling import Survey
+from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady.mixture import Mixture
-from steadfit.core.steady.normality import looks_normal
-from steadfit.core.steady.rival import CLEAR, Rival
-from steadfit.core.steady.rounds import Rounds
+from steadfit.core.robust.mixture import Mixture
+from steadfit.core.robust.normality import looks_normal
+from steadfit.core.robust.rival import CLEAR, Rival
+from steadfit.core.robust.rounds import Rounds
 
 EVEN = 0.42  # a second population with a larger share is as good a claim to the truth as the first
 NARROWER = 2.0  # how many times less noise a fit from the densest rows must have, to replace the first

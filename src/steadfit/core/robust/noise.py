@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.jit import kernel, vector_kernel
-from steadfit.core.steady.ruler import Ruler, ruler_of
+from steadfit.core.spline.ruler import Ruler, ruler_of
 from steadfit.core.surface import locate
 
 FITTED = -1  # stands for the fitted value where a factor names its input

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.links import Links, link
+from steadfit.core.robust.links import Links, link
 
 LOUDER = 5.0  # a stray row's step is more than this many times that of the rows that it lies among
 MANY = 0.05  # of the rows: fewer seldom meet

@@ -6,9 +6,9 @@ A piece behind a cliff is a block of bad rows, unless it is so large that the cl
 import numpy as np
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.steady import cliffs
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.links import USUAL, Links, boundaries
+from steadfit.core.hints import Hints
+from steadfit.core.robust import cliffs
+from steadfit.core.robust.links import USUAL, Links, boundaries
 
 ON_BACKBONE = 0.3  # the share of a piece's rows that must lie near the backbone, for it to count as supported
 CLIFF = 2.0  # in mean steps: nearly every pair of neighbours across a cliff differs by more

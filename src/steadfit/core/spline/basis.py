@@ -8,7 +8,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import kernel
-from steadfit.core.steady.banded import SparseRows
+from steadfit.core.spline.banded import SparseRows
 from steadfit.core.surface import Term, locate
 
 FOUR = np.arange(4)

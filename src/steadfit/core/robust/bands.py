@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.steady.judge import Judge
-from steadfit.core.steady.splines import Basis
+from steadfit.core.robust.judge import Judge
+from steadfit.core.spline.basis import Basis
 from steadfit.core.surface import Surface
 
 SCORES = np.linspace(-3, 3, 25)  # the normal scores at which the noise's quantiles are kept

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.banded import dense
-from steadfit.core.steady.smoother import Smoother
+from steadfit.core.spline.banded import dense
+from steadfit.core.spline.smoother import Smoother
 
 Inputs = tuple[int, ...]
 BINS = ((3, 9, 41), (2, 4, 9), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales

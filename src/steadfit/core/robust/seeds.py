@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady import backbone, rough, strays
-from steadfit.core.steady.contest import Contest
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.links import USUAL
-from steadfit.core.steady.ruler import Ruler
+from steadfit.core.hints import Hints
+from steadfit.core.robust import backbone, rough, strays
+from steadfit.core.robust.contest import Contest
+from steadfit.core.robust.links import USUAL
+from steadfit.core.spline.ruler import Ruler
 
 GOLDEN = (np.sqrt(5) - 1) / 2
 AMID = -2  # in `Seeds.block`: a stray row among those of a piece that is held back

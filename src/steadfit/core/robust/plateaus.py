@@ -7,9 +7,9 @@ curve, and makes none.
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.repeats import REACHED, Repeat
-from steadfit.core.steady.rounds import Rounds, Sample
-from steadfit.core.steady.seeds import Seeds
+from steadfit.core.robust.repeats import REACHED, Repeat
+from steadfit.core.robust.rounds import Rounds, Sample
+from steadfit.core.robust.seeds import Seeds
 
 STANDS_OUT = 4.0  # times the rows in a window as wide on either side
 WIDEST = 0.02  # half-width, as a share of the range of the seeds' labels

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.steady.rounds import Rounds
+from steadfit.core.robust.rounds import Rounds
 from steadfit.core.surface import Surface
 
 LEEWAY = 1.5  # of the user's slope limit: noise makes the fit steeper than the truth

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady import knots
-from steadfit.core.steady.banded import SparseRows, product_diagonal, solve_and_invert
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.ruler import Ruler
-from steadfit.core.steady.splines import Basis, Tensor
-from steadfit.core.steady.stiffness import Stiffness, supple
+from steadfit.core.hints import Hints
+from steadfit.core.spline import knots
+from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
+from steadfit.core.spline.basis import Basis, Tensor
+from steadfit.core.spline.ruler import Ruler
+from steadfit.core.spline.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter

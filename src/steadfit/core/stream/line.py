@@ -10,11 +10,11 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import vector_kernel
-from steadfit.core.steady.judge import BLOCK_CUT, STUCK, Judge
-from steadfit.core.steady.labels import HUGE
-from steadfit.core.steady.smoother import Sums
-from steadfit.core.steady.splines import FOUR, Basis
-from steadfit.core.steady.tails import SOFTNESS
+from steadfit.core.robust.judge import BLOCK_CUT, STUCK, Judge
+from steadfit.core.robust.labels import HUGE
+from steadfit.core.robust.tails import SOFTNESS
+from steadfit.core.spline.basis import FOUR, Basis
+from steadfit.core.spline.smoother import Sums
 from steadfit.core.surface import Surface
 
 UNDECIDED = 255  # the reason for a row that the table leaves to the judge; like STUCK, its bits cover those before

@@ -10,8 +10,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.links import neighbours
-from steadfit.core.steady.rounds import Rounds
+from steadfit.core.robust.links import neighbours
+from steadfit.core.robust.rounds import Rounds
 
 REACHED = 2.5  # in noise scales: the curve comes this near a value that honest rows can take
 BANDS = np.array([0.5, 1.0, 1.5, 2.0, REACHED])  # of distance from the curve, in which stuck rows are counted

@@ -6,19 +6,19 @@ import numpy as np
 from scipy import ndimage
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady import sampling
-from steadfit.core.steady.bands import Bands, noise_quantiles
-from steadfit.core.steady.frame import Frame, prepare, stand_in
-from steadfit.core.steady.groups import Says
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.judge import Judge
-from steadfit.core.steady.learning import Doubt, Lesson, learn
-from steadfit.core.steady.misfit import is_smooth
-from steadfit.core.steady.passes import Adder, Counter
-from steadfit.core.steady.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
-from steadfit.core.steady.rounds import Rounds, Sample
-from steadfit.core.steady.sampling import Focus, Survey
-from steadfit.core.steady.sources import Batch, Source
+from steadfit.core.hints import Hints
+from steadfit.core.robust.bands import Bands, noise_quantiles
+from steadfit.core.robust.groups import Says
+from steadfit.core.robust.judge import Judge
+from steadfit.core.robust.learning import Doubt, Lesson, learn
+from steadfit.core.robust.misfit import is_smooth
+from steadfit.core.robust.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
+from steadfit.core.robust.rounds import Rounds, Sample
+from steadfit.core.stream import sampling
+from steadfit.core.stream.frame import Frame, prepare, stand_in
+from steadfit.core.stream.passes import Adder, Counter
+from steadfit.core.stream.sampling import Focus, Survey
+from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface, Term
 
 BRIDGED, MEASURED, SUSPECT = range(3)

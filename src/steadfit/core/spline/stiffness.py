@@ -12,9 +12,9 @@ from math import prod
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.banded import SparseRows
-from steadfit.core.steady.blur import blur
-from steadfit.core.steady.splines import Axis, Tensor, in_order
+from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.basis import Axis, Tensor, in_order
+from steadfit.core.spline.blur import blur
 
 WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
 HASTE = 1.4  # above 1, each update overshoots, which converges in fewer steps

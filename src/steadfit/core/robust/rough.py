@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.steady.links import Links
+from steadfit.core.robust.links import Links
 
 LAG = 12  # rows
 WANDERS = 1.8  # how much more a wandering series bends over LAG rows than over one. Noise about a curve gives 1

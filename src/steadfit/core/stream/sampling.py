@@ -7,9 +7,9 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import kernel
-from steadfit.core.steady.groups import GroupSizes, Says
-from steadfit.core.steady.regions import Grid
-from steadfit.core.steady.sources import Batch, Source
+from steadfit.core.robust.groups import GroupSizes, Says
+from steadfit.core.robust.regions import Grid
+from steadfit.core.stream.sources import Batch, Source
 
 U = np.uint64
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady.ruler import Ruler
+from steadfit.core.spline.ruler import Ruler
 from steadfit.core.surface import flat_index, locate
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance

@@ -3,8 +3,8 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady.misfit import is_smooth
-from steadfit.core.steady.rounds import Rounds
+from steadfit.core.robust.misfit import is_smooth
+from steadfit.core.robust.rounds import Rounds
 
 LEVELS = 5  # of the fit, at which the residuals' shape is checked
 JUNK_SKEW = 2600  # the integral of (z^3 - 3z)^2 from -4 to 4

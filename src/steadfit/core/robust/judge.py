@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.labels import Labels
-from steadfit.core.steady.noise import Noise
-from steadfit.core.steady.repeats import REACHED, Repeat
-from steadfit.core.steady.rival import Rival
-from steadfit.core.steady.tails import trust_within
+from steadfit.core.robust.labels import Labels
+from steadfit.core.robust.noise import Noise
+from steadfit.core.robust.repeats import REACHED, Repeat
+from steadfit.core.robust.rival import Rival
+from steadfit.core.robust.tails import trust_within
 from steadfit.core.surface import Surface
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])

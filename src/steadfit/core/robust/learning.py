@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.groups import bad_groups
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.judge import Block, Judge
-from steadfit.core.steady.labels import read_labels
-from steadfit.core.steady.normality import looks_normal
-from steadfit.core.steady.plateaus import without_plateaus
-from steadfit.core.steady.regions import Desert, deserted, grid_for, telling_inputs
-from steadfit.core.steady.repeats import Repeat, explains_little, weigh_repeats
-from steadfit.core.steady.rivalry import EVEN, seek_rival
-from steadfit.core.steady.rounds import Rounds, Sample
-from steadfit.core.steady.ruler import Ruler
-from steadfit.core.steady.seeds import Seeds, find_seeds
-from steadfit.core.steady.sources import Batch
-from steadfit.core.steady.steepness import has_spire, too_steep
+from steadfit.core.hints import Hints
+from steadfit.core.robust.groups import bad_groups
+from steadfit.core.robust.judge import Block, Judge
+from steadfit.core.robust.labels import read_labels
+from steadfit.core.robust.normality import looks_normal
+from steadfit.core.robust.plateaus import without_plateaus
+from steadfit.core.robust.regions import Desert, deserted, grid_for, telling_inputs
+from steadfit.core.robust.repeats import Repeat, explains_little, weigh_repeats
+from steadfit.core.robust.rivalry import EVEN, seek_rival
+from steadfit.core.robust.rounds import Rounds, Sample
+from steadfit.core.robust.seeds import Seeds, find_seeds
+from steadfit.core.robust.steepness import has_spire, too_steep
+from steadfit.core.spline.ruler import Ruler
+from steadfit.core.stream.sources import Batch
 
 MOST_BLOCKS = 64  # that the rule keeps, the largest first
 

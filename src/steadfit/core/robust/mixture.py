@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady.forks import lesser_branch
-from steadfit.core.steady.rival import CLEAR, FAINTEST, STRAY, densities, distance
-from steadfit.core.steady.rounds import Rounds
-from steadfit.core.steady.smoother import Smoother
+from steadfit.core.robust.forks import lesser_branch
+from steadfit.core.robust.rival import CLEAR, FAINTEST, STRAY, densities, distance
+from steadfit.core.robust.rounds import Rounds
+from steadfit.core.spline.smoother import Smoother
 
 RUN = 50  # rows along one input in which a fork can be seen
 WORTH_A_REMAINDER = 0.3  # log-likelihood per row of the second curve, for it to start with a shape of its own

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.steady import line
-from steadfit.core.steady.groups import Says
-from steadfit.core.steady.judge import Judge
-from steadfit.core.steady.learning import Lesson
-from steadfit.core.steady.regions import Grid
-from steadfit.core.steady.smoother import Sums
-from steadfit.core.steady.sources import Batch, Source
+from steadfit.core.robust.groups import Says
+from steadfit.core.robust.judge import Judge
+from steadfit.core.robust.learning import Lesson
+from steadfit.core.robust.regions import Grid
+from steadfit.core.spline.smoother import Sums
+from steadfit.core.stream import line
+from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface, flat_index, locate
 
 KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason

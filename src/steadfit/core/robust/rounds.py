@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.steady import misfit, tails
-from steadfit.core.steady.hints import Hints
-from steadfit.core.steady.labels import Labels
-from steadfit.core.steady.noise import NoiseLearner
-from steadfit.core.steady.ruler import Ruler
-from steadfit.core.steady.seeds import AMID, Seeds
-from steadfit.core.steady.smoother import Smoother
-from steadfit.core.steady.terms import Patterns, needed_terms
+from steadfit.core.hints import Hints
+from steadfit.core.robust import misfit, tails
+from steadfit.core.robust.labels import Labels
+from steadfit.core.robust.noise import NoiseLearner
+from steadfit.core.robust.seeds import AMID, Seeds
+from steadfit.core.spline.ruler import Ruler
+from steadfit.core.spline.smoother import Smoother
+from steadfit.core.spline.terms import Patterns, needed_terms
 
 MOST_ROUNDS = 12
 LOUDEST = (7.0, 2.5)  # in noise scales: the most that a seed, and any other row, counts towards the local noise
