@@ -32,11 +32,13 @@ class Bands:
     basis: Basis | None
     covariance: Array  # of the coefficients, as a band; without a basis, the variance of the constant
     quantiles: Array
+    penalty: Array | None = None  # the prior's precision, in the layout of `covariance`
 
     def __post_init__(self) -> None:
         if (
             self.covariance.shape != (self.basis.band_shape if self.basis else (1, 1))
             or self.quantiles.shape != SCORES.shape
+            or (self.penalty is not None and self.penalty.shape != self.covariance.shape)
         ):
             raise ValueError("the bands do not match their basis")
 

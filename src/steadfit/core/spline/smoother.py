@@ -144,6 +144,8 @@ class Smoother:
         firm = 1000.0 if len(self.parts) > 1 else 1.0
         ridge = firm * (1e-9 * self.sums.gram[:, 0] + 1e-14 * band[:, 0]) + 1e-9 * self.tension
         band[:, 0] += ridge
+        if held is None:
+            self.penalty = band - self.sums.gram
         change, self.inverse = solve_and_invert(band, right[:, 0])
         self.coef = self.base + change
         return ridge

@@ -148,7 +148,7 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     return Fit(
         surface,
         lesson.judge,
-        Bands(basis, covariance, noise_quantiles(score, trust)),
+        Bands(basis, covariance, noise_quantiles(score, trust), rounds.smoother.penalty if basis else None),
         grid,
         np.where(suspect, SUSPECT, counts.cells[:, 0] > 0).astype(np.uint8),
         regions,
