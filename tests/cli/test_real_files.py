@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import subprocess
 import sys
 from pathlib import Path
 
@@ -126,3 +127,22 @@ def test_names_stay_plain_text(cli, write, curve):
     assert "$x^$ against &lt;script&gt;, by [red]" in page
     assert not any(tag in page for tag in ("<script", "<b>", "<i>"))
     assert "<script" not in Path("p.svg").read_text(encoding="utf-8")
+
+
+def test_a_file_without_a_header(cli, saved):
+    Path("bare.csv").write_text(Path("data.csv").read_text().partition("\n")[2])
+    assert "--header" in cli("fit bare.csv --x x --y y").refusal
+    assert cli("fit bare.csv --x x --y y --out - --header x,y").out == cli(f"{FIT} --out -").out
+    assert cli("predict model bare.csv --header x,y").out == cli("predict model data.csv").out
+
+
+def test_a_failed_parquet_write_gets_one_line(cli, saved):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    script = f"import resource as r, steadfit.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (2000, {limits[1]})); c.main()"
+    command = [sys.executable, "-B", "-c", script, "predict", "model", "data.csv", "--out", "rows.parquet"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert ran.returncode == 2
+    assert "too large" in ran.stderr.splitlines()[-1]
+    assert "Traceback" not in ran.stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "model"]

@@ -1,6 +1,7 @@
 """predict, screen and table."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,3 +101,23 @@ def test_a_mistake_gets_one_line(cli, saved, write, line, cause):
     write("dates.csv", {"x": ["2024-01-01"]})
     assert cause in cli(line).refusal
     assert not Path("rows.csv").exists()
+
+
+def test_rows_that_cannot_be_judged_count_against_the_limit(cli, saved, write):
+    write("new.csv", {"x": [1] * 1000, "y": [0.84, *[""] * 999]})
+    ran = cli("screen model new.csv --max-flagged 5%")
+    assert ran.status == 1
+    assert "99.9% of the rows are flagged (0) or could not be judged (999)" in ran.err
+    facts = cli("screen model new.csv --max-flagged 99.95% --json").facts
+    assert (facts["flagged_share"], facts["failed_share"], facts["passed"]) == (0, 0.999, True)
+
+
+def test_escape_codes_do_not_reach_the_terminal(cli, write, curve, monkeypatch):
+    write("data.csv", {"\x1b[2Jx": curve[0], "y": curve[1], "unit": ["\x9b31m"] * 600})
+    cli("fit data.csv --y y --by unit --model model --x", "\x1b[2Jx")
+    rows = cli("table model --points 2 --gradient").columns
+    assert {"\\x1b[2Jx", "slope_\\x1b[2Jx"} < set(rows)
+    assert rows["unit"][0] == "\\x9b31m"
+    assert "\x1b[2Jx" in cli("predict model data.csv").columns  # a pipe gets the file's own cells
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "\x1b" not in cli("predict model data.csv").out

@@ -2,68 +2,23 @@
 
 import csv
 import gzip
-import io
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from made_up_tables import XY, as_parquet, column, moment, read_files, workbook
 
 from steadfit.files import dataset, delimited, parquet
 from steadfit.files.dataset import Dataset, Roles, joined
 from steadfit.files.source import Format
-from steadfit.files.table import expand, open_table
+from steadfit.files.table import open_table
 
 CLEAN = "id,x,y\n007,0.5,1234.5\n008,1.25,-2\n009,3,0.001\n"
 VALUES = [[0.5, 1234.5], [1.25, -2], [3, 0.001]]
-XY = Roles(["x"], "y")
-
-
-def read_files(paths, roles=XY, **form):
-    with open_table(expand([str(path) for path in paths]), roles.names, Format(**form)) as table:
-        data = Dataset(table, roles, Format(**form))
-        rows = joined(list(data.batches()))
-        kept = table.real_columns()
-        cells = [row for _, frame in data.with_cells(kept) for row in frame.fill_null("").rows()]
-        return data, np.column_stack([rows.X, rows.y]), [tuple(table.names[place] for place in kept), *cells]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, roles=XY, **form):
-        (tmp_path / "t").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_files([tmp_path / "t"], roles, **form)
-
-    return read
-
-
-def column(*cells):
-    return "x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells)
-
-
-def workbook(**sheets):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file.getvalue()
-
-
-def as_parquet(**columns):
-    file = io.BytesIO()
-    pl.DataFrame(columns).write_parquet(file)
-    return file.getvalue()
-
-
-def moment(*parts):
-    return datetime(*parts, tzinfo=UTC).timestamp()
 
 
 SAVED = {
@@ -97,6 +52,18 @@ SAVED = {
     "other case and spaces": CLEAN.replace("x,y", " X ,Y"),
     "files joined end to end": CLEAN.replace("009", "id,x,y\n009"),
     "totals": CLEAN + "Total,4.75,1232.501\n",
+    "units": CLEAN.replace("y\n", "y\n,1/s,kW\n"),
+    "units in files joined end to end": CLEAN.replace("009", "id,x,y\n009").replace("y\n", "y\n-,m,kW\n"),
+    "logger": '"TOA5","Mast","CR1000","7"\n' + CLEAN.replace("y\n", 'y\n"RN","m/s","kW"\n"","Avg","Avg"\n'),
+    "comments": "# x, y\n" + CLEAN.replace("\n", '\n# a "restart, at 3, or 4, or so\n#010,1,2\n'),
+    "comment sign and tab": "#\t" + CLEAN.replace(",", "\t"),
+    "comment sign and space": "# " + CLEAN.replace(",", " "),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
+    "per cent": "id,x,y\n007,0.5%,1234.5 %\n008,1.25%,-2 %\n009,3%,0.001 %\n",
+    "dollars": 'id,x,y\n007,$0.5,"$1,234.5"\n008,$1.25,-$2\n009,3,$0.001\n',
+    "euros": "id;x;y\n007;0,5 €;1.234,5 €\n008;1,25 €;-2 €\n009;3 €;0,001 €\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "xlsx": workbook(
         Notes=[["About"]],
@@ -134,7 +101,7 @@ def test_an_exact_name_wins_over_another_case(read):
         ("x,y\n" + "1,2\n" * 30 + "x,y,more\n1,2,3\n", "line 32: 3 cells"),
         ("Title\nx,y\n1,2\n\n3,oops\n", "line 5: column 'y' holds 'oops', which is not a number"),
         ('x,y,note\n1,2,"a\nb"\n3,oops,c\n', "line 4: column 'y' holds 'oops'"),
-        ("x;y\nm;kW\n1,5;2\n", "line 2: column 'x' holds 'm'.*--missing 'm'"),
+        ("x;y\n1,5;2\noff;3\n", "line 3: column 'x' holds 'off'.*--missing 'off'"),
         ("x;y\n1,5;1\n2,5;1\n3.5;1\n", "line 4: column 'x' holds '3.5'.*like the others"),
         ("x,y\n1,2\n3,inf\n", "line 3: column 'y' holds 'inf', which is infinite"),
         ("x,y\n1,2\n2,3\n1,5,2,5\n3,4\n", "line 4: 4 cells, but the header has 2"),
@@ -147,7 +114,7 @@ def test_an_exact_name_wins_over_another_case(read):
         (column("2024-02-28", "2024-02-30"), "line 3.*not a date"),
         ("x,y\n1,2024-01-01\n", "only inputs can be dates"),
         ("x,y,place\n1,2,Süd\n".encode("cp1252"), "--encoding cp1252"),
-        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        (CLEAN.encode("utf-16")[:-1], "is not utf-16 text"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (SAVED["parquet"][:-20], "not a readable Parquet file"),
         (SAVED["parquet"][:8] + bytes(60) + SAVED["parquet"][68:], "not a readable Parquet file"),
@@ -204,6 +171,14 @@ def test_an_option_or_another_column_settles_a_doubt(read, content, form, row):
         ("31-JAN-24", moment(2024, 1, 31)),
         ("September 3, 1958", moment(1958, 9, 3)),
         ("Mar 2024", moment(2024, 3, 1)),
+        ("Jan-19", moment(2019, 1, 1)),
+        ("Sept-69", moment(1969, 9, 1)),
+        ("01/2019", moment(2019, 1, 1)),
+        ("01.2019", moment(2019, 1, 1)),
+        ("01 01 2018 00:00", moment(2018, 1, 1)),
+        ("31. 01. 2024, 18:30:05,5 UTC", moment(2024, 1, 31, 18, 30, 5, 500_000)),
+        ("6:30 pm", 18.5),
+        ("-30:15", -30.25),
         ("18:30", 18.5),
         ("18.30.00", 18.5),
         ("18.30", 18.3),

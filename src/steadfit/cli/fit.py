@@ -63,6 +63,7 @@ def fit(
     date_order: shared.DateOrder = None,
     encoding: shared.Encoding = "utf-8",
     sheet: shared.Sheet = None,
+    header: shared.Header = None,
     outliers: Outliers = None,
     monotone: Monotone = None,
     bounds: Bounds = None,
@@ -84,7 +85,7 @@ def fit(
     from steadfit.files.model import save_bundle
     from steadfit.files.table import expand
 
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files) as outputs:
         results = Results(outputs, out, plot, report, shared.band_level(level))
         staged_model = model and outputs.stage(model)

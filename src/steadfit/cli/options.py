@@ -58,7 +58,8 @@ Missing = Annotated[
 ]
 Decimal = Annotated[DecimalMark | None, option("--decimal", None, READING, "The decimal mark, if it is ambiguous.")]
 DateOrder = Annotated[Order | None, option("--date-order", None, READING, "The order in dates, if it is ambiguous.")]
-Encoding = Annotated[str, option("--encoding", "NAME", READING, "The text encoding, such as cp1252 or utf-16.")]
+Encoding = Annotated[str, option("--encoding", "NAME", READING, "The text encoding, such as cp1252.")]
+Header = Annotated[str | None, option("--header", "A,B,...", READING, "The columns' names, if the file has none.")]
 Sheet = Annotated[str | None, option("--sheet", "NAME", READING, "The sheet; by default the first with the columns.")]
 
 ESTIMATORS = {

@@ -25,6 +25,7 @@ def predict(
     date_order: shared.DateOrder = None,
     encoding: shared.Encoding = "utf-8",
     sheet: shared.Sheet = None,
+    header: shared.Header = None,
 ) -> None:
     """Add a saved model's prediction and its band to each row."""
     import numpy as np
@@ -37,7 +38,7 @@ def predict(
     from steadfit.files.table import expand
 
     bundle, aside = read_model(model), out == "-"
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files, model) as outputs, compile_notice():
         target = destination(outputs, out)
         with read_for_model(files, bundle, Roles(x or (), by=by), form) as data:

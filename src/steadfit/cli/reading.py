@@ -18,9 +18,15 @@ from steadfit.files.table import STANDARD_INPUT, open_table
 
 
 def file_format(
-    missing: Sequence[str] | None, decimal: str | None, date_order: str | None, encoding: str, sheet: str | None
+    missing: Sequence[str] | None,
+    decimal: str | None,
+    date_order: str | None,
+    encoding: str,
+    sheet: str | None,
+    header: str | None = None,
 ) -> Format:
-    return Format(tuple(missing or ()), decimal, date_order, encoding, sheet)
+    names = tuple(name.strip() for name in header.split(",")) if header else ()
+    return Format(tuple(missing or ()), decimal, date_order, encoding, sheet, names)
 
 
 def protecting(files: Sequence[str], *others: Path) -> Outputs:

@@ -13,7 +13,8 @@ TOO_MANY_FLAGGED = 1
 
 OtherLabel = Annotated[str | None, option("--y", "COL", COLUMNS, "The column to judge, if not named as in the model.")]
 MaxFlagged = Annotated[
-    str | None, option("--max-flagged", "SHARE", OUTPUTS, "Exit with 1 if more of the rows are flagged, such as 5%.")
+    str | None,
+    option("--max-flagged", "SHARE", OUTPUTS, "Exit with 1 if more rows are flagged or cannot be judged: 5%."),
 ]
 
 
@@ -35,6 +36,7 @@ def screen(
     date_order: shared.DateOrder = None,
     encoding: shared.Encoding = "utf-8",
     sheet: shared.Sheet = None,
+    header: shared.Header = None,
 ) -> None:
     """Judge new rows by a saved model."""
     from steadfit.cli.reading import file_format, protecting, read_for_model, read_model
@@ -51,17 +53,22 @@ def screen(
     label = y or (bundle.label.name if bundle.label else None)
     if label is None:
         raise ValueError(f"{model} does not name the column to judge; pass --y")
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files, model) as outputs, compile_notice():
         results = Results(outputs, out, plot, report, shared.band_level(level))
         with read_for_model(files, bundle, Roles(x or (), label, by=by), form) as data:
             bundle = replace(bundle, inputs=bundle.inputs or data.inputs, label=data.label, by=data.by)
             facts = summarise(data, bundle, results.produce(data, bundle, context.obj), fitted=False)
-    share = facts["flagged_share"]
-    passed = limit is None or (share is not None and share <= limit)
-    print_summary(facts | {"max_flagged": limit, "passed": passed}, "Screened", as_json, results.aside)
+    share = (facts["flagged"] + facts["skipped"]) / facts["rows"]
+    passed = limit is None or share <= limit
+    facts |= {"failed_share": share, "max_flagged": limit, "passed": passed}
+    print_summary(facts, "Screened", as_json, results.aside)
     if not passed:
         if not as_json:
-            cause = "no row could be judged" if share is None else f"{percent(share)} of the rows are flagged"
+            cause = f"{percent(share)} of the rows are flagged"
+            if facts["skipped"]:
+                cause += f" ({facts['flagged']:,}) or could not be judged ({facts['skipped']:,})"
+            if not facts["used"]:
+                cause = "no row could be judged"
             say(f"failed: {cause}, and --max-flagged is {max_flagged}")
         raise typer.Exit(TOO_MANY_FLAGGED)

@@ -47,6 +47,7 @@ def _counts(tally: Tally) -> Facts:
         "rows": tally.rows,
         "used": tally.used,
         "skipped": tally.skipped,
+        "outside": tally.reasons["outside"],
         "flagged": tally.flagged,
         "flagged_share": tally.flagged / tally.used if tally.used else None,
         "reasons": dict(sorted(tally.reasons.items(), key=lambda item: (-item[1], item[0]))),
@@ -105,6 +106,9 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
     flagged = {reason: count for reason, count in facts["reasons"].items() if reason not in SKIPPED}
     yield from _entry("Rows", [f"{facts['used']:,} used, {facts['skipped']:,} skipped{_causes(skipped)}"])
     yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
+    if outside := facts["outside"]:
+        share = percent(outside / facts["rows"])
+        yield from _entry("Outside", [f"{outside:,} ({share}) lie outside the data of the fit, and were not judged"])
     if facts["by"]:
         yield from _table(facts["by"], facts["models"])
         alike = defaultdict(list)

@@ -3,18 +3,16 @@
 import json
 import math
 import sys
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_CONTROLS = {"Cc", "Cs", "Zl", "Zp"}
-_REORDERING = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+from steadfit.files.controls import SPELLED_OUT
 
 
 def plain(text: str) -> str:
     """With the characters that would steer a terminal spelled out."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _CONTROLS or c in _REORDERING else c for c in text)
+    return "".join(SPELLED_OUT.get(c, c) for c in text).encode(errors="backslashreplace").decode()
 
 
 def say(line: str) -> None:

@@ -5,25 +5,20 @@ that remain disagree, the user is asked.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
+from steadfit.files.doubts import Cell, First, Marks, Signs, are_months, check_years
 from steadfit.files.source import Format
 from steadfit.files.spellings import SPELLINGS, Spelling, read_comma, read_point, seconds
 from steadfit.files.table import Batch
 
-MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "#n/a", "<na>", "nat", "null", "none")
 PROBE_CELLS = 100  # tried first, which strikes off most spellings at no cost
-
-
-@dataclass(frozen=True)
-class Cell:
-    where: str
-    text: str
+MOST_CODES = 3  # distinct unreadable cells that could all mean "no value"; more are the column's way of writing
 
 
 class NumberColumn:
@@ -33,14 +28,14 @@ class NumberColumn:
         self.name, self.place, self._signed = name, place, signed
         self.filled = 0
         self._form = form
-        self._words = [*MISSING_WORDS, *(word.strip().lower() for word in form.missing)]
         codes = pl.Series([word.strip() for word in form.missing], dtype=pl.String)
         self._codes = read_point(codes).fill_null(read_comma(codes)).drop_nulls().to_numpy()
         self._kinds = {"number", "clock", "date"} if dates else {"number", "clock"}
         chosen = {"number": form.decimal, "date": form.date_order, "clock": None}
         allowed = (s for s in SPELLINGS if s.choice is None or chosen[s.kind] in (None, s.choice))
         self._spellings = [s for s in allowed if s.kind in self._kinds]
-        self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}
+        self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}  # between orders of a date
+        self._marks, self._signs = Marks(), Signs()
 
     @property
     def kind(self) -> Literal["number", "date"]:
@@ -67,79 +62,85 @@ class NumberColumn:
         self.filled += int(np.count_nonzero(~np.isnan(self.values(batch))))
 
     def _survey_text(self, batch: Batch) -> None:
-        text = self._text(batch)
+        text = cell_text(batch, self.place, self._form)
         rows = text.is_not_null().arg_true()
         text = text.drop_nulls()
-        self.filled += len(text)
+        if not len(text):
+            return
+
+        def first(mask: pl.Series) -> Cell:
+            row = mask.arg_true()[0]
+            return Cell(batch.where(rows[row]), self.name, text[row])
+
+        if "date" in self._kinds and not self.filled:
+            check_years(text, first, self._form)
+            if are_months(text, first, self._form):
+                self._spellings = [spelling for spelling in self._spellings if spelling.kind == "date"]
         readings = {spelling: _read_all(spelling.read, text) for spelling in self._spellings}
         self._spellings = [spelling for spelling, values in readings.items() if not values.has_nulls()]
         if not self._spellings:
             # The spelling that reads the most cells is the one that was meant.
             meant = min(readings, key=lambda spelling: spelling.read(text).null_count())
-            row = meant.read(text).is_null().arg_true()[0]
-            raise self._unreadable(Cell(batch.where(rows[row]), text[row]), meant)
-        for rank, first in enumerate(self._spellings):
-            for second in self._spellings[rank + 1 :]:
-                if first.kind == second.kind and len(differ := (readings[first] != readings[second]).arg_true()):
-                    self._disputes.setdefault((first, second), Cell(batch.where(rows[differ[0]]), text[differ[0]]))
+            raise self._unreadable(text, first, meant)
+        self.filled += len(text)
+        if self._spellings[0].kind == "number":
+            self._marks.survey(text, first)
+            self._signs.survey(text, first)
+        dates = [spelling for spelling in self._spellings if spelling.kind == "date"]
+        for one, other in combinations(dates, 2):
+            if (differ := readings[one] != readings[other]).any():
+                self._disputes.setdefault((one, other), first(differ))
 
-    def _unreadable(self, cell: Cell, meant: Spelling) -> ValueError:
+    def _unreadable(self, text: pl.Series, first: First, meant: Spelling) -> ValueError:
         what = {"number": "a number", "date": "a date", "clock": "a time of day"}[meant.kind]
-        shown, alone = cell.text[:60], pl.Series([cell.text])
-        other = next((spelling for spelling in SPELLINGS if not spelling.read(alone).has_nulls()), None)
-        if other is None:
-            problem = f"which is not {what}; if it stands for no value, pass --missing {shown!r}"
+        unread = meant.read(text).is_null()
+        cell = first(unread)
+        other = next(
+            (spelling for spelling in SPELLINGS if not spelling.read(pl.Series([cell.text])).has_nulls()), None
+        )
+        if other is None and unread.all() and not self.filled:
+            problem = f"and no {'numbers or dates' if 'date' in self._kinds else 'numbers'} in a form that can be read"
+        elif other is None and text.filter(unread).n_unique() > MOST_CODES:
+            problem = f"which is not {what}, and nor are {unread.sum() - 1:,} more of its cells"
+        elif other is None:
+            problem = f"which is not {what}; if it stands for no value, pass --missing {cell.text[:60]!r}"
         elif other.kind not in self._kinds:
             problem = "which is a date; only inputs can be dates"
         elif option := {"number": self._form.decimal, "date": self._form.date_order}.get(meant.kind):
             problem = f"which is not {what} with {'--decimal' if meant.kind == 'number' else '--date-order'} {option}"
         else:
             problem = f"which is not {what} written like the others in that column"
-        return ValueError(f"{cell.where}: column {self.name!r} holds {shown!r}, {problem}")
+        return ValueError(f"{cell}, {problem}")
 
     def settle(self, marks: set[str], separators: set[str | None]) -> None:
         """`marks` are the decimal marks that other columns of the table prove."""
         first = self._spellings[0]
-        rivals = [other for other in self._spellings if (first, other) in self._disputes]
-        if not rivals:
-            return
-        cell = self._disputes[first, rivals[0]]
-        start = f"{cell.where}: column {self.name!r} holds {cell.text!r}"
-        if first.kind == "date":
+        if first.kind == "number":
+            self._signs.check()
+            if not self._form.decimal:
+                numbers = {str(s.choice): s for s in self._spellings if s.kind == "number"}
+                self._spellings = [numbers[self._marks.settle(list(numbers), marks, separators)]]
+        elif rivals := [other for other in self._spellings if (first, other) in self._disputes]:
             orders = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
             choices = [str(spelling.choice) for spelling in (first, *rivals)]
             raise ValueError(
-                f"{start}, and its dates could all be {' or '.join(orders[choice] for choice in choices)}; "
+                f"{self._disputes[first, rivals[0]]}, and its dates could all be "
+                f"{' or '.join(orders[choice] for choice in choices)}; "
                 f"pass {' or '.join(f'--date-order {choice}' for choice in choices)}"
             )
-        if "," in cell.text and marks == {"comma"}:
-            self._spellings = rivals
-        elif "," in cell.text or "comma" in marks or (";" in separators and not marks):
-            point, comma = (spelling.read(pl.Series([cell.text]))[0] for spelling in (first, rivals[0]))
-            raise ValueError(
-                f"{start}, which could be either number; "
-                f"pass --decimal point to read {point:g}, or --decimal comma to read {comma:g}"
-            )
-
-    def _text(self, batch: Batch) -> pl.Series:
-        text = batch.column(self.place).cast(pl.String)
-        if not self._form.missing and not text.str.contains(r"^$|[^-+.,0-9eE]").any():  # the usual case, and quicker
-            return text
-        text = text.str.strip_chars()
-        return text.set(text.str.to_lowercase().is_in(self._words).fill_null(False), None)
 
     def values(self, batch: Batch) -> Array:
         """NaN where a value is missing."""
         cells = batch.column(self.place)
         codes = self._codes.astype(np.float32) if cells.dtype == pl.Float32 else self._codes
         if _is_text(cells):
-            cells = self._spellings[0].read(self._text(batch))
+            cells = self._spellings[0].read(cell_text(batch, self.place, self._form))
         elif cells.dtype in (pl.Date, pl.Datetime):
             cells = seconds(cells)
         elif cells.dtype == pl.Time:
             cells = cells.cast(pl.Int64) / 3.6e12
         elif cells.dtype == pl.Duration:
-            cells = cells.dt.total_microseconds() / 3.6e9
+            cells = seconds(cells) / 3600
         values = cells.cast(pl.Float64).to_numpy()
         if len(codes) and self.kind == "number":
             values = np.where(np.isin(values, codes), np.nan, values)
@@ -148,11 +149,19 @@ class NumberColumn:
             row = int(wrong.argmax())
             text = str(batch.column(self.place)[row]).strip()
             problem = "infinite" if np.isinf(values[row]) else "a negative weight"
-            raise ValueError(
-                f"{batch.where(row)}: column {self.name!r} holds {text!r}, which is {problem}; "
-                f"if it stands for no value, pass --missing {text!r}"
-            )
+            if len(np.unique(values[wrong])) <= MOST_CODES and not wrong.all():
+                problem += f"; if it stands for no value, pass --missing {text!r}"
+            raise ValueError(f"{Cell(batch.where(row), self.name, text)}, which is {problem}")
         return values
+
+
+def cell_text(batch: Batch, place: int, form: Format) -> pl.Series:
+    """Without stray spaces, and null where a word says that the value is missing."""
+    text = batch.column(place).cast(pl.String)
+    if not form.missing and not text.str.contains(r"^$|[^-+.,0-9eE]").any():  # the usual case, and quicker
+        return text
+    text = text.str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(form.missing_words).fill_null(False), None)
 
 
 def _is_text(cells: pl.Series) -> bool:

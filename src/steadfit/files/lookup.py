@@ -65,7 +65,7 @@ class Lookup:
     def write(self, path: Path | None, predictions: Predictions, on_progress: Callable[[float], None]) -> None:
         names = [*([self._by] if self._by else []), *(column.name for column in self._inputs)]
         done = 0
-        with table_writer(path, with_new_names(names, list(predictions.blanks))) as write:
+        with table_writer(path, with_new_names(names, list(predictions.blanks)), shown=True) as write:
             for value, grid in self._grids.items():
                 rows = math.prod(count for _, _, count in grid)
                 for start in range(0, rows, ROWS_AT_ONCE):

@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from steadfit.files.controls import IN_CELLS
 from steadfit.files.names import unused_name
 
 GZIP_LEVEL = 3  # higher levels take several times as long for a tenth less space
@@ -36,10 +37,13 @@ def with_new_names(names: Sequence[str], added: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def table_writer(path: Path | None, header: Sequence[str], verbatim: bool = False) -> Iterator[Write]:
+def table_writer(
+    path: Path | None, header: Sequence[str], verbatim: bool = False, shown: bool = False
+) -> Iterator[Write]:
     """None stands for standard output. Columns go by position, and NaN in a new column should already be null.
 
     In CSV, text that looks like a formula gets a leading apostrophe, unless it came from CSV and so stays `verbatim`.
+    Characters that would steer a terminal are spelled out on one, and on any standard output if the rows are `shown`.
     """
     name = path.name.lower() if path else ""
     if path and name.endswith((".parquet", ".pq")):
@@ -47,6 +51,7 @@ def table_writer(path: Path | None, header: Sequence[str], verbatim: bool = Fals
             yield write
         return
     separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    shown = path is None and (shown or sys.stdout.isatty())
     with ExitStack() as stack:
         stream: Any = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
         if name.endswith(".gz"):
@@ -57,6 +62,8 @@ def table_writer(path: Path | None, header: Sequence[str], verbatim: bool = Fals
                 part = pl.DataFrame(map(_flat, part))
                 if not verbatim:
                     part = part.with_columns(pl.col(pl.String).str.replace(FORMULA_LIKE, "'$0"))
+                if shown:
+                    part = part.with_columns(pl.col(pl.String).str.replace_many(IN_CELLS))
                 block = io.BytesIO()  # so that a full disk or a closed pipe raises Python's own error
                 part.write_csv(block, include_header=False, separator=separator)
                 stream.write(block.getbuffer())
@@ -91,8 +98,19 @@ def _parquet_writer(path: Path, header: Sequence[str]) -> Iterator[Write]:
 
         def write(frame: pl.DataFrame) -> None:
             parts.append(Path(folder).absolute() / str(len(parts)))
-            frame.rename(dict(zip(frame.columns, names, strict=True))).write_parquet(parts[-1], compression="lz4")
+            with _as_os_error():
+                frame.rename(dict(zip(frame.columns, names, strict=True))).write_parquet(parts[-1], compression="lz4")
 
         yield write
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-        pl.concat(scans, how="vertical_relaxed").sink_parquet(path.absolute())
+        with _as_os_error():
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(path.absolute())
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Polars reports a full disk as an error of its own."""
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise OSError(f"cannot write the Parquet file: {str(error).splitlines()[0]}") from None

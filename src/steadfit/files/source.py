@@ -12,6 +12,7 @@ from steadfit.core.arrays import Array
 # A file's rows, with columns named by position, and the line or row on which each stands
 Cells = tuple[pl.DataFrame, Array]
 
+MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "#n/a", "<na>", "nat", "null", "none")
 TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|totale?|somme|suma|average|mean)\s*:?\s*$"
 
 
@@ -24,6 +25,11 @@ class Format:
     date_order: str | None = None  # "dmy", "mdy" or "ymd"
     encoding: str = "utf-8"
     sheet: str | None = None
+    header: tuple[str, ...] = ()  # the names of the columns, for a file that has none
+
+    @property
+    def missing_words(self) -> list[str]:
+        return [*MISSING_WORDS, *(word.strip().lower() for word in self.missing)]
 
 
 class Source(Protocol):
@@ -40,20 +46,29 @@ class Source(Protocol):
         ...
 
 
+def add_note(source: Source, note: str) -> None:
+    """Once, however often the file is read."""
+    if note not in source.notes:
+        source.notes.append(note)
+
+
 def text_cells(rows: Sequence[Sequence[str]], lines: Sequence[int], width: int) -> Cells:
     padded = [row if len(row) == width else [*row, *[""] * width][:width] for row in rows]
     schema = {str(place): pl.String for place in range(width)}
     return pl.DataFrame(padded, schema=schema, orient="row"), np.array(lines, np.int64)
 
 
-def data_rows(cells: Cells, names: Sequence[str]) -> Cells:
+def data_rows(cells: Cells, headers: Sequence[Sequence[str]]) -> Cells:
     """Without empty rows, and without the repeated headers of files that were joined end to end."""
     frame, lines = cells
     blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    header = pl.all_horizontal(
-        pl.col(str(place)).str.strip_prefix("\ufeff").fill_null("") == name for place, name in enumerate(names)
+    texts = [pl.col(name).fill_null("") for name in frame.columns]
+    texts[0] = texts[0].str.strip_prefix("\ufeff")
+    repeats = (
+        pl.all_horizontal(text == cell for text, cell in zip(texts, row, strict=False))
+        for row in dict.fromkeys(map(tuple, headers))
     )
-    keep = frame.select(~(blank | header)).to_series()
+    keep = frame.select(~pl.any_horizontal(blank, *repeats)).to_series()
     return cells if keep.all() else (frame.filter(keep), lines[keep.to_numpy()])
 
 
@@ -64,8 +79,6 @@ def without_totals(cells: Cells, source: Source) -> Cells:
         last = frame.tail(1)
         label = next(column for column in last if (column[0] or "").strip())
         if label.str.contains(TOTALS)[0] and (frame[label.name] == label[0]).sum() == 1:
-            note = f"Left out {source.unit} {lines[-1]} of {source.name}, which is labelled {label[0]!r}."
-            if note not in source.notes:
-                source.notes.append(note)
+            add_note(source, f"Left out {source.unit} {lines[-1]} of {source.name}, which is labelled {label[0]!r}.")
             return frame.head(-1), lines[:-1]
     return cells

@@ -134,7 +134,7 @@ def _open_source(path: Path, name: str, wanted: Sequence[str], form: Format) -> 
     if start.startswith(b"PK\x03\x04"):
         from steadfit.files.workbook import Workbook  # openpyxl is slow to import
 
-        return Workbook(path, name, wanted, form.sheet)
+        return Workbook(path, name, wanted, form)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{name} is an old .xls workbook or has a password; save it as plain .xlsx or as CSV")
-    return DelimitedFile(path, name, wanted, form.encoding, compressed=start.startswith(b"\x1f\x8b"))
+    return DelimitedFile(path, name, wanted, form, compressed=start.startswith(b"\x1f\x8b"))
