@@ -103,6 +103,8 @@ def test_an_exact_name_wins_over_another_case(read):
         ('x,y,note\n1,2,"a\nb"\n3,oops,c\n', "line 4: column 'y' holds 'oops'"),
         ("x;y\n1,5;2\noff;3\n", "line 3: column 'x' holds 'off'.*--missing 'off'"),
         ("x;y\n1,5;1\n2,5;1\n3.5;1\n", "line 4: column 'x' holds '3.5'.*like the others"),
+        ("x,y\ninf,inf\n1,2\n", "line 2: column 'x' holds 'inf'"),
+        ("x,y\n1,2\n#####,3\n", "line 3: column 'x' holds '#####'"),
         ("x,y\n1,2\n3,inf\n", "line 3: column 'y' holds 'inf', which is infinite"),
         ("x,y\n1,2\n2,3\n1,5,2,5\n3,4\n", "line 4: 4 cells, but the header has 2"),
         ('x,y,note\n1,2,"open\n3,4,b\n', "line 2: a quoted cell is not closed"),

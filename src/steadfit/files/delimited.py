@@ -26,7 +26,7 @@ BLOCK_CHARACTERS = 4_000_000  # larger blocks spend less time in Python, smaller
 LONGEST_LINE = 16_000_000  # characters; beyond it the file is no table, or a quotation mark was never closed
 MOST_COLUMNS = 100_000  # more would let one long line fill the memory
 COMMENT = r"^ *#"
-SPREADSHEET_ERROR = r"(?i)^ *#(?:n/a|div/0!|[a-z]+[!?])(?:$|[\s,;|])"  # which starts no comment
+SPREADSHEET_ERROR = r"(?i)^ *#(?:n/a|div/0!|[a-z]+[!?])(?:$|[\s,;|])|^#{3,}[,;\t|]"  # which starts no comment
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ ROWS_COMPARED = 20  # below a candidate header; more are slower, fewer let a blo
 MOST_UNIT_ROWS = 3  # loggers write up to this many; more would let broken rows pass for units
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_VALUE = re.compile(rf"(?i)(?:[^\w#]*|{_MONTH}\W*|[a-z]{{1,2}}\$ ?)\d(?:[\d\Wetz]|{_MONTH}|[ap]m|utc|gmt)*")
+_VALUE = re.compile(rf"(?i)(?:[^\w#]*|{_MONTH}\W*|[a-z]{{1,2}}\$ ?)\d(?:[\d\Wetz]|{_MONTH}|[ap]m|utc|gmt)*|[+-]?inf")
 
 Row = Sequence[str]
 
