@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from steadfit.estimators.local_polynomial import LocalPolynomialRegressor
     from steadfit.estimators.partition import PartitionMedianRegressor
     from steadfit.estimators.piecewise_polynomial import PiecewisePolynomialRegressor
+    from steadfit.estimators.screened import ScreenedRegressor
     from steadfit.estimators.smooth import smooth
     from steadfit.estimators.steady import SteadyRegressor
     from steadfit.files.model import load, save
@@ -23,6 +24,7 @@ __all__ = [
     "LocalPolynomialRegressor",
     "PartitionMedianRegressor",
     "PiecewisePolynomialRegressor",
+    "ScreenedRegressor",
     "SteadyRegressor",
     "lipschitz_projection",
     "load",
@@ -38,6 +40,7 @@ _HOMES = {
     "LocalPolynomialRegressor": "estimators.local_polynomial",
     "PartitionMedianRegressor": "estimators.partition",
     "PiecewisePolynomialRegressor": "estimators.piecewise_polynomial",
+    "ScreenedRegressor": "estimators.screened",
     "SteadyRegressor": "estimators.steady",
     "lipschitz_projection": "core.lipschitz",
     "load": "files.model",

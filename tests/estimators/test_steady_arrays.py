@@ -101,7 +101,7 @@ def test_few_rows_give_a_finite_fit(rows, inputs):
     [
         (np.empty((0, 1)), [], None, "0 sample"),
         ([[1], [2]], [1], None, "inconsistent numbers"),
-        ([["a"], ["b"]], [1, 2], None, "string"),
+        ([["a"], [2]], [1, 2], None, "text"),
         ([[1], [2]], ["a", "b"], None, "string"),
         ([[1], [np.inf]], [1, 2], None, "infinity"),
         ([[1], [2]], [1, np.inf], None, "infinity"),

@@ -53,7 +53,8 @@ def answers(model):
             found[method] = getattr(model, method)(X)
     if hasattr(model, "screen"):
         found |= model.screen(X, y, np.arange(len(y)) % 10)._asdict()
-        found |= {kind: np.array(model.predict_interval(X, kind=kind)) for kind in ("observation", "curve")}
+        kinds = ("observation", "curve") if hasattr(model, "support") else ("observation",)
+        found |= {kind: np.array(model.predict_interval(X, kind=kind)) for kind in kinds}
     return found
 
 

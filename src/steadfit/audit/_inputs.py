@@ -1,25 +1,40 @@
 """Checks on what callers pass, and calls to models that are not ours."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from steadfit.core.arrays import Array, plain
+from steadfit.estimators import _cells, _columns, _tables
+from steadfit.estimators._inner import has_categories
 
 Function = Callable[[Array], Array]
 
 
 def as_rows(X: Any, name: str = "X") -> Array:
-    return plain(check_array(X, dtype=np.float64, input_name=name))
+    """Rows that can be moved: a number in every cell, and dates in seconds."""
+    columns, rows = _columns.learn(X, "none")
+    return plain(columns.require_complete(rows, f"an audit of {name}"))
+
+
+def model_rows(model: Any, X: Any) -> Array:
+    """The rows as a fitted model sees them, for a certificate."""
+    if not isinstance(getattr(model, "columns_", None), _columns.Columns):
+        return plain(validate_data(model, X, reset=False, dtype=np.float64))
+    if hasattr(model, "estimator") and has_categories(model):
+        raise ValueError(f"cannot certify a {type(model).__name__} with categories; encode them as numbers")
+    return plain(model.columns_.require_complete(_columns.queries(model, X), "a certificate"))
 
 
 def as_column(name: str, values: Any, rows: int) -> Array:
     """One finite number per row, from as many numbers or from a single one."""
-    column = np.asarray(values, float)
+    given = _cells.as_array(values)
+    column = _columns.number_column(name, given.ravel()).reshape(given.shape)
     if column.shape not in ((), (rows,), (rows, 1)):
         raise ValueError(f"{name} must have one value for each of the {rows} rows of X, got shape {column.shape}")
     if not np.isfinite(column).all():
@@ -52,12 +67,8 @@ def mean_power(sizes: Array, power: float) -> float:
 
 
 def like(X: Any, rows: Array) -> Any:
-    """`rows` with the column names of X, if that is a pandas or Polars frame. Pipelines pick columns by name."""
-    if hasattr(X, "iloc"):
-        return type(X)(rows, columns=X.columns)
-    if hasattr(X, "schema") and hasattr(X, "columns"):
-        return type(X)(rows, schema=X.columns, orient="row")
-    return rows
+    """`rows` in the form of X: a frame with its names and dates, or else an array."""
+    return _tables.like(X, rows)
 
 
 def as_function(model: Any, X: Any) -> Function:
@@ -65,8 +76,15 @@ def as_function(model: Any, X: Any) -> Function:
     if not (hasattr(model, "predict") or callable(model)):
         raise TypeError(f"expected a fitted model with a predict method, or a function, got {type(model).__name__}")
 
+    # Dates reach our own models in seconds, since a column of whole days could not hold a small move.
+    kinds = set(getattr(getattr(model, "columns_", None), "kinds", ()))
+    in_seconds = bool(kinds & set(_cells.TIMES)) and "category" not in kinds
+    if in_seconds:
+        _columns.queries(model, X)  # checks the names and kinds
+    form = model.columns_.marked if in_seconds else partial(like, X)
+
     def function(rows: Array) -> Array:
-        values = np.asarray(model.predict(like(X, rows)) if hasattr(model, "predict") else model(rows), float)
+        values = np.asarray(model.predict(form(rows)) if hasattr(model, "predict") else model(rows), float)
         if values.size != len(rows):
             raise ValueError(f"expected one value for each of {len(rows)} rows, but got shape {values.shape}")
         return values.ravel()

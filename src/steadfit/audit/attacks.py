@@ -11,8 +11,6 @@ from sklearn.base import clone
 from steadfit.audit._inputs import (
     answered_box,
     as_column,
-    as_function,
-    as_rows,
     at_rows,
     check_count,
     check_power,
@@ -20,7 +18,9 @@ from steadfit.audit._inputs import (
 )
 from steadfit.audit.tampering import FIXED, Poisoned, Scene
 from steadfit.audit.worst import search_worst
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
+from steadfit.estimators import _cells, _columns, _tables
+from steadfit.estimators._inner import predictions
 
 MEASURED_ROWS = 5000  # at most this many training rows measure the damage: more are slower, fewer miss narrow harm
 
@@ -31,11 +31,20 @@ def _check_budget(budget: Any, rows: int) -> int:
     return int(float(budget))
 
 
-def _aims(at: ArrayLike | None, rows: Array) -> Array:
+def _filled(rows: Array, training: Array) -> Array:
+    """Attacks need a place for every row, so a missing input counts as its column's median."""
+    if not np.isnan(rows).any():
+        return plain(rows)
+    return np.where(np.isnan(rows), np.ma.median(np.ma.masked_invalid(training), axis=0).filled(0), rows)
+
+
+def _aims(at: Any, table: Any, rows: Array) -> Any:
+    """The points to aim at, as a table."""
     if at is None:
-        return rows[np.argsort(rows[:, 0], kind="stable")[:: -(-len(rows) // MEASURED_ROWS)]]
-    aims = np.asarray(at, float)
-    aims = as_rows(aims.reshape(-1, 1) if aims.ndim < 2 and rows.shape[1] == 1 else np.atleast_2d(aims), "at")
+        return _tables.take(table, np.argsort(rows[:, 0], kind="stable")[:: -(-len(rows) // MEASURED_ROWS)])
+    aims = _tables.of_inputs("at", at)
+    if np.ndim(at) == 1 and rows.shape[1] > 1:
+        aims = _cells.as_array(at)[None]
     if aims.shape[1] != rows.shape[1]:
         raise ValueError(f"at has {aims.shape[1]} inputs, but X has {rows.shape[1]}")
     return aims
@@ -79,7 +88,9 @@ def poison(
         For "indistinguishable": the true function or its values at X, the noise's standard deviation and the cone's
         slope. Those left out are taken from the data, and the two truths are then only nearly indistinguishable.
     """
-    rows = as_rows(X)
+    table = _tables.as_table(X)
+    columns, numbers = _columns.learn(table, "passed on")
+    rows = _filled(numbers, numbers)
     if strategy != "worst" and strategy not in FIXED:
         raise ValueError(f"strategy must be one of {', '.join(map(repr, [*FIXED, 'worst']))}, got {strategy!r}")
     if strategy == "worst" and estimator is None:
@@ -94,7 +105,11 @@ def poison(
     power, refits = check_power(power), check_count("refits", refits, 0)
     truth = None if truth is None else at_rows("truth", truth, X, rows)
     labels, budget = as_column("y", y, len(rows)), _check_budget(budget, len(rows))
-    scene = Scene(rows, labels, budget, _aims(at, rows), shift, noise, slopes, truth)
+    aims = _aims(at, table, rows)
+    places = (columns if rows.shape[1] > 1 else replace(columns, names=())).encode(aims)
+    if at is not None:
+        columns.require_complete(places, "at")
+    scene = Scene(rows, labels, budget, _filled(places, numbers), shift, noise, slopes, truth)
 
     # Each fixed strategy starts from the same seed, so the search tries exactly the attacks that they return alone.
     seed = int(np.random.default_rng(random_state).integers(2**63))
@@ -103,12 +118,21 @@ def poison(
         return next(fixed)
 
     model = clone(estimator).fit(X, labels)
-    clean, answered = as_function(model, X), answered_box(model, rows.shape[1])
-    measured = np.clip(scene.aims, *answered) if at is None else scene.aims
-    before = clean(measured)
+    answered = answered_box(model, rows.shape[1])
+
+    def answerable(points: Any) -> Any:
+        """Points that the model would decline are moved into its range."""
+        return model.columns_.marked(np.clip(model.columns_.encode(points), *answered)) if declines else points
+
+    declines = np.isfinite(answered).any()
+    if at is None:
+        aims = answerable(aims)
+    elif _tables.names_of(aims) != columns.names and not any(columns.levels):
+        aims = _tables.like(table, places)
+    before = predictions(model, aims)
 
     def damage(changed: Array) -> float:
-        moved = np.abs(as_function(clone(estimator).fit(X, changed), X)(measured) - before)
+        moved = np.abs(predictions(clone(estimator).fit(X, changed), aims) - before)
         moved = moved[~np.isnan(moved)]  # a model may decline to predict outside its data
         largest = float(moved.max(initial=0))
         if power == np.inf or not 0 < largest < np.inf:
@@ -118,6 +142,6 @@ def poison(
     if strategy != "worst":
         attack = next(fixed)
         return replace(attack, damage=damage(attack.y))
-    fitted = clean(np.clip(rows, *answered))
+    fitted = predictions(model, answerable(table))
     fitted = np.where(np.isfinite(fitted), fitted, labels)
     return search_worst(scene, fitted, fixed, damage, refits, np.random.default_rng([seed, 1]))

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
-from sklearn.utils import check_array
 
 from steadfit.core.arrays import Array
 from steadfit.core.stream.sources import Batch, Batches, Result
-from steadfit.estimators._rows import checked_batch
+from steadfit.estimators._cells import as_array
 
 FAN_IN = 8  # results joined by one task: more means fewer tasks, each holding more in memory
 
@@ -31,17 +30,17 @@ def _is_frame(X: Any) -> bool:
     return hasattr(type(X), "map_partitions")
 
 
-def sample_row(X: Any) -> Any:
-    """One made-up row with X's columns, for scikit-learn to read their number and names from."""
+def empty_table(X: Any) -> Any:
+    """X's columns and their types, with no rows."""
     if X.ndim != 2:
         raise ValueError(f"X must have shape (rows, inputs), got {X.ndim} dimension(s)")
     if _is_frame(X):
         import pandas as pd
 
-        return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
+        return pd.concat([pd.Series(dtype=dtype) for dtype in X.dtypes], axis=1).set_axis(X.columns, axis=1)
     if np.isnan(X.shape[1]):
         raise ValueError("the number of inputs in X is unknown; call X.compute_chunk_sizes() first")
-    return np.zeros((1, X.shape[1]))
+    return np.empty((0, X.shape[1]), X.dtype)
 
 
 def _add(graph: Graph, label: str, tasks: Sequence[tuple[Any, ...]]) -> list[Hashable]:
@@ -101,9 +100,10 @@ def _cut(start: int, stop: int, *blocks: Any) -> Array:
     """Rows `start` to `stop` of the blocks laid end to end."""
     parts = []
     for block in blocks:
-        parts.append(np.asarray(block)[max(start, 0) : stop])
+        parts.append(as_array(block)[max(start, 0) : stop])
         start, stop = start - len(block), stop - len(block)
-    return np.concatenate([part for part in parts if len(part)] or [np.empty(0)])
+    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
+    return join([part for part in parts if len(part)] or [np.empty(0)])
 
 
 def _recut(graph: Graph, column: _Chunks, rows: tuple[int, ...]) -> list[Hashable]:
@@ -117,11 +117,14 @@ def _recut(graph: Graph, column: _Chunks, rows: tuple[int, ...]) -> list[Hashabl
     return _add(graph, "cut", tasks)
 
 
-def _total_of_block(work: Callable[[Batch], Result], join: Callable[[Result, Result], Result], *block: Any) -> Any:
-    if not len(block[0]):
-        return None
-    batch = checked_batch(block[0].shape[1], *block)
-    return Batches(lambda: [batch], 1).total(work, join)
+def _total_of_block(
+    read: Callable[..., Batch], work: Callable[[Batch], Result], join: Callable[[Result, Result], Result], *block: Any
+) -> Any:
+    return Batches(lambda: [read(*block)], 1).total(work, join)
+
+
+def _unless_empty(work: Callable[..., Result], *block: Any) -> Result | None:
+    return work(*block) if len(block[0]) else None
 
 
 def _join_some(join: Callable[[Result, Result], Result], *results: Result | None) -> Result | None:
@@ -132,12 +135,12 @@ def _join_some(join: Callable[[Result, Result], Result], *results: Result | None
 def _map_block(work: Callable[..., Any], empty: tuple[Array, ...], X: Any, *columns: Any) -> tuple[Array, ...]:
     if not len(X):
         return empty
-    results = work(check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X"), *columns)
+    results = work(X, *columns)
     return tuple(results) if isinstance(results, tuple) else (results,)
 
 
 class Blocks:
-    """A source whose rows stay on the workers. Only the work and its small results travel."""
+    """Rows that stay on the workers. Only the work and its small results travel."""
 
     def __init__(self, X: Any, **columns: Any) -> None:
         """Each column has one value per row, in Dask or in memory, or is None. A weight may be one number."""
@@ -164,16 +167,17 @@ class Blocks:
             raise ValueError(f"{name} must have one value for each of the {rows} rows of X, got {got}")
         if lazy:
             return _recut(self.graph, values, self.rows)
-        parts = np.split(np.asarray(values), np.cumsum(self.rows)[:-1])
+        parts = np.split(as_array(values), np.cumsum(self.rows)[:-1])
         return _add(self.graph, name, [(partial(_same, part),) for part in parts])
 
     def _each(self, graph: Graph, work: Callable[..., Any], columns: Sequence[str]) -> list[Hashable]:
         shared, blocks = _constant(graph, work), zip(*(self.keys[name] for name in columns), strict=True)
         return _add(graph, "block", [(call, shared, *block) for block in blocks])
 
-    def total(self, work: Callable[[Batch], Result], join: Callable[[Result, Result], Result]) -> Result | None:
+    def gather(self, work: Callable[..., Result], join: Callable[[Result, Result], Result], *columns: str) -> Any:
+        """Joins what `work` makes of each block of X and these columns. None without rows."""
         graph, gather = dict(self.graph), partial(_join_some, join)
-        keys = self._each(graph, partial(_total_of_block, work, join), list(self.keys))
+        keys = self._each(graph, partial(_unless_empty, work), ["X", *columns])
         while len(keys) > 1:
             keys = _add(graph, "join", [(gather, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
         return _compute(graph, keys[0])
@@ -189,3 +193,13 @@ class Blocks:
             tasks: Graph = {(name, i, *[0] * len(across)): (itemgetter(k), key) for i, key in enumerate(keys)}
             arrays.append(da.Array(graph | tasks, name, (self.rows, *((size,) for size in across)), meta=like))
         return tuple(arrays)
+
+
+class BlockSource(NamedTuple):
+    """The source of a fit. `read` makes a batch of a block's X, y, sample_weight and groups."""
+
+    blocks: Blocks
+    read: Callable[..., Batch]
+
+    def total(self, work: Callable[[Batch], Result], join: Callable[[Result, Result], Result]) -> Result | None:
+        return self.blocks.gather(partial(_total_of_block, self.read, work, join), join, "y", "sample_weight", "groups")

@@ -6,7 +6,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
-from steadfit.estimators import _settings
+from steadfit.estimators import _settings, _units
+from steadfit.estimators._columns import Columns
 
 SIDES = {"both": 0, "above": 1, "below": -1}
 EXTRAPOLATIONS = ("hold", "linear", "nan", "raise")
@@ -45,13 +46,14 @@ def _bounds(value: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
-def hints_of(settings: Any, inputs: int) -> Hints:
+def hints_of(settings: Any, columns: Columns) -> Hints:
+    inputs = len(columns.kinds)
     hints = Hints(
         side=SIDES[_settings.choice("outliers", settings.outliers, SIDES)],
         monotone=_monotone(settings.monotone, inputs),
-        period=_lengths("period", settings.period, inputs),
-        bandwidth=_lengths("bandwidth", settings.bandwidth, inputs),
-        lipschitz=_lengths("lipschitz", settings.lipschitz, inputs),
+        period=_lengths("period", _units.lengths("period", settings.period, columns), inputs),
+        bandwidth=_lengths("bandwidth", _units.lengths("bandwidth", settings.bandwidth, columns), inputs),
+        lipschitz=_lengths("lipschitz", _units.slopes("lipschitz", settings.lipschitz, columns), inputs),
         bounds=_bounds(settings.bounds),
         linear=_settings.choice("extrapolate", settings.extrapolate, EXTRAPOLATIONS) == "linear",
     )

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array
 from steadfit.core.kernels import KERNELS
 from steadfit.core.local_fit import LocalFit, default_ridge
 from steadfit.core.local_tuning import Tuner
 from steadfit.core.monomials import basis_for, term_count
 from steadfit.core.strips import in_strips
-from steadfit.estimators import _settings
+from steadfit.estimators import _rows, _settings, _units
+from steadfit.estimators._screening import ResidualNoiseMixin
 
 AUTO_TERMS = 32  # the most that degree="auto" uses: more terms follow curvature better, and need more rows and time
 ROWS_PER_TERM = 2  # with fewer rows, degree="auto" falls, but not below a line
@@ -98,7 +99,7 @@ class Training:
         return float(np.exp(np.clip(-np.log(bandwidth).sum(), -600, 600))) / len(self.y)
 
 
-class PolynomialRegressor(RegressorMixin, BaseEstimator):
+class PolynomialRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
     kernel: str
     literal: bool
     domain: Any
@@ -107,9 +108,9 @@ class PolynomialRegressor(RegressorMixin, BaseEstimator):
         """Also sets `active_inputs_`, `offset_` and `domain_`."""
         kernel, literal = _settings.choice("kernel", self.kernel, KERNELS), _settings.flag("literal", self.literal)
         self.__dict__.pop("degree_", None)
-        rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        labels = plain(labels)
-        self.domain_ = low, high = _settings.domain_box(self.domain, rows)
+        rows, labels = _rows.numeric_training(self, X, y)
+        self._keep_for_noise(rows, labels)
+        self.domain_ = low, high = _settings.domain_box(_units.positions(self.domain), rows)
         self.active_inputs_ = active = np.arange(len(low)) if literal else _informative_inputs(rows)
         self.offset_ = 0.0 if literal else float(np.median(labels))
         margin = np.where(low < high, 0, np.maximum(np.abs(low), 1) / 2)  # cells need some width
@@ -119,7 +120,8 @@ class PolynomialRegressor(RegressorMixin, BaseEstimator):
 
     def _given_bandwidth(self, setting: Any) -> Array | None:
         """For the active inputs, or None for "auto". Others may be infinite, as in `bandwidth_`."""
-        bandwidth = _settings.per_input_or_auto("bandwidth", setting, self.n_features_in_, infinite=True)
+        widths = _units.lengths("bandwidth", setting, self.columns_)
+        bandwidth = _settings.per_input_or_auto("bandwidth", widths, self.n_features_in_, infinite=True)
         if bandwidth is not None and np.isinf(bandwidth[self.active_inputs_]).any():
             raise ValueError(f"bandwidth must be finite for every input that varies, got {setting!r}")
         return None if bandwidth is None else bandwidth[self.active_inputs_]
@@ -129,7 +131,7 @@ class PolynomialRegressor(RegressorMixin, BaseEstimator):
 
     def _queries(self, X: ArrayLike) -> Array:
         self._check_fitted()
-        return validate_data(self, X, dtype=np.float64, reset=False)
+        return _rows.complete_queries(self, X)
 
     def _per_input(self, values: Array, idle: float) -> Array:
         """Spreads the last axis of `values` from the active inputs over all of them."""

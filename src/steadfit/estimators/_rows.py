@@ -3,20 +3,48 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_consistent_length, column_or_1d
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
 from steadfit.core.robust.groups import group_keys
 from steadfit.core.stream.sources import Batch
+from steadfit.estimators import _cells, _columns, _tables
 
 
-def column(name: str, values: Any, rows: int, *, finite: bool = True) -> Array:
-    checked = check_array(
-        values, dtype=np.float64, ensure_2d=False, ensure_all_finite=finite, input_name=name, ensure_min_samples=0
+def column(name: str, values: Any, rows: int, *, complete: bool = True) -> Array:
+    """One finite number for each row. Unless `complete`, a missing cell is allowed, and becomes NaN."""
+    if not _cells.library(values):
+        values = _cells.as_array(values)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"{name} must have one value for each of the {rows} rows of X, got shape {values.shape}")
+    upright = len(values.shape) == 2
+    numbers = _columns.number_column(name, _tables.columns_of(values)[0] if upright else values)
+    if not np.isfinite(numbers).all():
+        if np.isinf(numbers).any():
+            raise ValueError(f"{name} contains infinity")
+        if complete:
+            raise ValueError(f"Input {name} contains NaN or another missing value; leave those rows out")
+    return column_or_1d(numbers[:, None], warn=True) if upright else numbers
+
+
+def labels(y: Any, X: Array) -> Array:
+    """The labels of a fit, with scikit-learn's errors."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    if hasattr(y, "__len__") and len(y) != len(X):
+        check_consistent_length(X, y)
+    return plain(column("y", y, len(X)))
+
+
+def weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weight = column(
+        "sample_weight", np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, rows
     )
-    if checked.shape not in ((rows,), (rows, 1)):
-        raise ValueError(f"{name} must have one value for each of the {rows} rows of X, got shape {checked.shape}")
-    return column_or_1d(checked, warn=True) if checked.ndim > 1 else checked
+    if (weight < 0).any():
+        raise ValueError("sample_weight must not be negative")
+    return weight
 
 
 def keys(groups: Any, rows: int) -> Array | None:
@@ -28,21 +56,19 @@ def keys(groups: Any, rows: int) -> Array | None:
     return group_keys(names)
 
 
-def batch_of(X: Array, y: Array, sample_weight: Any, groups: Any) -> Batch:
-    """`X` and `y` are already checked."""
-    weight = None
-    if sample_weight is not None:
-        weight = column(
-            "sample_weight", np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight, len(y)
-        )
-        if (weight < 0).any():
-            raise ValueError("sample_weight must not be negative")
-    return Batch(X, np.asarray(y, np.float64), weight, keys(groups, len(y)))
+def batch_of(X: Array, y: Any, sample_weight: Any = None, groups: Any = None) -> Batch:
+    """`X` is already encoded."""
+    return Batch(X, labels(y, X), weights(sample_weight, len(X)), keys(groups, len(X)))
 
 
-def checked_batch(inputs: int, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Batch:
-    """One of many batches, which may be empty."""
-    X = check_array(X, dtype=np.float64, ensure_min_samples=0, input_name="X")
-    if X.shape[1] != inputs:
-        raise ValueError(f"one batch has {inputs} inputs and another has {X.shape[1]}")
-    return batch_of(X, column("y", y, len(X)), sample_weight, groups)
+def numeric_training(model: Any, X: Any, y: Any) -> tuple[Array, Array]:
+    """Rows and labels for an estimator that needs a number in every cell. Sets the model's `columns_`."""
+    columns, rows = _columns.learn(X, "none")
+    columns.require_numbers(type(model).__name__)
+    checked = columns.require_complete(rows, type(model).__name__), labels(y, rows)
+    _columns.remember(model, columns)
+    return checked
+
+
+def complete_queries(model: Any, X: Any) -> Array:
+    return model.columns_.require_complete(_columns.queries(model, X), type(model).__name__)

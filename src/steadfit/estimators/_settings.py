@@ -101,6 +101,20 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def level(value: Any) -> float:
+    """The chance that a band holds a value."""
+    if not (numbers(value).ndim == 0 and 0 < numbers(value) < 1):
+        raise refusal("level", "a number between 0 and 1", value)
+    return float(value)
+
+
+def seed(value: Any) -> int:
+    """The setting `random_state`. A generator gives its next number, as in scikit-learn."""
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(value.bytes(4)) >> 1
+    return 0 if value is None else integer("random_state", value, least=0)
+
+
 def jobs(value: Any) -> int | None:
     """The setting `n_jobs`."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value == 0):

@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array
 from steadfit.core.huber_tuning import Survey
 from steadfit.core.lipschitz import lipschitz_projection
 from steadfit.core.node_grid import NodeGrid
 from steadfit.core.surface import Surface
 from steadfit.core.threads import CHUNK_ROWS
-from steadfit.estimators import _settings
-from steadfit.estimators._inner import fresh, predictions
+from steadfit.estimators import _columns, _settings, _tables, _units
+from steadfit.estimators._inner import WrapperMixin, fresh, has_categories, predictions
+from steadfit.estimators._screening import ResidualNoiseMixin
 from steadfit.estimators.huber import HuberKernelRegressor
 
 # The fewest and the most nodes per input for grid_size="auto", by the number of inputs: more are closer and slower.
@@ -25,7 +26,7 @@ NODES_PER_BANDWIDTH = 4  # more lose less of the initial fit to interpolation
 MAX_COEFFICIENTS = 2**22  # nodes times the corners of a cell; a fit of this size needs about 0.7 GB
 
 
-class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
+class LipschitzCorrectedRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMixin, BaseEstimator):
     """Any regressor's fit, replaced by the nearest function in L1 whose slope is limited.
 
     Where bad rows took over a region, the fit has a tall, narrow bump, and the slope limit cuts it down. The fit is
@@ -49,7 +50,8 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
     estimator_
         The fitted initial estimator.
     corrected_ : bool
-        False if there are too many inputs. `predict` is then that of `estimator_`, and the next three are None.
+        False if there are too many inputs, or categories. `predict` is then that of `estimator_`, as it is for any row
+        that lacks an input, and the next three are None.
     lipschitz_, grid_size_
         The settings in use, per input.
     surface_ : Surface
@@ -80,19 +82,26 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self.__dict__.pop("corrected_", None)
-        seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
+        seed = _settings.seed(self.random_state)
         initial = fresh(self.estimator, HuberKernelRegressor(domain=self.domain, random_state=seed), seed)
-        rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        labels = plain(labels)
-        lipschitz = _settings.per_input_or_auto("lipschitz", self.lipschitz, rows.shape[1], zero=True, infinite=True)
-        self.domain_ = low, high = _settings.domain_box(self.domain, rows)
+        table, rows, labels = self._training(X, y)
+        slopes = _units.slopes("lipschitz", self.lipschitz, self.columns_)
+        lipschitz = _settings.per_input_or_auto("lipschitz", slopes, rows.shape[1], zero=True, infinite=True)
+        self._keep_for_noise(rows, labels, table)
+        if not (complete := ~np.isnan(rows).any(axis=1)).any():
+            raise ValueError("every row has NaN or another missing value among its inputs")
+        self.domain_ = low, high = _settings.domain_box(_units.positions(self.domain), rows[complete])
         sizes = self._given_sizes()
-        self.estimator_ = initial.fit(rows, labels)
+        self.estimator_ = initial.fit(table, labels)
+        rows, labels = rows[complete], labels[complete]
 
         self.tuned_: tuple[str, ...] = ()
-        if sizes is None and (varied := int((low < high).sum())) not in AUTO_NODES:
+        varied, categories = int((low < high).sum()), has_categories(self)
+        if categories or (sizes is None and varied not in AUTO_NODES):
             warnings.warn(
-                f"a grid cannot serve {varied} inputs, so the fit is left uncorrected. Use at most "
+                "categories have no slope to limit, so the fit is left uncorrected"
+                if categories
+                else f"a grid cannot serve {varied} inputs, so the fit is left uncorrected. Use at most "
                 f"{max(AUTO_NODES)} inputs, set a small grid_size, or use SteadyRegressor",
                 stacklevel=2,
             )
@@ -112,8 +121,13 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        queries = validate_data(self, X, dtype=np.float64, reset=False)
-        return predictions(self.estimator_, queries) if self.surface_ is None else self.surface_.values(queries)
+        queries = _columns.queries(self, X)
+        if self.surface_ is None:
+            return predictions(self.estimator_, self._passed_on(X, queries))
+        values = self.surface_.values(queries)
+        if len(lacking := np.flatnonzero(np.isnan(queries).any(axis=1))):
+            values[lacking] = predictions(self.estimator_, _tables.take(self._passed_on(X, queries), lacking))
+        return values
 
     def _given_sizes(self) -> tuple[int, ...] | None:
         low, high = self.domain_
@@ -146,7 +160,8 @@ class LipschitzCorrectedRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"grid_size={self.grid_size!r} is finer than the precision of the inputs")
         count = prod(grid.sizes)
         blocks = np.array_split(np.arange(count), 1 + count // CHUNK_ROWS)
-        values = np.concatenate([predictions(self.estimator_, grid.nodes(block)) for block in blocks])
+        tables = (self._passed_on(self.columns_.marked(nodes), nodes) for nodes in map(grid.nodes, blocks))
+        values = np.concatenate([predictions(self.estimator_, table) for table in tables])
         if not np.isfinite(values).all():
             raise ValueError("estimator predicts NaN or infinity within the domain, which cannot be corrected")
         return values.reshape(grid.shape)

@@ -5,19 +5,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array
 from steadfit.core.huber import HuberFit
 from steadfit.core.huber_tuning import Survey
 from steadfit.core.kernels import KERNELS
 from steadfit.core.strips import in_strips
-from steadfit.estimators import _settings
+from steadfit.estimators import _rows, _settings, _units
+from steadfit.estimators._screening import ResidualNoiseMixin
 
 BOUND_MARGIN = 3.0  # bound="auto", over the size that 3 labels in 4 stay under: higher clips fewer honest peaks
 
 
-class HuberKernelRegressor(RegressorMixin, BaseEstimator):
+class HuberKernelRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
     """At each query, the value with the least kernel-weighted Huber loss over the rows nearby.
 
     Scattered bad rows pull it by a bounded amount. Bad rows that hold half a window's weight take it over:
@@ -74,12 +75,13 @@ class HuberKernelRegressor(RegressorMixin, BaseEstimator):
         threshold = _settings.positive_or_auto("threshold", self.threshold, infinite=True)
         bound = np.inf if self.bound is None else _settings.positive_or_auto("bound", self.bound, infinite=True)
         kernel = "tent" if _settings.is_auto(self.kernel) else _settings.choice("kernel", self.kernel, KERNELS)
-        seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
+        seed = _settings.seed(self.random_state)
         _settings.jobs(self.n_jobs)
-        rows, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        labels = plain(labels)
-        bandwidth = _settings.per_input_or_auto("bandwidth", self.bandwidth, rows.shape[1], infinite=True)
-        self.domain_ = _settings.domain_box(self.domain, rows)
+        rows, labels = _rows.numeric_training(self, X, y)
+        widths = _units.lengths("bandwidth", self.bandwidth, self.columns_)
+        bandwidth = _settings.per_input_or_auto("bandwidth", widths, rows.shape[1], infinite=True)
+        self.domain_ = _settings.domain_box(_units.positions(self.domain), rows)
+        self._keep_for_noise(rows, labels)
 
         given = {"bandwidth": bandwidth, "threshold": threshold, "bound": bound}
         self.tuned_ = tuple(name for name, value in given.items() if value is None)
@@ -98,5 +100,5 @@ class HuberKernelRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        queries = validate_data(self, X, dtype=np.float64, reset=False)
+        queries = _rows.complete_queries(self, X)
         return self.huber_fit_.values(queries, _settings.jobs(self.n_jobs))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from steadfit.core.ladder import log_rows
 from steadfit.core.local_tuning import cells_for
-from steadfit.estimators import _settings
+from steadfit.estimators import _settings, _units
 from steadfit.estimators._cellwise import CellwiseRegressor
 
 
@@ -76,9 +76,8 @@ class PiecewisePolynomialRegressor(CellwiseRegressor):
         if _settings.positive("power", self.power, infinite=True) < 1:
             raise ValueError(f"power must be at least 1, got {self.power!r}")
         data = self._training(X, y)
-        radius = _settings.per_input(
-            "radius", 0 if self.radius is None else self.radius, self.n_features_in_, zero=True
-        )
+        reach = _units.lengths("radius", 0 if self.radius is None else self.radius, self.columns_)
+        radius = _settings.per_input("radius", reach, self.n_features_in_, zero=True)
         degree, counts = data.degree(self.degree, smoothness), self._given_cells(data)
         bandwidth = self._given_bandwidth(self.bandwidth)
         if bandwidth is None:

@@ -1,61 +1,41 @@
 """The default fit in one call."""
 
-from datetime import date, timedelta
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.core.arrays import Array
-from steadfit.estimators import _rows
+from steadfit.estimators import _columns, _rows, _tables
 from steadfit.estimators.steady import SteadyRegressor
 
 
-def _seconds(moment: Any) -> float:
-    if moment is None or moment != moment:
-        return np.nan
-    if isinstance(moment, timedelta):
-        return moment.total_seconds()
-    return moment.timestamp() if getattr(moment, "tzinfo", None) else float(_numbers(np.array(moment, "M8[us]")))
-
-
-def _numbers(values: Array) -> Array:
-    """Dates and durations become seconds."""
-    if values.dtype.kind == "M":
-        values = values.astype(np.promote_types(values.dtype, "M8[s]")) - np.datetime64(0, "s")
-    if values.dtype.kind == "m":
-        return np.asarray(values / np.timedelta64(1, "s"))
-    if values.dtype == object and any(isinstance(value, date | timedelta) for value in values):
-        return np.array([_seconds(value) for value in values])
-    return values
-
-
-def _inputs(name: str, given: ArrayLike) -> Array:
-    values = np.atleast_1d(np.asarray(given))
-    if values.ndim > 2:
-        raise ValueError(f"{name} must have one or two dimensions, got shape {values.shape}")
-    columns = [
-        _rows.column(name, _numbers(c), len(c), finite=False) for c in (values.T if values.ndim == 2 else [values])
-    ]
-    if np.isinf(X := np.column_stack(columns)).any():
-        raise ValueError(f"{name} contains infinity")
-    return X
+def _placed(X: Array) -> Array:
+    """The rows that the default can use."""
+    return np.asarray(~np.isnan(X).any(axis=1))
 
 
 def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, **hints: Any) -> Array:
     """The robust smooth of `y` against `x`, at each row of `at`, or else of `x`, in the order given.
 
-    `x` is one input, or (rows, inputs); dates count as seconds. Rows with NaN are left out of the fit. A row that lacks
-    only its label still gets a value, and one that lacks an input gets NaN. `hints` go to `SteadyRegressor`.
+    `x` is one input, or (rows, inputs). Rows with a missing value are left out of the fit. A row that lacks only its
+    label still gets a value, and one that lacks an input gets NaN. `hints` go to `SteadyRegressor`.
     """
-    X = _inputs("x", x)
-    labels = _rows.column("y", y, len(X), finite=False)
-    complete = ~np.isnan(X).any(axis=1) & ~np.isnan(labels)
-    if not complete.any():
+    model, table = SteadyRegressor(**hints), _tables.of_inputs("x", x)
+    columns, X = _columns.learn(table, "all", model.categorical)
+    labels = _rows.column("y", y, len(X), complete=False)
+    used = _placed(X) & ~np.isnan(labels)
+    if not used.any():
         raise ValueError("there are no rows with both x and y to fit")
-    model = SteadyRegressor(**hints).fit(X[complete], labels[complete])
-    places = X if at is None else _inputs("at", at)
-    known, values = ~np.isnan(places).any(axis=1), np.full(len(places), np.nan)
+    if any(columns.levels):  # a level that has no labelled row is unseen
+        columns = _columns.learn(_tables.take(table, np.flatnonzero(used)), "all", model.categorical)[0]
+        X = columns.encode(table)
+    model.fit(columns.marked(X[used]), labels[used])
+    if len(columns.kinds) == 1:  # one input needs no name to be told from the others
+        columns = replace(columns, names=())
+    places = X if at is None else columns.encode(_tables.of_inputs("at", at))
+    known, values = _placed(places), np.full(len(places), np.nan)
     if known.any():
-        values[known] = model.predict(places[known])
+        values[known] = model.predict(columns.marked(places[known]))
     return values

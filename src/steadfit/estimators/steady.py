@@ -3,37 +3,48 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from functools import partial, reduce
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
-from steadfit.core.robust.judge import ABOVE, BELOW, MISSING, REASONS, SUSPECT_REGION, within
+from steadfit.core.robust.judge import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION, within
+from steadfit.core.robust.judge import REASONS as JUDGED
 from steadfit.core.stream import fitting
-from steadfit.core.stream.sources import Batches, Source
+from steadfit.core.stream.sources import Batch, Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
-from steadfit.estimators import _dask, _rows, _settings
+from steadfit.estimators import _columns, _dask, _rows, _settings
+from steadfit.estimators._columns import Census, Columns
 from steadfit.estimators._hints import EXTRAPOLATIONS, hints_of
+from steadfit.estimators._screening import MARGIN, Box, Screening, beyond
 
 SUPPORTS = np.array(["bridged", "measured", "bridged", "outside"])
-
-
-class Screening(NamedTuple):
-    """What `SteadyRegressor.screen` finds, with one value per row in each array."""
-
-    expected: Array
-    scale: Array  # of the honest noise at that row
-    score: Array  # (y - expected) / scale
-    flagged: Array  # False for a row that is trusted, and for one that is skipped
-    reason: Array  # empty for a trusted row
-
-
+REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
 NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
+MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
+
+
+def _refuse_categories(columns: Columns) -> None:
+    """UNSUPPORTED: the core cannot fit categories yet."""
+    columns.require_numbers("SteadyRegressor")
+
+
+def _refuse_missing_inputs(columns: Columns, X: Array) -> Array:
+    """UNSUPPORTED: the core cannot use a row that lacks an input yet."""
+    return columns.require_complete(X, "SteadyRegressor")
+
+
+def _batch(columns: Columns, X: Any, *beside: Any) -> Batch:
+    return _rows.batch_of(_refuse_missing_inputs(columns, columns.encode(X)), *beside)
+
+
+def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any, **settings: Any) -> Any:
+    return method(columns.marked(columns.encode(X)), *beside, **settings)
 
 
 class SteadyRegressor(RegressorMixin, BaseEstimator):
@@ -44,7 +55,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     Time grows in proportion to the rows, and memory not at all. docs/method.md has the steps and their limits.
 
     Every setting is optional. Those per input take one value for all inputs or one for each, with 0 or None for "no
-    hint"; lengths are in the data's own units.
+    hint"; lengths are in the data's own units. Along dates and durations they are seconds, timedeltas, or text
+    such as "7d", and "0.5/h" for a slope.
 
     Parameters
     ----------
@@ -62,9 +74,11 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         Smooth about as much as a local fit over windows of this half-width.
     lipschitz : "auto" or number, per input
         The steepest slope of the true curve. Rows that only a steeper curve could reach do not start the fit.
+    categorical : names or positions
+        Inputs whose numbers are codes for levels. Text, category and boolean columns need not be listed.
     n_jobs : int
         Threads; None means every core. The result does not depend on it.
-    random_state : int
+    random_state : int or RandomState
         Salts the hash by which large data is sampled.
 
     Attributes
@@ -84,6 +98,10 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     active_inputs_ : array of int
     n_rows_, n_flagged_ : int
         Rows with a weight above zero, and how many of those were flagged.
+    columns_ : Columns
+        The inputs' `names`, `kinds` and `levels`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     surface_ : Surface
         The piecewise polynomial that `predict` evaluates.
     """
@@ -98,8 +116,9 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         extrapolate: str = "hold",
         bandwidth: Any = "auto",
         lipschitz: Any = "auto",
+        categorical: Any = None,
         n_jobs: int | None = None,
-        random_state: int | None = 0,
+        random_state: Any = 0,
     ) -> None:
         self.outliers = outliers
         self.monotone = monotone
@@ -108,6 +127,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self.extrapolate = extrapolate
         self.bandwidth = bandwidth
         self.lipschitz = lipschitz
+        self.categorical = categorical
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -117,14 +137,16 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         """`groups` names the episode of each row, such as a day or a device, so that none can outvote the others."""
         self._forget()
         if _dask.is_lazy(X):
-            validate_data(self, _dask.sample_row(X))
-            blocks = _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups)
-            self._fit(blocks, masks=False)
-            self.inlier_mask_ = ~Screening(*blocks.map(self._on_workers(X).screen, NO_ROWS, "y", "groups")).flagged
+            empty, blocks = _dask.empty_table(X), _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups)
+            count_all = partial(blocks.gather, partial(Census.of, categorical=self.categorical), Census.joined)
+            columns = _columns.learn_streamed(empty, self.categorical, count_all)
+            self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), masks=False)
+            work = self._on_workers("screen", X, judged_box_=None)  # the fit judges rows of weight zero anywhere
+            self.inlier_mask_ = ~Screening(*blocks.map(work, NO_ROWS, "y", "groups")).flagged
             return self
-        inputs, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        batch = _rows.batch_of(inputs, labels, sample_weight, groups)
-        return self._fit(Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
+        columns, rows = _columns.learn(X, "all", self.categorical)
+        batch = _batch(columns, columns.marked(rows), y, sample_weight, groups)
+        return self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
 
     def fit_batches(self, batches: Callable[[], Iterable[tuple[Any, ...]]]) -> Self:
         """Fits rows that do not fit in memory, with the same result as `fit`.
@@ -132,13 +154,20 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         Each call of `batches` must give all the rows again, as tuples `(X, y)` or `(X, y, sample_weight, groups)`.
         """
         self._forget()
-        first = next((batch for batch in batches() if len(batch[0])), None)
+
+        def filled() -> Iterable[tuple[Any, ...]]:
+            return (batch for batch in batches() if len(batch[0]))
+
+        def count_all() -> Census | None:
+            counts = (Census.of(batch[0], self.categorical) for batch in filled())
+            return None if (start := next(counts, None)) is None else reduce(Census.joined, counts, start)
+
+        first = next(iter(filled()), None)
         if first is None:
             raise ValueError("there are no rows to fit")
-        inputs = validate_data(self, first[0]).shape[1]
-        return self._fit(
-            Batches(lambda: (_rows.checked_batch(inputs, *b) for b in batches()), self._threads()), masks=False
-        )
+        columns = _columns.learn_streamed(first[0], self.categorical, count_all)
+        source = Batches(lambda: (_batch(columns, *batch) for batch in filled()), self._threads())
+        return self._fit(columns, source, masks=False)
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
@@ -148,9 +177,10 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         jobs = _settings.jobs(self.n_jobs)
         return jobs if rows > 70_000 else 1
 
-    def _fit(self, source: Source, masks: bool) -> Self:
-        seed = 0 if self.random_state is None else _settings.integer("random_state", self.random_state, least=0)
-        fit = fitting.fit(source, hints_of(self, self.n_features_in_), seed, masks)
+    def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
+        _refuse_categories(columns)
+        fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
+        _columns.remember(self, columns)
         self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.judge, fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_ = fit.regions, fit.doubts
         self.stuck_values_ = [repeat.value for repeat in fit.judge.repeats if not repeat.share]
@@ -158,12 +188,16 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.flatnonzero(np.isfinite(fit.bandwidths))
         if fit.mask is not None:
             self.inlier_mask_ = fit.mask
+        low, high = fit.surface.low, fit.surface.high
+        margin = np.minimum(MARGIN * (high - low), MARGIN_IN_BANDWIDTHS * fit.bandwidths)
+        margin[np.isinf(fit.bandwidths)] = np.inf  # the fit does not depend on that input
+        self.judged_box_: Box | None = (low - margin, high + margin)
         self.surface_ = fit.surface
         return self
 
-    def _queries(self, X: ArrayLike, finite: bool = True) -> Array:
+    def _queries(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "surface_")
-        return validate_data(self, X, dtype=np.float64, reset=False, ensure_all_finite=finite)
+        return _refuse_missing_inputs(self.columns_, _columns.queries(self, X))
 
     def _surface(self) -> Surface:
         """`extrapolate` may be changed after the fit."""
@@ -185,17 +219,18 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             values[outside] = np.nan
         return values
 
-    def _on_workers(self, X: Any) -> Self:
-        """A copy to send along with blocks of X, which have no column names."""
-        self._queries(_dask.sample_row(X))
+    def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
+        """A method of a light copy, to send along with blocks of X."""
+        check_is_fitted(self, "surface_")
+        _columns.check_names(self, _dask.empty_table(X))
         light = copy(self).set_params(n_jobs=1)
-        for name in ("inlier_mask_", "feature_names_in_"):
-            vars(light).pop(name, None)
-        return light
+        vars(light).pop("inlier_mask_", None)
+        vars(light).update(state)
+        return partial(_on_block, getattr(light, method), self.columns_)
 
     def _lazily(self, method: str, X: Any, *empty: Array, **settings: Any) -> tuple[Any, ...]:
         """A method's results on each block of a Dask collection. `empty` is what it gives for no rows."""
-        work = partial(getattr(self._on_workers(X), method), **settings)
+        work = partial(self._on_workers(method, X), **settings)
         return _dask.Blocks(X).map(work, empty)
 
     def predict(self, X: ArrayLike) -> Array:
@@ -208,7 +243,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def gradient(self, X: ArrayLike) -> Array:
         """The slope of `predict` along each input: (rows, inputs)."""
         if _dask.is_lazy(X):
-            return self._lazily("gradient", X, np.empty((0, _dask.sample_row(X).shape[1])))[0]
+            return self._lazily("gradient", X, np.empty((0, _dask.empty_table(X).shape[1])))[0]
         X = self._queries(X)
         return self._by_rule(self._surface().gradient, X)
 
@@ -225,34 +260,39 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
         """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
         curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
-        if not (_settings.numbers(level).ndim == 0 and 0 < _settings.numbers(level) < 1):
-            raise _settings.refusal("level", "a number between 0 and 1", level)
+        level = _settings.level(level)
         if _dask.is_lazy(X):
             return self._lazily("predict_interval", X, np.empty(0), np.empty(0), level=level, kind=kind)
         X = self._queries(X)
-        work = partial(self.bands_.interval, self._surface(), self.judge_, float(level), curve)
+        work = partial(self.bands_.interval, self._surface(), self.judge_, level, curve)
         low, high = self._by_rule(work, X).T.copy()
         return low, high
 
     def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
-        """Judges rows, new or old, as the fit judged its own. A row with NaN is skipped, with the reason "missing"."""
+        """Judges rows, new or old, as the fit judged its own.
+
+        Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
+        whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
+        """
         if _dask.is_lazy(X):
-            work = self._on_workers(X).screen
+            work = self._on_workers("screen", X)
             return Screening(*_dask.Blocks(X, y=y, groups=groups).map(work, NO_ROWS, "y", "groups"))
-        X = self._queries(X, finite=False)
-        labels, keys = _rows.column("y", y, len(X), finite=False), _rows.keys(groups, len(X))
-        if np.isinf(X).any() or np.isinf(labels).any():
-            raise ValueError("X and y must not contain infinity; use NaN for a missing value")
+        check_is_fitted(self, "surface_")
+        X = _columns.queries(self, X)
+        labels, keys = _rows.column("y", y, len(X), complete=False), _rows.keys(groups, len(X))
         parts = map_chunks(
             lambda r: self._screen(X[r], labels[r], None if keys is None else keys[r]), len(X), self._threads()
         )
         expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return Screening(expected, scale, score, (reason > 0) & (reason != MISSING), REASONS[reason])
+        return Screening(
+            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS[reason]
+        )
 
     def _screen(self, X: Array, y: Array, keys: Array | None) -> tuple[Array, Array, Array, Array]:
         unplaced = np.isnan(X).any(axis=1)
         missing, X = unplaced | np.isnan(y), np.nan_to_num(X)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys)
+        self._excuse_outside(X, np.nan_to_num(y), reason)
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == fitting.SUSPECT]] = SUSPECT_REGION
         scale *= self.judge_.labels.unit
@@ -262,3 +302,15 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         if self.extrapolate == "nan":
             expected[self._outside(X)] = np.nan
         return expected, scale, score, reason
+
+    def _excuse_outside(self, X: Array, y: Array, reason: Array) -> None:
+        """Changes the reasons that rest on the curve, where the fit does not know the curve."""
+        if self.judged_box_ is None:
+            return
+        rows = np.flatnonzero(self._outside(X) & ~np.isin(reason, (FAR_INPUT, STUCK, GROUP)))
+        unknown = beyond(self.surface_.wrap(X[rows]), self.judged_box_)
+        reason[rows[unknown]] = OUTSIDE
+        # Just past the edge the curve may level off or go on, so a row is flagged only if it fits neither.
+        if len(near := rows[~unknown & (reason[rows] > 0)]):
+            other = replace(self.surface_, linear=not self._surface().linear)
+            reason[near[self.judge_.verdicts(other, X[near], y[near]).reason == 0]] = 0

@@ -1,7 +1,9 @@
 """Fitted models together with the table columns they were fitted to."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
+
+Kind = Literal["number", "date", "duration", "category"]
 
 
 @dataclass(frozen=True)
@@ -9,11 +11,21 @@ class Column:
     """A column, named as its file spells it. A date reaches an estimator as seconds since 1970."""
 
     name: str
-    kind: Literal["number", "date"] = "number"
+    kind: Kind = "number"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or self.kind not in ("number", "date"):
-            raise ValueError('a column needs a name, and the kind "number" or "date"')
+        if not isinstance(self.name, str) or self.kind not in get_args(Kind):
+            raise ValueError(f"a column needs a name, and one of the kinds {', '.join(get_args(Kind))}")
+
+
+def model_inputs(model: Any) -> tuple[Column, ...]:
+    """The columns that any fitted regressor knows of. Unnamed ones are x, or x0, x1 and so on."""
+    count = model.n_features_in_
+    typed = getattr(model, "columns_", None)
+    names = list(getattr(typed, "names", ()) or getattr(model, "feature_names_in_", ()))
+    names = names or (["x"] if count == 1 else [f"x{j}" for j in range(count)])
+    kinds: list[Any] = [kind if kind in get_args(Kind) else "number" for kind in getattr(typed, "kinds", [""] * count)]
+    return tuple(map(Column, names, kinds))
 
 
 @dataclass(frozen=True, eq=False)

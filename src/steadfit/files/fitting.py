@@ -11,10 +11,9 @@ import polars as pl
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from steadfit.core.arrays import Array
+from steadfit.estimators._columns import Columns
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import KEPT_CELLS, Dataset, Rows, joined
-from steadfit.files.verdicts import residual_noise
 
 MOST_MODELS = 10_000  # more values of --by than this mean that it names a column of measurements or ids
 MOST_CELLS_IN_MEMORY = 200_000_000  # for the estimators that need all rows at once: 1.6 GB before their own copies
@@ -31,7 +30,7 @@ def check_columns(estimator: Any, weights: bool, groups: bool) -> None:
 
 def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None] = lambda share: None) -> Bundle:
     """`on_progress` hears the share of --by values that are done."""
-    fits: dict[str | None, tuple[Any, Array | None]] = {}
+    fits: dict[str | None, Any] = {}
     if data.by is None and (data.small or not data.table.is_text):
         fits[None] = _fit(estimator, lambda: (rows.complete() for rows in data.batches()), data.n_rows, data)
     else:
@@ -48,9 +47,7 @@ def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None
     if not fits:
         raise data.nothing_to_fit()
     options: dict[str, Any] = {"groups": data.groups} if data.groups else {}
-    if not hasattr(estimator, "screen"):
-        options["noise"] = [noise for _, noise in fits.values()]
-    return Bundle({value: model for value, (model, _) in fits.items()}, data.inputs, data.label, data.by, options)
+    return Bundle(fits, data.inputs, data.label, data.by, options)
 
 
 def _natural_order(value: str | None) -> list[tuple[int, str]]:
@@ -59,20 +56,22 @@ def _natural_order(value: str | None) -> list[tuple[int, str]]:
     return [(len(part) if place % 2 else 0, part) for place, part in enumerate(parts)]
 
 
-def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> tuple[Any, Array | None]:
-    """The model and, if it has no noise model of its own, the size of its residuals."""
+def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> Any:
     if not any(map(len, batches())):
         raise data.nothing_to_fit()
     model, cells = clone(estimator), count * (len(data.inputs) + 1)
+    names, kinds = zip(*((column.name, column.kind) for column in data.inputs), strict=True)
+    typed = Columns(names, kinds, ((),) * len(names)).marked
     if cells > KEPT_CELLS and hasattr(model, "fit_batches"):
-        model.fit_batches(lambda: ((b.X, b.y, b.weights, b.group_labels()) for b in batches() if len(b)))
-        return model, None
-    if cells > MOST_CELLS_IN_MEMORY:
+        model.fit_batches(lambda: ((typed(b.X), b.y, b.weights, b.group_labels()) for b in batches() if len(b)))
+    elif cells > MOST_CELLS_IN_MEMORY:
         raise ValueError(f"{count:,} rows are too many for {type(model).__name__}; the default estimator streams them")
-    rows = joined(list(batches()))
-    extra = {"sample_weight": rows.weights, "groups": rows.group_labels()}
-    model.fit(rows.X, rows.y, **{name: value for name, value in extra.items() if value is not None})
-    return model, None if hasattr(model, "screen") else residual_noise(rows.y, model.predict(rows.X))
+    else:
+        rows = joined(list(batches()))
+        extra = {"sample_weight": rows.weights, "groups": rows.group_labels()}
+        model.fit(typed(rows.X), rows.y, **{name: value for name, value in extra.items() if value is not None})
+    del model.feature_names_in_  # in Python it takes plain arrays without a warning; `columns_` has the names
+    return model
 
 
 class _Spool:

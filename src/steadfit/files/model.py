@@ -1,9 +1,9 @@
 """The model file: a ZIP archive of one JSON document and the bytes of its arrays. Reading one runs no code from it."""
 
-import copy
 import json
 import os
 import zipfile
+from contextlib import suppress
 from dataclasses import asdict
 from typing import IO, Any
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from steadfit import __version__
 from steadfit.files.atomic import PathName, replacing
-from steadfit.files.bundle import Bundle, Column
+from steadfit.files.bundle import Bundle, Column, model_inputs
 from steadfit.files.model_types import stored_name
+from steadfit.files.model_upgrade import upgraded
 from steadfit.files.model_values import Decoder, Encoder
 
 FORMAT = "steadfit-model"
-VERSION = 1
+VERSION = 2
 DOCUMENT, ARRAYS = "model.json", "arrays.bin"
 
 # Files are written uncompressed. This much room lets one be unpacked and zipped again; more would help only a ZIP bomb.
@@ -51,6 +52,8 @@ def save_bundle(bundle: Bundle, path: PathName) -> None:
     """`save`, with the names and kinds of the columns."""
     for model in bundle.models.values():
         _check_fitted(model)
+        with suppress(ValueError):  # from parts that refuse to extrapolate to each other's rows: no noise is saved
+            getattr(model, "noise_", None)  # the papers' estimators measure it on first use
     encoder = Encoder()
     document = {
         "format": FORMAT,
@@ -135,14 +138,16 @@ def _check_version(document: Any) -> None:
 
 
 def _build(document: dict[str, Any], data: bytes) -> Bundle:
-    decoder = Decoder(data)
+    document, decoder = upgraded(document, len(data)), Decoder(data)
     models = {entry["key"]: decoder.decode(entry["model"]) for entry in document["models"]}
     inputs = tuple(Column(**column) for column in document["inputs"])
     for model in models.values():
         _check_fitted(model)
-        inputs = inputs or tuple(Column(name) for name in getattr(model, "feature_names_in_", ()))
-        if not 0 < model.n_features_in_ <= MAX_INPUTS or len(inputs) not in (0, model.n_features_in_):
+        count, columns = model.n_features_in_, model.columns_
+        if not 0 < count <= MAX_INPUTS or len(columns.kinds) != count or len(inputs) not in (0, count):
             raise ValueError("its number of inputs is wrong")
+        if not inputs and (columns.names or not set(columns.kinds) <= {"number", "unrecorded"}):
+            inputs = model_inputs(model)
         _try_out(model)
     label = None if document["label"] is None else Column(**document["label"])
     options = {name: decoder.decode(value) for name, value in document["options"].items()}
@@ -151,14 +156,21 @@ def _build(document: dict[str, Any], data: bytes) -> Bundle:
 
 def _try_out(model: Any) -> None:
     """Uses the model on one row, so that state which is missing or does not fit together is refused now."""
-    model = copy.copy(model)
-    vars(model).pop("feature_names_in_", None)  # or the unnamed row would draw a warning
+    from steadfit.estimators._inner import has_categories, inner_fits
+
     row = np.zeros((1, model.n_features_in_))
     if (surface := getattr(model, "surface_", None)) is not None:
         row = np.clip(row, surface.low, surface.high)
+    row = model.columns_.marked(row)
+    inner = inner_fits(model)
+    if inner and (has_categories(model) or any(getattr(fit, "extrapolate", None) == "raise" for fit in inner)):
+        for fit in inner:  # each has its own levels and range, so no one row suits them all
+            _try_out(fit)
+        return
     with np.errstate(all="ignore"):
         expected = model.predict(row)
         if hasattr(model, "screen"):
             model.screen(row, expected)
+        if hasattr(model, "support"):
             model.predict_interval(row, kind="curve")
             model.support(row)

@@ -13,12 +13,14 @@ STORED_TYPES = {
     "local_polynomial": "estimators.local_polynomial.LocalPolynomialRegressor",
     "partition_median": "estimators.partition.PartitionMedianRegressor",
     "piecewise_polynomial": "estimators.piecewise_polynomial.PiecewisePolynomialRegressor",
+    "screened": "estimators.screened.ScreenedRegressor",
     "steady": "estimators.steady.SteadyRegressor",
     # Frozen dataclasses of fitted state.
     "axis": "core.spline.basis.Axis",
     "bands": "core.robust.bands.Bands",
     "basis": "core.spline.basis.Basis",
     "block": "core.robust.judge.Block",
+    "columns": "estimators._columns.Columns",
     "doubt": "core.robust.learning.Doubt",
     "even_cells": "core.even_cells.EvenCells",
     "factor": "core.robust.noise.Factor",
@@ -39,6 +41,8 @@ STORED_TYPES = {
 
 NOT_STORED = {
     "inlier_mask_",  # one value per training row
+    "_noise_rows",  # training rows; the noise that they show is stored
+    "_empty_form",  # only other libraries' estimators need it
     "_metadata_request",  # scikit-learn's routing, which matters only while fitting
 }
 

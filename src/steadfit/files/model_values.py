@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields, is_dataclass
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ class Encoder:
         self.size = 0
 
     def encode(self, value: Any) -> Any:
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return None  # the fit has used it
+        if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):  # in a setting, where seconds serve
+            from steadfit.estimators._units import positions
+
+            return self.encode(positions(value))
         if isinstance(value, np.number | np.bool_):
             return {"scalar": self._place(np.asarray(value))}
         if value is None or isinstance(value, bool | int | str):
@@ -42,6 +49,8 @@ class Encoder:
         return self._object(value)
 
     def _array(self, array: Array) -> dict[str, Any]:
+        if array.dtype.kind in "Mm":
+            return {"tuple": self.encode(list(array))}
         if array.ndim == 1 and array.dtype.kind in "OU":
             return {"objects": self.encode(array.tolist())}
         return {"array": self._place(array)}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from steadfit.core.arrays import Array
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import Rows
 
-FLAG_SCORE = 3.5  # for estimators that judge no rows themselves: lower flags more bad rows, and more good ones
-ROWS_PER_LEVEL, MOST_LEVELS = 200, 50  # for their noise: more levels follow it closer, but each less surely
 SKIPPED = ("missing", "zero_weight", "no_model", "outside")  # the reasons for which a row is not judged
 
 
@@ -49,35 +46,16 @@ class Tally:
         return Tally(self.rows + other.rows, self.reasons + other.reasons)
 
 
-def residual_noise(y: Array, fitted: Array) -> Array:
-    """(2, levels): levels of the fit, and a robust standard deviation at each, above 0 even if most residuals are."""
-    sizes, rounding = np.abs(y - fitted), max(1e-9 * float(np.median(np.abs(y))), 1e-300)
-    parts = np.array_split(np.lexsort((y, fitted)), np.clip(len(y) // ROWS_PER_LEVEL, 1, MOST_LEVELS))
-    scales = [np.median(sizes[rows]) / NormalDist().inv_cdf(0.75) or sizes[rows].mean() for rows in parts]
-    return np.array([[np.median(fitted[rows]) for rows in parts], np.maximum(scales, rounding)])
-
-
 class Judge:
-    """One model of a bundle. An estimator without a noise model is judged by its `residual_noise`."""
+    """One model of a bundle, asked about rows that may lack an input. Without a noise model it gives no bands."""
 
-    def __init__(self, model: Any, residuals: Array | None = None) -> None:
-        self.model, self._residuals = model, residuals
-        self.noise = getattr(model, "noise_", None) if residuals is None else float(np.median(residuals[1]))
-
-    def _scale(self, expected: Array) -> Array | float:
-        return np.nan if self._residuals is None else np.interp(expected, *self._residuals)
+    def __init__(self, model: Any) -> None:
+        self.model, self.noise = model, getattr(model, "noise_", None)
+        self._typed = model.columns_.marked
 
     def verdict(self, rows: Rows) -> Verdict:
-        y = rows.labels_in_use()
-        if hasattr(self.model, "screen"):
-            found = self.model.screen(rows.X, y, groups=rows.group_labels())
-            verdict = Verdict(found.expected, found.score, found.flagged, found.reason)
-        else:
-            expected = self.expected(rows.X)
-            with np.errstate(over="ignore"):
-                score = (y - expected) / self._scale(expected)
-            cases = [np.isnan(score), score > FLAG_SCORE, score < -FLAG_SCORE]
-            verdict = Verdict(expected, score, cases[1] | cases[2], np.select(cases, ["missing", "above", "below"], ""))
+        found = self.model.screen(self._typed(rows.X), rows.labels_in_use(), groups=rows.group_labels())
+        verdict = Verdict(found.expected, found.score, found.flagged, found.reason)
         if rows.weights is None:
             return verdict
         reason = np.where(rows.weights == 0, "zero_weight", verdict.reason)
@@ -85,36 +63,36 @@ class Judge:
 
     def expected(self, X: Array) -> Array:
         known = _known(X)
-        return _spread(known, self.model.predict(X[known]) if known.any() else np.nan)
+        return _spread(known, self.model.predict(self._typed(X[known])) if known.any() else np.nan)
 
     def band(self, X: Array, expected: Array, level: float, kind: str = "observation") -> tuple[Array, Array]:
+        if kind == "curve" and not hasattr(self.model, "support"):
+            raise ValueError(f"{type(self.model).__name__} has no --band curve")
         known = ~np.isnan(expected)
-        if getattr(self.model, "extrapolate", None) == "raise":  # `screen` judges such rows all the same
+        if getattr(self.model, "extrapolate", None) == "raise":  # `screen` gives such rows a value all the same
             known &= self.support(X) != "outside"
         if hasattr(self.model, "predict_interval") and known.any():
-            low, high = self.model.predict_interval(X[known], level=level, kind=kind)
+            low, high = self.model.predict_interval(self._typed(X[known]), level=level, kind=kind)
             return _spread(known, low), _spread(known, high)
-        reach = NormalDist().inv_cdf((1 + level) / 2) * self._scale(expected)
-        return expected - reach, expected + reach
+        return np.full(len(X), np.nan), np.full(len(X), np.nan)
 
     def support(self, X: Array) -> Array:
         known = _known(X)
         words = np.full(len(X), "", object)
         if hasattr(self.model, "support") and known.any():
-            words[known] = self.model.support(X[known])
+            words[known] = self.model.support(self._typed(X[known]))
         return words
 
     def gradient(self, X: Array) -> Array:
         known = _known(X)
         slopes = np.full(X.shape, np.nan)
         if known.any():
-            slopes[known] = self.model.gradient(X[known])
+            slopes[known] = self.model.gradient(self._typed(X[known]))
         return slopes
 
 
 def judges(bundle: Bundle) -> dict[str | None, Judge]:
-    noises = bundle.options.get("noise", [None] * len(bundle.models))
-    return {value: Judge(model, noise) for (value, model), noise in zip(bundle.models.items(), noises, strict=True)}
+    return {value: Judge(model) for value, model in bundle.models.items()}
 
 
 def limiting_inputs(model: Any, region: Any) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
+from steadfit.estimators._columns import marked
 
 SAMPLE_ROWS = 20_000  # drawn evenly from all rows: more take longer to draw and only darken the picture
 COVER_CELLS = 56  # per side of a grid in which each occupied cell keeps a row, so that thin parts stay visible
@@ -66,12 +67,13 @@ def _cover(points: Array, ticket: Array) -> Array:
 class Digest:
     """Takes one model's rows a batch at a time.
 
-    `rows` counts all of them, `skipped` those with a missing value, and `reasons` the `flagged` ones by reason.
+    `rows` counts all of them, `skipped` those with a missing value, `outside` those past the model's range, which
+    are drawn but not judged, and `reasons` the `flagged` ones by reason.
     """
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.rows = self.skipped = self.flagged = 0
+        self.rows = self.skipped = self.outside = self.flagged = 0
         self.reasons: Counter[str] = Counter()
         none = np.empty(0)
         X = np.empty((0, model.n_features_in_))
@@ -108,6 +110,7 @@ class Digest:
         rows = rows if complete.all() else rows[complete]
         self.rows += len(y)
         self.skipped += len(y) - len(rows)
+        self.outside += int(np.count_nonzero(rows.reason == "outside"))
         self.flagged += int(rows.flagged.sum())
         self._keep_worst(rows[rows.flagged] if self.judged else rows)
         self._keep_sample(rows)
@@ -122,12 +125,12 @@ class Digest:
 
     def _verdict(self, X: Array, y: Array, complete: Array, verdict: Any) -> tuple[Array, Array, Array, Array]:
         if verdict is None and hasattr(self.model, "screen"):
-            verdict = self.model.screen(X, y)
+            verdict = self.model.screen(marked(self.model, X), y)
         if verdict is not None:
             return verdict.expected, verdict.score, verdict.flagged, np.asarray(verdict.reason)
         expected = np.full(len(y), np.nan)
         if complete.any():
-            expected[complete] = self.model.predict(X[complete])
+            expected[complete] = self.model.predict(marked(self.model, X[complete]))
         return expected, np.full(len(y), np.nan), np.zeros(len(y), bool), np.full(len(y), "")
 
     def _keep_worst(self, rows: Rows) -> None:

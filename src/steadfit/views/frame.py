@@ -109,7 +109,8 @@ class Frame:
                 c=shades[even[shown].astype(int)], linewidths=0, zorder=2, rasterized=len(x) > RASTER_ROWS,
             )  # fmt: skip
             self._pin(points[kind & ~inside], pinned[kind & ~inside], colour)
-        trusted = f"{'trusted' if digest.judged else 'rows'} ({digest.used - digest.flagged:,})"
+        name = "not flagged" if digest.outside else "trusted" if digest.judged else "rows"
+        trusted = f"{name} ({digest.used - digest.flagged:,})"
         dots = {trusted: _mark("o", TRUSTED)} if digest.used > digest.flagged else {}
         dots |= {f"flagged ({digest.flagged:,})": _mark("o", FLAGGED)} if digest.flagged else {}
         self.keys = dots | self.keys

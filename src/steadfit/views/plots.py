@@ -5,12 +5,14 @@ sample that keeps the thinly covered parts; the legend counts them all.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.core.arrays import Array
+from steadfit.estimators import _columns, _tables
 from steadfit.views.digest import Digest
 from steadfit.views.scene import Name, Scene, unnamed_inputs
 
@@ -122,18 +124,22 @@ def _scene(
     digest = Digest(model)
     names = [inputs] if isinstance(inputs, Name) else list(inputs)
     if X is not None:
-        columns, fitted = list(getattr(X, "columns", ())), list(getattr(model, "feature_names_in_", ()))
+        typed: Any = getattr(model, "columns_", None)
+        columns = list(getattr(X, "columns", ()))
+        fitted = list(getattr(typed, "names", ()) or getattr(model, "feature_names_in_", ()))
         if columns and fitted and columns != fitted:
             raise ValueError(f"X has the columns {columns}, but the model was fitted to {fitted}")
         names, label = names or columns, label or getattr(y, "name", None) or None
-        X, y = np.asarray(X, float), np.asarray(y, float).ravel()
-        X = X[:, None] if X.ndim == 1 else X
+        table = _tables.of_inputs("X", X)
+        fits = isinstance(typed, _columns.Columns) and table.shape[1] == model.n_features_in_
+        X = replace(typed, names=()).encode(table) if fits else _columns.learn(table, "none")[1]
+        y = _columns.number_column("y", y if np.ndim(y) == 1 else np.ravel(y))
         if X.shape != (len(y), model.n_features_in_):
             raise ValueError(
                 f"X must have shape {(len(y), model.n_features_in_)} to match y and the model, not {X.shape}"
             )
         with unnamed_inputs():
-            digest.add(X, y, None if groups is None else model.screen(X, y, groups=groups))
+            digest.add(X, y, None if groups is None else model.screen(_columns.marked(model, X), y, groups=groups))
     return Scene(digest, names, label, level)
 
 

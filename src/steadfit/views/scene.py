@@ -10,7 +10,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
-from steadfit.files.bundle import Column
+from steadfit.estimators._columns import marked
+from steadfit.files.bundle import Column, model_inputs
 from steadfit.views.digest import Digest
 
 Name = str | Column
@@ -24,8 +25,8 @@ def unnamed_inputs() -> Iterator[None]:
         yield
 
 
-def _column(name: Name) -> Column:
-    return name if isinstance(name, Column) else Column(str(name))
+def _column(name: Name, kind: Any = "number") -> Column:
+    return name if isinstance(name, Column) else Column(str(name), kind)
 
 
 class Scene:
@@ -36,11 +37,10 @@ class Scene:
     ) -> None:
         self.digest, self.model, self.rows, self.level = digest, digest.model, digest.sample, level
         self.surface = getattr(self.model, "surface_", None)
-        count = self.model.n_features_in_
-        unnamed = ["x"] if count == 1 else [f"x{j}" for j in range(count)]
-        self.inputs = [_column(name) for name in inputs or getattr(self.model, "feature_names_in_", unnamed)]
-        if len(self.inputs) != count:
-            raise ValueError(f"inputs has {len(self.inputs)} names, but the model has {count} inputs")
+        known = model_inputs(self.model)
+        if len(inputs) not in (0, len(known)):
+            raise ValueError(f"inputs has {len(inputs)} names, but the model has {len(known)} inputs")
+        self.inputs = [_column(name, column.kind) for name, column in zip(inputs or known, known, strict=True)]
         self.label = _column("y" if label is None else label)
         self.X = self.rows.X if self.surface is None else self.surface.wrap(self.rows.X)
         self.regions = list(getattr(self.model, "suspect_regions_", ()))
@@ -80,18 +80,19 @@ class Scene:
 
     def predict(self, X: Array) -> Array:
         with unnamed_inputs():
-            return self.model.predict(X)
+            return self.model.predict(marked(self.model, X))
 
     def band(self, X: Array, kind: str) -> tuple[Array, Array] | None:
-        if not hasattr(self.model, "predict_interval"):
+        """Only a model that knows its `support` has a band for the curve."""
+        if not hasattr(self.model, "support" if kind == "curve" else "predict_interval"):
             return None
-        with unnamed_inputs():
-            return self.model.predict_interval(X, level=self.level, kind=kind)
+        return self.model.predict_interval(marked(self.model, X), level=self.level, kind=kind)
 
     def measured(self, X: Array) -> Array:
         """False where the model says that no trusted row is near."""
-        with unnamed_inputs():
-            return self.model.support(X) == "measured" if hasattr(self.model, "support") else np.ones(len(X), bool)
+        if not hasattr(self.model, "support"):
+            return np.ones(len(X), bool)
+        return self.model.support(marked(self.model, X)) == "measured"
 
     @property
     def _trusted_inputs(self) -> Array:

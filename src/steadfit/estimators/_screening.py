@@ -1,0 +1,111 @@
+"""What `screen` returns, and the noise model of the estimators that judge no rows while they fit."""
+
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from steadfit.core.arrays import Array
+from steadfit.estimators import _columns, _rows, _settings, _tables
+
+FLAG_SCORE = 3.5  # lower flags more bad rows, and more good ones
+ROWS_PER_STEP, MOST_STEPS = 200, 50  # of the noise along the fit: more steps follow it closer, but each less surely
+NOISE_ROWS = 20_000  # at most so many measure the noise: more are surer, and each costs a prediction
+MARGIN = 0.02  # of an input's range, the furthest past it that a row is judged: more flags honest rows there
+
+Box = tuple[Array, Array]
+
+
+class Screening(NamedTuple):
+    """What `screen` finds, with one value per row in each array."""
+
+    expected: Array
+    scale: Array  # of the honest noise at that row
+    score: Array  # (y - expected) / scale
+    flagged: Array  # False for a row that is trusted, and for one that is not judged
+    reason: Array  # empty for a trusted row
+
+
+def beyond(X: Array, box: Box | None) -> Array:
+    """Which rows have an input outside the box. A missing input is not outside, and None is no limit."""
+    return np.zeros(len(X), bool) if box is None else np.asarray(((box[0] > X) | (box[1] < X)).any(axis=1))
+
+
+def residual_noise(y: Array, fitted: Array) -> Array:
+    """(2, steps): values of the fit, and a robust standard deviation at each, above 0 even if most residuals are."""
+    sizes, rounding = np.abs(y - fitted), max(1e-9 * float(np.median(np.abs(y))), 1e-300)
+    parts = np.array_split(np.lexsort((y, fitted)), np.clip(len(y) // ROWS_PER_STEP, 1, MOST_STEPS))
+    scales = [np.median(sizes[rows]) / NormalDist().inv_cdf(0.75) or sizes[rows].mean() for rows in parts]
+    return np.array([[np.median(fitted[rows]) for rows in parts], np.maximum(scales, rounding)])
+
+
+def _knows_noise(model: Any) -> bool:
+    """False for a fit that was loaded without it."""
+    return not hasattr(model, "columns_") or hasattr(model, "_noise_rows") or hasattr(model, "noise_curve_")
+
+
+class ResidualNoiseMixin:
+    """`screen`, `predict_interval` and `noise_`, from the size of the residuals at each value of the fit.
+
+    That takes a prediction for each of a sample of the training rows, so it waits until it is first needed.
+    """
+
+    columns_: _columns.Columns
+    predict: Any
+
+    def _keep_for_noise(self, rows: Array, labels: Array, table: Any = None) -> None:
+        """`table` holds the rows as the user gave them, if `predict` needs that."""
+        vars(self).pop("noise_curve_", None)
+        sample = np.arange(len(rows))
+        if len(rows) > NOISE_ROWS:
+            sample = np.lexsort((rows[:, 0], labels))[np.linspace(0, len(rows) - 1, NOISE_ROWS).astype(np.intp)]
+        self._noise_rows = rows[sample], labels[sample], None if table is None else _tables.take(table, sample)
+        low, high = np.array([(np.fmin.reduce(x), np.fmax.reduce(x)) for x in rows.T]).T
+        margin = (high / 2 - low / 2) * 2 * min(MARGIN, 1 / len(rows))  # about the gap between two rows
+        margin[(low == high) | [bool(levels) for levels in self.columns_.levels]] = np.inf
+        self.judged_box_: Box | None = (low - margin, high + margin)
+
+    def _noise_curve(self) -> Array:
+        if not hasattr(self, "noise_curve_"):
+            rows, labels, table = self._noise_rows
+            fitted = self.predict(self.columns_.marked(rows) if table is None else table)
+            answered = np.isfinite(fitted)
+            self.noise_curve_: Array = residual_noise(labels[answered], fitted[answered])
+        return self.noise_curve_
+
+    @property
+    def noise_(self) -> float:
+        """The typical standard deviation of the residuals."""
+        return float(np.median(self._noise_curve()[1]))
+
+    @available_if(_knows_noise)
+    def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
+        """The band that holds a new row with chance `level`, if the noise is normal."""
+        if _settings.choice("kind", kind, ("observation", "curve")) == "curve":
+            raise ValueError(f"{type(self).__name__} has no band for the curve; SteadyRegressor has")
+        expected = self.predict(X)
+        reach = NormalDist().inv_cdf((1 + _settings.level(level)) / 2) * np.interp(expected, *self._noise_curve())
+        return expected - reach, expected + reach
+
+    @available_if(_knows_noise)
+    def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
+        """Flags rows over 3.5 standard deviations off. "missing" and "outside" rows are not judged.
+
+        `groups` has no effect: it is there so that any estimator can be called alike.
+        """
+        check_is_fitted(self)
+        rows = _columns.queries(self, X)
+        labels, expected = _rows.column("y", y, len(rows), complete=False), np.full(len(rows), np.nan)
+        if len(known := np.flatnonzero(~np.isnan(rows).any(axis=1))):
+            table = _tables.as_table(X) if _tables.is_frame(X) or any(self.columns_.levels) else None
+            given = self.columns_.marked(rows) if table is None or isinstance(X, _columns.Encoded) else table
+            expected[known] = self.predict(_tables.take(given, known))
+        scale = np.where(np.isnan(expected), np.nan, np.interp(expected, *self._noise_curve()))
+        with np.errstate(over="ignore"):
+            score = (labels - expected) / scale
+        cases = [np.isnan(score), beyond(rows, self.judged_box_), score > FLAG_SCORE, score < -FLAG_SCORE]
+        reason = np.select(cases, ["missing", "outside", "above", "below"], "")
+        return Screening(expected, scale, score, (reason == "above") | (reason == "below"), reason)
