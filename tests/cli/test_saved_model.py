@@ -121,3 +121,28 @@ def test_escape_codes_do_not_reach_the_terminal(cli, write, curve, monkeypatch):
     assert "\x1b[2Jx" in cli("predict model data.csv").columns  # a pipe gets the file's own cells
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "\x1b" not in cli("predict model data.csv").out
+
+
+def test_rows_past_the_fitted_range_are_counted_and_not_flagged(cli, saved, write):
+    x = np.r_[np.linspace(1, 5, 60), np.linspace(8, 12, 40)]
+    write("new.csv", {"x": x, "y": np.sin(x)})
+    facts = cli("screen model new.csv --json --plot p.png --report r.html").facts
+    assert (facts["used"], facts["outside"], facts["flagged"], facts["reasons"]) == (60, 40, 0, {"outside": 40})
+    ran = cli("screen model new.csv --max-flagged 39%")
+    assert ran.status == 1
+    assert "40 (40.0%) lie outside" in ran.out
+    assert cli("screen model new.csv --max-flagged 40%").status == 0
+
+
+def test_a_model_fitted_to_durations_in_python(cli, write):
+    hours = np.linspace(0, 48, 200)
+    save(SteadyRegressor().fit(pd.DataFrame({"age": pd.to_timedelta(hours, "h")}), 2 * hours), "model")
+    write("new.csv", {"age": ["26:30:00"]})
+    pd.DataFrame({"age": [pd.Timedelta(hours=26.5)]}).to_parquet("new.parquet")
+    for file in ("new.csv", "new.parquet"):
+        assert float(cli(f"predict model {file}").columns["expected"][0]) == pytest.approx(53, abs=1e-3)
+    rows = cli("table model --grid 30min..25h..24h --gradient").columns
+    assert rows["age"].tolist() == ["0:30:00", "24:30:00"]
+    np.testing.assert_allclose(rows["slope_age"].astype(float), 48, atol=1e-2)
+    write("new.csv", {"age": [26.5]})
+    assert "fitted to durations" in cli("predict model new.csv").refusal

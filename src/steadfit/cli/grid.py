@@ -24,6 +24,8 @@ def read_axis(text: str, column: Column) -> Axis:
 
 
 def _position(text: str, column: Column) -> float:
+    if column.kind == "duration":
+        return length(text, column)
     if column.kind != "date":
         return number(text)
     if (moment := read_date(pl.Series([text]))[0]) is None:

@@ -73,7 +73,8 @@ def read_for_model(files: Sequence[str], bundle: Bundle, roles: Roles, form: For
         raise ValueError("the file holds one model, so --by has no use" if by else "name the models' column with --by")
     form = replace(form, missing=(*form.missing, *bundle.options.get("missing", ())))
     groups = bundle.options.get("groups") if roles.y else None
-    with read_dataset(files, replace(roles, x=x, by=by), form, groups) as data:
+    durations = [name for name, column in zip(x, bundle.inputs, strict=False) if column.kind == "duration"]
+    with read_dataset(files, replace(roles, x=x, by=by, durations=durations), form, groups) as data:
         for fitted, found in zip(bundle.inputs, data.inputs, strict=False):
             if fitted.kind != found.kind and found.name not in data.empty_columns:
                 raise ValueError(

@@ -12,7 +12,7 @@ from steadfit.cli.options import ESTIMATORS
 from steadfit.files.bundle import Column
 from steadfit.files.names import find_column
 
-SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0, "y": 365.2425 * 86_400}
+TIMES = ("date", "duration")  # the kinds of input that a model sees in seconds
 DIRECTIONS = {"up": 1, "increasing": 1, "+1": 1, "1": 1, "down": -1, "decreasing": -1, "-1": -1, "none": 0, "0": 0}
 
 
@@ -104,19 +104,21 @@ def direction(text: str, column: Column) -> int:
 
 def length(text: str, column: Column) -> float:
     """A distance along an input. For dates it needs a unit, as in 7d."""
-    if column.kind != "date" or text == "0":
+    from steadfit.estimators._units import SECONDS  # late, since it loads scikit-learn
+
+    if column.kind not in TIMES or text == "0":
         return number(text)
     parts = re.fullmatch(rf"(.*?)\s*({'|'.join(SECONDS)})", text)
     if not parts:
-        raise ValueError(f"{column.name!r} holds dates, so {text!r} needs a unit: one of {', '.join(SECONDS)}")
+        raise ValueError(f"{column.name!r} holds {column.kind}s, so {text!r} needs a unit: one of {', '.join(SECONDS)}")
     return number(parts[1] or "1") * SECONDS[parts[2]]
 
 
 def slope(text: str, column: Column) -> float:
     """A change of the label per unit of an input. For dates it needs a unit, as in 0.5/d."""
     change, per, span = text.partition("/")
-    if column.kind == "date" and not per and text != "0":
-        raise ValueError(f"{column.name!r} holds dates, so the slope needs a unit, as in {text}/d")
+    if column.kind in TIMES and not per and text != "0":
+        raise ValueError(f"{column.name!r} holds {column.kind}s, so the slope needs a unit, as in {text}/d")
     run = length(span, column) if per else 1
     if not run:
         raise ValueError(f"{text!r} divides by zero")

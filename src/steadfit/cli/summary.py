@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.cli.settings import SECONDS
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle, Column
@@ -162,7 +161,7 @@ def _region(region: Facts) -> str:
 def _span(low: Any, high: Any) -> str:
     """With just enough digits to tell the ends apart."""
     if isinstance(low, str):
-        days = (np.datetime64(high) - np.datetime64(low)) / np.timedelta64(int(SECONDS["d"]), "s")
+        days = (np.datetime64(high) - np.datetime64(low)) / np.timedelta64(1, "D")
         return " to ".join(
             end[: 10 if days > 10 else 16 if days > 0.02 else 19].replace("T", " ") for end in (low, high)
         )

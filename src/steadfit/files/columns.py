@@ -6,12 +6,12 @@ that remain disagree, the user is asked.
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
+from steadfit.files.bundle import Kind
 from steadfit.files.doubts import Cell, First, Marks, Signs, are_months, check_years
 from steadfit.files.source import Format
 from steadfit.files.spellings import SPELLINGS, Spelling, read_comma, read_point, seconds
@@ -22,11 +22,17 @@ MOST_CODES = 3  # distinct unreadable cells that could all mean "no value"; more
 
 
 class NumberColumn:
-    """Call `survey` on every batch, then `settle`, and from then on `values`."""
+    """Call `survey` on every batch, then `settle`, and from then on `values`.
 
-    def __init__(self, name: str, place: int, form: Format, dates: bool = False, signed: bool = True) -> None:
+    Times and durations are numbers of hours, but with `durations` they are a kind of their own, in seconds.
+    """
+
+    def __init__(
+        self, name: str, place: int, form: Format, dates: bool = False, signed: bool = True, durations: bool = False
+    ) -> None:
         self.name, self.place, self._signed = name, place, signed
         self.filled = 0
+        self._durations, self._typed_clock = durations, False
         self._form = form
         codes = pl.Series([word.strip() for word in form.missing], dtype=pl.String)
         self._codes = read_point(codes).fill_null(read_comma(codes)).drop_nulls().to_numpy()
@@ -38,7 +44,9 @@ class NumberColumn:
         self._marks, self._signs = Marks(), Signs()
 
     @property
-    def kind(self) -> Literal["number", "date"]:
+    def kind(self) -> Kind:
+        if self._durations and (self._typed_clock or self._spellings[0].kind == "clock"):
+            return "duration"
         return "date" if self._spellings[0].kind == "date" else "number"
 
     @property
@@ -52,6 +60,7 @@ class NumberColumn:
         if _is_text(cells):
             self._survey_text(batch)
             return
+        self._typed_clock = cells.dtype in (pl.Time, pl.Duration)
         kind = "date" if cells.dtype in (pl.Date, pl.Datetime) else "number"
         if not (cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean):
             raise ValueError(f"{batch.source.name}: column {self.name!r} holds {cells.dtype}, not numbers")
@@ -152,7 +161,7 @@ class NumberColumn:
             if len(np.unique(values[wrong])) <= MOST_CODES and not wrong.all():
                 problem += f"; if it stands for no value, pass --missing {text!r}"
             raise ValueError(f"{Cell(batch.where(row), self.name, text)}, which is {problem}")
-        return values
+        return values * 3600 if self.kind == "duration" else values
 
 
 def cell_text(batch: Batch, place: int, form: Format) -> pl.Series:

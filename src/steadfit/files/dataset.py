@@ -24,6 +24,7 @@ class Roles:
     weights: str | None = None
     groups: str | None = None
     by: str | None = None
+    durations: Sequence[str] = ()  # the inputs that a saved model takes as durations
 
     @property
     def names(self) -> list[str]:
@@ -99,7 +100,7 @@ class Dataset:
             place = table.find(name)
             return NumberColumn(table.names[place], place, form, **allowed)
 
-        self._x = [numbers(name, dates=True) for name in roles.x]
+        self._x = [numbers(name, dates=True, durations=name in roles.durations) for name in roles.x]
         self._y = None if roles.y is None else numbers(roles.y)
         self._weights = None if roles.weights is None else numbers(roles.weights, signed=False)
         self._groups, self._by = (None if name is None else table.find(name) for name in (roles.groups, roles.by))

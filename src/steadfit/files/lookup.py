@@ -11,9 +11,10 @@ import polars as pl
 
 from steadfit.core.arrays import Array
 from steadfit.files.annotate import as_series
-from steadfit.files.bundle import Bundle, Column
+from steadfit.files.bundle import Bundle, Column, model_inputs
 from steadfit.files.output import table_writer, with_new_names
 from steadfit.files.predictions import Predictions
+from steadfit.files.spellings import duration_text
 
 DEFAULT_POINTS = (101, 51, 21, 11, 7, 5, 4, 3)  # by the number of inputs that vary: finer, or smaller
 MOST_ROWS = 100_000_000  # a larger table is a slip of the keyboard
@@ -30,8 +31,7 @@ class Axis:
 
 
 def input_columns(bundle: Bundle) -> tuple[Column, ...]:
-    count = next(iter(bundle.models.values())).n_features_in_
-    return bundle.inputs or tuple(Column("x" if count == 1 else f"x{place}") for place in range(count))
+    return bundle.inputs or model_inputs(next(iter(bundle.models.values())))
 
 
 def data_range(model: Any) -> tuple[Array, Array]:
@@ -110,6 +110,8 @@ def _points(grid: Grid, numbers: Array) -> Array:
 
 
 def _input(values: Array, column: Column) -> pl.Series:
+    if column.kind == "duration":
+        return pl.Series(map(duration_text, values), dtype=pl.String)
     if column.kind != "date":
         return pl.Series(values)
     moments = pl.Series(np.round(values * 1e6).astype(np.int64)).cast(pl.Datetime("us"))

@@ -134,6 +134,13 @@ def _duration(text: pl.Series) -> pl.Series:
     return (3600 * hours + 60 * minutes + rest.fill_null(0)) * (1 - 2 * text.str.starts_with("-").cast(pl.Int8))
 
 
+def duration_text(length: float) -> str:
+    """Seconds as hours:minutes:seconds, which `read_clock` reads."""
+    minutes, rest = divmod(round(abs(length), 6), 60)
+    clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}".rstrip("0").removesuffix(".")
+    return "-" * bool(length < 0) + clock
+
+
 def read_clock(text: pl.Series) -> pl.Series:
     def twelve_hours(text: pl.Series) -> pl.Series:
         return _seconds_of_day(_only(text, text.str.contains("[mM]$")))

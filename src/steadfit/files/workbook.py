@@ -27,6 +27,7 @@ from steadfit.files.header import (
 )
 from steadfit.files.names import listed, matches
 from steadfit.files.source import Cells, Format, data_rows, text_cells, without_totals
+from steadfit.files.spellings import duration_text
 
 LARGEST_WORKBOOK = 2 * 2**30  # bytes when unpacked: a sheet is held in memory. A full sheet of 40 columns is below it.
 ROWS_AT_ONCE = 50_000  # held as Python objects, which take several times the space of a frame
@@ -164,9 +165,7 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(abs(value.total_seconds()), 60)
-        sign = "-" * (value < timedelta())
-        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+        return duration_text(value.total_seconds())
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return str(value)
