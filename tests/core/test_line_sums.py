@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from steadfit.core.kernels import KERNELS
-from steadfit.core.line_sums import LARGE, SMALL
+from steadfit.core.line_sums import GROWTH, SMALLEST
 from steadfit.core.monomials import basis_for
 from steadfit.core.strips import in_strips
 
+SMALL, LARGE = 2**SMALLEST, 2 ** (SMALLEST + 2 * GROWTH)
 LADDER = np.array([1e-4, 0.02, 0.3, 0.3, 1])
 INPUTS = {
     "even": lambda rng: rng.random(3000),
@@ -36,7 +37,7 @@ def test_sums_equal_those_row_by_row(inputs, degree, radii, kernel):
         assert_allclose(squares[c, k], weight @ y**2, atol=1e-9)
 
 
-@pytest.mark.parametrize("count", [SMALL - 1, SMALL, LARGE, 3 * LARGE + SMALL + 1])
+@pytest.mark.parametrize("count", [SMALL - 1, SMALL, LARGE, LARGE + 11 * SMALL + 1])
 def test_each_row_counts_once_wherever_a_window_ends(count):
     x, reach = np.arange(count), np.array([3, SMALL, LARGE + 44])
     rows = in_strips(x[:, None] / 10, x.astype(float))

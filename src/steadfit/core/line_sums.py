@@ -1,6 +1,7 @@
 """Window sums for one input. A ring is two runs of the sorted rows, and whole blocks in a run enter by their moments.
 
 A block's moments are taken about its own middle and it lies inside the ring, so moving them cancels nothing.
+Blocks come in ever larger sizes, so a run takes time in proportion to the logarithm of its rows.
 """
 
 from typing import Any
@@ -10,7 +11,10 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.jit import kernel
 
-SMALL, LARGE = 16, 256  # rows in a block: smaller blocks leave fewer loose rows at a run's ends, and a run has more
+SMALLEST = (
+    4  # a block has at least 2^this rows: smaller blocks leave fewer loose rows at a run's ends, and a run has more
+)
+GROWTH = 3  # each size of block is 2^this times the last: less puts fewer blocks in a run, and more have to be summed
 ZERO: Any = np.int64(0)  # a literal 0 would compile each kernel that it is passed to twice
 
 
@@ -64,8 +68,8 @@ def line_sums(x: Array, y: Array, centres: Array, widths: Array, ends: Array, sh
 
     Ring k reaches to |u| = ends[k]. With two parts, the kernel's flat and falling parts are kept apart.
     """
-    degree, smalls = out.shape[3] // 3 - 1, len(x) // SMALL
-    blocks = np.empty((smalls + len(x) // LARGE, 3, 2 * degree + 3))
+    degree, smalls = out.shape[3] // 3 - 1, len(x) >> SMALLEST
+    blocks = np.empty((smalls + smalls // (2**GROWTH - 1), 3, 2 * degree + 3))
     known = np.zeros(len(blocks), np.uint8)
     sums, work = np.empty((1, 3, 2 * degree + 3)), np.empty(2 * degree + 3)
     for c in range(len(centres)):
@@ -81,12 +85,15 @@ def line_sums(x: Array, y: Array, centres: Array, widths: Array, ends: Array, sh
                     continue
                 sums.fill(0.0)
                 while start < stop:
-                    if start % SMALL or start + SMALL > stop:
-                        size = min(stop - start, SMALL - start % SMALL)
+                    bits, size = SMALLEST, 1 << SMALLEST
+                    if start & (size - 1) or start + size > stop:
+                        size = min(stop - start, size - (start & (size - 1)))
                         _add_rows(x, y, start, start + size, centre, width, sums, ZERO)
                     else:
-                        large = start % LARGE == 0 and start + LARGE <= stop
-                        size, block = (LARGE, smalls + start // LARGE) if large else (SMALL, start // SMALL)
+                        smaller = 0  # blocks of the smaller sizes, which come first in `blocks`
+                        while not start & ((size << GROWTH) - 1) and start + (size << GROWTH) <= stop:
+                            smaller, bits, size = smaller + (len(x) >> bits), bits + GROWTH, size << GROWTH
+                        block = smaller + (start >> bits)
                         half = (x[start + size - 1] - x[start]) / 2
                         origin = x[start] + half
                         if not known[block]:

@@ -21,6 +21,9 @@ RETREAT = 3.5  # a bandwidth that just passes has a bias of about this many stan
 GUARDED_RIDGE = 0.03  # of the paper's tau, which flattens real curvature in any window of under about 200 rows
 CHUNK_NUMBERS = 1 << 19  # in the systems of one chunk of centres: bounds the memory of a thread
 CHUNK_CENTRES = 256  # fewer share the work better among threads, more spend less time in Python
+LINE_CHUNKS = (
+    16  # of as many centres as rows, for one input: each sums its blocks anew, but more keep more threads busy
+)
 
 
 def default_ridge(kernel: str, inputs: int, guarded: bool) -> float:
@@ -75,7 +78,8 @@ class LocalFit:
 
     @property
     def chunk_size(self) -> int:
-        return int(np.clip(CHUNK_NUMBERS // (len(self.radii) * self.basis.terms**2), 1, CHUNK_CENTRES))
+        most = max(CHUNK_CENTRES, len(self.rows.y) // LINE_CHUNKS if len(self.bandwidth) == 1 else 0)
+        return int(np.clip(CHUNK_NUMBERS // (len(self.radii) * self.basis.terms**2), 1, most))
 
     @property
     def retreat(self) -> Array:
@@ -144,9 +148,10 @@ class LocalFit:
 
     def at(self, centres: Array) -> Polynomials:
         def work(chunk: slice) -> tuple[Array, Array]:
-            coef, scores, widths = self.ladder(plain(centres[chunk]))
+            coef, scores, widths = self.ladder(plain(centres[order[chunk]]))
             rung = choose_rung(scores, self.limit, self.retreat)[:, -1]
             return coef[np.arange(len(coef)), rung], widths * self.radii[rung, None]
 
-        chunks = zip(*map_chunks(work, len(centres), size=self.chunk_size), strict=True)
-        return Polynomials(*(np.concatenate(parts) for parts in chunks))
+        order = np.argsort(centres[:, 0])  # so that the windows of a chunk share their rows
+        chunks, back = zip(*map_chunks(work, len(centres), size=self.chunk_size), strict=True), np.argsort(order)
+        return Polynomials(*(np.concatenate(parts)[back] for parts in chunks))

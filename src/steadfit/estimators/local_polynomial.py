@@ -18,7 +18,8 @@ SLOPE_REACH = 1 / 8  # of a bandwidth: a window's line must be sound this far, s
 class LocalPolynomialRegressor(PolynomialRegressor):
     """Fits a kernel-weighted polynomial around each query, and returns its value there.
 
-    Fitting sorts the rows and keeps them. A prediction costs time in proportion to the rows in its window.
+    Fitting sorts the rows and keeps them. A prediction costs time in proportion to the rows in its window or, for
+    many queries of one input, to their logarithm.
 
     Parameters
     ----------
