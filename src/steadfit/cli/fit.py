@@ -29,6 +29,9 @@ Groups = Annotated[
     str | None, option("--groups", "COL", COLUMNS, "Each row's episode (day, device), so that none outvotes the rest.")
 ]
 Weights = Annotated[str | None, option("--weights", "COL", COLUMNS, "Each row's weight; 0 leaves it out.")]
+Categorical = Annotated[
+    list[str] | None, option("--categorical", "COL", COLUMNS, "An input whose numbers are codes. Repeat for more.")
+]
 Model = Annotated[Path | None, option("--model", "FILE", OUTPUTS, "Save the model for predict, screen and table.")]
 Outliers = Annotated[Side | None, option("--outliers", None, HINTS, "The side of the curve on which bad rows lie.")]
 Monotone = Annotated[list[str] | None, option("--monotone", "[COL=]up|down", HINTS, "The curve only rises or falls.")]
@@ -52,7 +55,10 @@ def fit(
     by: By = None,
     groups: Groups = None,
     weights: Weights = None,
+    categorical: Categorical = None,
+    time: shared.Time = None,
     out: shared.Out = None,
+    events: shared.Events = None,
     model: Model = None,
     plot: shared.Plot = None,
     report: shared.Report = None,
@@ -87,14 +93,22 @@ def fit(
 
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files) as outputs:
-        results = Results(outputs, out, plot, report, shared.band_level(level))
+        results = Results(outputs, out, plot, report, shared.band_level(level), events)
         staged_model = model and outputs.stage(model)
-        with read_dataset(files, Roles(x, y, weights, groups, by), form) as data, compile_notice():
+        steady = name.lower() in ("steady", "steadyregressor")
+        if categorical and not steady:
+            raise ValueError(f"--estimator {name} does not take --categorical")
+        declared = dict.fromkeys(categorical or (), ())
+        roles = Roles(x, y, weights, groups, by, time=time, categories=declared, find_categories=steady)
+        with read_dataset(files, roles, form) as data, compile_notice():
             from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
 
             estimator = make_estimator(name, settings)
             check_columns(estimator, weights is not None, groups is not None)
+            if getattr(estimator, "categorical", None) is not None:
+                raise ValueError("name a category with --categorical COL, not with --set")
             hints = {
+                "categorical": ("--categorical", [j for j, levels in enumerate(data.levels) if levels] or None),
                 "outliers": ("--outliers", outliers and outliers.value),
                 "monotone": ("--monotone", per_input("--monotone", monotone, data.inputs, direction)),
                 "bounds": ("--bounds", bounds),
@@ -109,6 +123,8 @@ def fit(
             with progress("Fitting", None if data.small else data.table) as advance:
                 bundle = fit_table(estimator, data, advance)
             bundle.options["missing"] = list(form.missing)
+            if time and data.time:
+                bundle.options["time"] = data.time.name
             if staged_model:
                 save_bundle(bundle, staged_model)
             outcome = results.produce(data, bundle, context.obj)

@@ -12,7 +12,9 @@ from steadfit.files.spellings import read_date
 
 
 def read_axis(text: str, column: Column) -> Axis:
-    """VALUE, LOW..HIGH or LOW..HIGH..STEP. Between numbers, colons do as well."""
+    """VALUE, LOW..HIGH or LOW..HIGH..STEP. Between numbers, colons do as well. A category takes a level."""
+    if column.kind == "category":
+        return Axis(level=text)
     parts = re.split(r"\.\." if column.kind == "date" else r"\.\.|:", text)
     if len(parts) > 3 or "..." in text:
         raise ValueError(f"{text!r} is none of VALUE, LOW..HIGH and LOW..HIGH..STEP")

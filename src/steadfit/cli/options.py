@@ -37,10 +37,15 @@ Files = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit --model, or by steadfit.save.")]
 
-Inputs = Annotated[list[str], option("--x", "COL", COLUMNS, "An input column: numbers or dates. Repeat for more.")]
+Inputs = Annotated[
+    list[str], option("--x", "COL", COLUMNS, "An input column: numbers, dates or text. Repeat for more.")
+]
 Label = Annotated[str, option("--y", "COL", COLUMNS, "The column to explain.")]
 OtherInputs = Annotated[
     list[str] | None, option("--x", "COL", COLUMNS, "The input columns in order, if not named as in the model.")
+]
+Time = Annotated[
+    str | None, option("--time", "COL", COLUMNS, "Each row's time, for events; by default a date input, else the row.")
 ]
 OtherBy = Annotated[str | None, option("--by", "COL", COLUMNS, "The --by column, if not named as in the model.")]
 
@@ -48,6 +53,9 @@ Out = Annotated[str | None, option("--out", "CSV", OUTPUTS, "Write every row wit
 OutOrStandard = Annotated[str, option("--out", "CSV", OUTPUTS, "Where to write; - is standard output.")]
 Plot = Annotated[Path | None, option("--plot", "PNG", OUTPUTS, "Draw the fit (.png, .svg or .pdf).")]
 Report = Annotated[Path | None, option("--report", "HTML", OUTPUTS, "Write a self-contained page.")]
+Events = Annotated[
+    str | None, option("--events", "CSV", OUTPUTS, "Write the flagged rows merged into events; - for standard output.")
+]
 Json = Annotated[bool, option("--json", FLAG, OUTPUTS, "Print the summary as JSON.")]
 Level = Annotated[str, option("--level", "SHARE", OUTPUTS, "The coverage of the band from low to high.")]
 Band = Annotated[BandKind, option("--band", None, OUTPUTS, "Whether the band holds new rows or the true curve.")]

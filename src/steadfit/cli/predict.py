@@ -48,8 +48,9 @@ def predict(
             def annotate(value: str | None, rows: Rows) -> "dict[str, Array] | None":
                 if value not in bundle.models:
                     return None
-                columns = predictions.at(value, rows.X)
-                cases = [np.isnan(rows.X).any(axis=1), np.isnan(columns["expected"])]
+                judge = predictions.judges[value]
+                columns = predictions.at(value, judge.recoded(rows).X)
+                cases = [~judge.placed(rows.X), np.isnan(columns["expected"])]
                 return columns | {"reason": np.select(cases, ["missing", "outside"], "")}
 
             with progress("Predicting", data.table, hidden=aside and sys.stdout.isatty()):

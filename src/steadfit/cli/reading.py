@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from steadfit.cli.terminal import progress
 from steadfit.files.annotate import Destination
@@ -50,11 +51,12 @@ def destination(outputs: Outputs, out: str | None) -> Destination | None:
 
 
 @contextmanager
-def read_dataset(files: Sequence[str], roles: Roles, form: Format, groups: str | None = None) -> Iterator[Dataset]:
-    """`groups` names a column to use in that role if all the files have it."""
+def read_dataset(files: Sequence[str], roles: Roles, form: Format, **optional: Any) -> Iterator[Dataset]:
+    """`optional` names, by role, columns to use if all the files have them."""
     with open_table(files, roles.names, form) as table:
-        if groups and all(len(matches(groups, source.names)) == 1 for source in table.sources):
-            roles = replace(roles, groups=groups)
+        for role, name in optional.items():
+            if name and all(len(matches(name, source.names)) == 1 for source in table.sources):
+                roles = replace(roles, **{role: name})
         with progress("Reading", table):
             data = Dataset(table, roles, form)
         yield data
@@ -72,9 +74,11 @@ def read_for_model(files: Sequence[str], bundle: Bundle, roles: Roles, form: For
     if (by is None) != (None in bundle.models):
         raise ValueError("the file holds one model, so --by has no use" if by else "name the models' column with --by")
     form = replace(form, missing=(*form.missing, *bundle.options.get("missing", ())))
-    groups = bundle.options.get("groups") if roles.y else None
+    optional = {role: bundle.options.get(role) for role in ("groups", "time") if roles.y and not getattr(roles, role)}
+    categories = {name: levels for name, levels in zip(x, bundle.levels, strict=True) if levels}
     durations = [name for name, column in zip(x, bundle.inputs, strict=False) if column.kind == "duration"]
-    with read_dataset(files, replace(roles, x=x, by=by, durations=durations), form, groups) as data:
+    roles = replace(roles, x=x, by=by, durations=durations, categories=categories)
+    with read_dataset(files, roles, form, **optional) as data:
         for fitted, found in zip(bundle.inputs, data.inputs, strict=False):
             if fitted.kind != found.kind and found.name not in data.empty_columns:
                 raise ValueError(

@@ -25,7 +25,9 @@ def screen(
     x: shared.OtherInputs = None,
     y: OtherLabel = None,
     by: shared.OtherBy = None,
+    time: shared.Time = None,
     out: shared.Out = None,
+    events: shared.Events = None,
     plot: shared.Plot = None,
     report: shared.Report = None,
     as_json: shared.Json = False,
@@ -55,8 +57,8 @@ def screen(
         raise ValueError(f"{model} does not name the column to judge; pass --y")
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files, model) as outputs, compile_notice():
-        results = Results(outputs, out, plot, report, shared.band_level(level))
-        with read_for_model(files, bundle, Roles(x or (), label, by=by), form) as data:
+        results = Results(outputs, out, plot, report, shared.band_level(level), events)
+        with read_for_model(files, bundle, Roles(x or (), label, by=by, time=time), form) as data:
             bundle = replace(bundle, inputs=bundle.inputs or data.inputs, label=data.label, by=data.by)
             facts = summarise(data, bundle, results.produce(data, bundle, context.obj), fitted=False)
     share = (facts["flagged"] + facts["skipped"]) / facts["rows"]

@@ -3,7 +3,6 @@
 import difflib
 import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,6 @@ from steadfit.cli.options import ESTIMATORS
 from steadfit.files.bundle import Column
 from steadfit.files.names import find_column
 
-TIMES = ("date", "duration")  # the kinds of input that a model sees in seconds
 DIRECTIONS = {"up": 1, "increasing": 1, "+1": 1, "1": 1, "down": -1, "decreasing": -1, "-1": -1, "none": 0, "0": 0}
 
 
@@ -77,7 +75,8 @@ def per_input(
     if all(equals for _, equals, _ in pairs):
         given = {find_column(name, names, f"{option}: the model"): text for name, _, text in pairs}
     elif not any(equals for _, equals, _ in pairs) and len(texts) in (1, len(inputs)):
-        given = {place: texts[place % len(texts)] for place in range(len(inputs))}
+        places = [j for j, column in enumerate(inputs) if column.kind != "category" or len(texts) == len(inputs)]
+        given = {place: texts[place % len(texts)] for place in places}
     else:
         raise ValueError(f"{option} takes COL=VALUE, one value for all inputs, or one for each of the {len(inputs)}")
     try:
@@ -99,27 +98,43 @@ def number(text: str) -> float:
 def direction(text: str, column: Column) -> int:
     if text.lower() not in DIRECTIONS:
         raise ValueError(f"{text!r} is none of up, down and none")
+    if DIRECTIONS[text.lower()]:
+        _require_order(column)
     return DIRECTIONS[text.lower()]
 
 
-def length(text: str, column: Column) -> float:
-    """A distance along an input. For dates it needs a unit, as in 7d."""
-    from steadfit.estimators._units import SECONDS  # late, since it loads scikit-learn
+def _require_order(column: Column) -> None:
+    if column.kind == "category":
+        raise ValueError(f"{column.name!r} is a category, whose levels have no order or distance")
 
-    if column.kind not in TIMES or text == "0":
-        return number(text)
-    parts = re.fullmatch(rf"(.*?)\s*({'|'.join(SECONDS)})", text)
-    if not parts:
-        raise ValueError(f"{column.name!r} holds {column.kind}s, so {text!r} needs a unit: one of {', '.join(SECONDS)}")
-    return number(parts[1] or "1") * SECONDS[parts[2]]
+
+def length(text: str, column: Column) -> float:
+    """A distance along an input."""
+    from steadfit.estimators import _units  # late, since it loads scikit-learn
+
+    return _measure(text, column, _units.length, "7d")
 
 
 def slope(text: str, column: Column) -> float:
-    """A change of the label per unit of an input. For dates it needs a unit, as in 0.5/d."""
-    change, per, span = text.partition("/")
-    if column.kind in TIMES and not per and text != "0":
-        raise ValueError(f"{column.name!r} holds {column.kind}s, so the slope needs a unit, as in {text}/d")
-    run = length(span, column) if per else 1
-    if not run:
-        raise ValueError(f"{text!r} divides by zero")
-    return number(change) / run
+    """A change of the label per unit of an input."""
+    from steadfit.estimators import _units
+
+    return _measure(text, column, _units.slope, "0.5/d")
+
+
+def _measure(text: str, column: Column, with_unit: Callable[[str], float], example: str) -> float:
+    """Unlike Python, the command line takes no bare number along a time: its user never sees the seconds."""
+    from steadfit.estimators._cells import TIMES
+    from steadfit.estimators._units import SECONDS
+
+    if text == "0":
+        return 0.0
+    _require_order(column)
+    if column.kind not in TIMES:
+        return number(text)
+    if math.isnan(value := with_unit(text)):
+        raise ValueError(
+            f"{column.name!r} holds {column.kind}s, so {text!r} needs a unit, as in {example}: "
+            f"one of {', '.join(SECONDS)}"
+        )
+    return value

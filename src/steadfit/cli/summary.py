@@ -8,11 +8,15 @@ import numpy as np
 
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
-from steadfit.files.bundle import Bundle, Column
+from steadfit.files.bundle import Bundle, Column, model_levels
 from steadfit.files.dataset import Dataset
-from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges, limiting_inputs
+from steadfit.files.events import Events
+from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs
+from steadfit.files.names import listed
+from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
+EVENTS_IN_TEXT, EVENTS_IN_JSON = 5, 20  # the largest; --events has them all
 USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
 
 Facts = dict[str, Any]
@@ -25,6 +29,9 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> 
         "files": [source.name for source in data.table.sources],
         "estimator": type(next(iter(bundle.models.values()))).__name__,
         "x": [column.name for column in data.inputs],
+        "categories": {
+            column.name: len(levels) for column, levels in zip(data.inputs, data.levels, strict=True) if levels
+        },
         "y": data.label and data.label.name,
         "by": data.by,
         **_counts(outcome.total),
@@ -38,7 +45,18 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> 
         facts |= each[None]
     else:
         facts["models"] = [{"value": value, **own} for value, own in each.items()]
+    if outcome.events:
+        facts |= _events(outcome.events, data.by)
     return facts | {"notes": outcome.notes, "written": outcome.written}
+
+
+def _events(events: Events, by: str | None) -> Facts:
+    largest = events.written(events.largest(EVENTS_IN_JSON))
+    return {
+        "time": events.time.name,
+        "event_count": len(events.table),
+        "events": (largest if by else largest.drop("value")).to_dicts(),
+    }
 
 
 def _counts(tally: Tally) -> Facts:
@@ -57,33 +75,49 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
     model, facts = judge.model, {"noise": judge.noise}
     if not fitted:
         return facts
-    names = [column.name for column in inputs]
+    names, levels = [column.name for column in inputs], model_levels(model)
     widths = getattr(model, "bandwidth_", None)
     active = getattr(model, "active_inputs_", range(len(inputs)))
 
     def corner(point: Sequence[float]) -> Facts:
         return {column.name: _position(value, column) for column, value in zip(inputs, point, strict=True)}
 
-    def describe(region: Any) -> Facts:
+    def place(box: Any, along: list[int]) -> Facts:
+        if getattr(box, "low", None) is None:
+            return {"low": None, "high": None, "along": [], "levels": {}}
         return {
-            "low": corner(region.low),
-            "high": corner(region.high),
-            "along": [names[j] for j in limiting_inputs(model, region)],
+            "low": corner(box.low),
+            "high": corner(box.high),
+            "along": [names[j] for j in along],
+            "levels": {names[j]: levels_within(levels[j], box.low[j], box.high[j]) for j in along if levels[j]},
+        }
+
+    def describe(region: Any) -> Facts:
+        return place(region, limiting_inputs(model, region)) | {
             "rows": region.rows,
             "rejected_share": region.rejected_share,
         }
 
+    def weigh(doubt: Any) -> Facts:
+        option = f"--{doubt.hint}" if doubt.hint else None
+        return {"message": doubt.message, "option": option, **place(doubt, doubt_inputs(model, doubt))}
+
+    def shift(jump: Any) -> Facts:
+        column = inputs[jump_input(inputs)]
+        return {"along": column.name, "at": _position(jump.at, column), "size": jump.size}
+
     return facts | {
         "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
-        "idle_inputs": [name for place, name in enumerate(names) if place not in active],
+        "idle_inputs": [name for j, name in enumerate(names) if j not in active],
         "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
-        "doubts": [{"message": doubt.message, "option": f"--{doubt.hint}"} for doubt in getattr(model, "doubts_", ())],
+        "jumps": [shift(jump) for jump in getattr(model, "jumps_", ())],
+        "doubts": [weigh(doubt) for doubt in getattr(model, "doubts_", ())],
     }
 
 
 def _position(value: float, column: Column) -> float | str | None:
-    if not np.isfinite(value):
+    if not np.isfinite(value) or column.kind == "category":
         return None
     return str(np.datetime64(round(value), "s")) if column.kind == "date" else float(value)
 
@@ -105,6 +139,8 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
     flagged = {reason: count for reason, count in facts["reasons"].items() if reason not in SKIPPED}
     yield from _entry("Rows", [f"{facts['used']:,} used, {facts['skipped']:,} skipped{_causes(skipped)}"])
     yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
+    if categories := [f"{name} ({count:,} levels)" for name, count in facts["categories"].items()]:
+        yield from _entry("Categories", [", ".join(_capped(categories))])
     if outside := facts["outside"]:
         share = percent(outside / facts["rows"])
         yield from _entry("Outside", [f"{outside:,} ({share}) lie outside the data of the fit, and were not judged"])
@@ -120,10 +156,36 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
         if facts.get("suspect_regions") == [] and facts["estimator"] == "SteadyRegressor":
             yield from _entry("Suspect regions", ["none"])
         yield from _findings(facts)
+    if "events" in facts:
+        yield from ["", *_event_lines(facts)]
     closing = list(facts["notes"])
     if saved := [path for path in facts["written"].values() if path != "-"]:
         closing.append(f"Saved {', '.join(saved)}")
     yield from ["", *closing] if closing else []
+
+
+def _event_lines(facts: Facts) -> Iterator[str]:
+    count, shown = facts["event_count"], facts["events"][:EVENTS_IN_TEXT]
+    yield from _entry("Events", [f"{count:,}" + "; the largest:" * (count > len(shown)) if count else "none"])
+    if not shown:
+        return
+    dated = "T" in str(shown[0]["start"])
+    rows = [[facts["time"], "rows", f"excess ({facts['y']}{' x h' * dated})", "reason", facts["by"] or ""]]
+    for event in shown:
+        ends = [end.replace("T", " ") if dated else f"{end:.12g}" for end in (event["start"], event["end"])]
+        if dated and all(end[16:] == ":00" for end in ends):
+            ends = [end[:16] for end in ends]
+        excess = f"{float(figure(event['excess'], 4)):+,.12g}"
+        rows.append(
+            [" to ".join(dict.fromkeys(ends)), f"{event['rows']:,}", excess, event["reason"], event.get("value", "")]
+        )
+    yield from (f"    {line}" for line in _aligned(rows, "<>><<"))
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
 
 
 def _entry(title: str, lines: Sequence[str]) -> Iterator[str]:
@@ -144,26 +206,42 @@ def _findings(facts: Facts) -> Iterator[str]:
         yield from _entry("Stuck values", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
     if idle := facts.get("idle_inputs"):
         yield from _entry("No effect found", [", ".join(idle)])
+    jumps = sorted(facts.get("jumps", ()), key=lambda jump: -abs(jump["size"]))
+    yield from _entry("Level shifts", _capped([_jump(jump) for jump in jumps]))
     for doubt in facts.get("doubts", ()):
-        settle = f"{USAGE.get(doubt['option'], doubt['option'])} would settle it"
-        yield from _entry("Two explanations", [doubt["message"], settle])
+        where = [f"at {_place(doubt)}"] if doubt["along"] else []
+        settle = [f"{USAGE.get(doubt['option'], doubt['option'])} would settle it"] if doubt["option"] else []
+        yield from _entry("Two explanations" if settle else "In doubt", [doubt["message"], *where, *settle])
 
 
 def _capped(items: list[str]) -> list[str]:
     return items if len(items) <= MOST_LISTED else [*items[:MOST_LISTED], f"and {len(items) - MOST_LISTED} more"]
 
 
+def _jump(jump: Facts) -> str:
+    return f"{'+' * (jump['size'] > 0)}{figure(jump['size'], 3)} at {jump['along']} {_span(jump['at'], jump['at'])}"
+
+
 def _region(region: Facts) -> str:
-    spans = [f"{name} {_span(region['low'][name], region['high'][name])}" for name in region["along"]] or ["everywhere"]
-    return f"{', '.join(spans)}: {percent(region['rejected_share'])} of {region['rows']:,.0f} rows rejected"
+    return f"{_place(region)}: {percent(region['rejected_share'])} of {region['rows']:,.0f} rows rejected"
+
+
+def _place(box: Facts) -> str:
+    def extent(name: str) -> str:
+        return listed(box["levels"][name]) if name in box["levels"] else _span(box["low"][name], box["high"][name])
+
+    return ", ".join(f"{name} {extent(name)}" for name in box["along"]) or "everywhere"
 
 
 def _span(low: Any, high: Any) -> str:
     """With just enough digits to tell the ends apart."""
+    if low is None or high is None:
+        return f"up to {_span(high, high)}" if high is not None else "any" if low is None else f"from {_span(low, low)}"
     if isinstance(low, str):
         days = (np.datetime64(high) - np.datetime64(low)) / np.timedelta64(1, "D")
         return " to ".join(
-            end[: 10 if days > 10 else 16 if days > 0.02 else 19].replace("T", " ") for end in (low, high)
+            end[: 10 if days > 10 else 16 if days > 0.02 else 19].replace("T", " ")
+            for end in dict.fromkeys((low, high))
         )
     if low == high:
         return f"{low:.10g}"
@@ -176,10 +254,7 @@ def _table(by: str, models: Sequence[Facts]) -> Iterator[str]:
     for own in models:
         counts = (f"{own[key]:,}" for key in ("used", "skipped", "flagged"))
         rows.append([own["value"], *counts, percent(own["flagged_share"]), figure(own["noise"], 3)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield ""
-    for first, *rest in rows:
-        yield "  " + "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+    yield from ["", *(f"  {line}" for line in _aligned(rows, "<>>>>>"))]
 
 
 def percent(share: float | None) -> str:

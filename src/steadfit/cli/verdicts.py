@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from steadfit.files.dataset import Dataset, Rows
 from steadfit.files.names import listed
 from steadfit.files.verdicts import Tally, judges
 
+if TYPE_CHECKING:
+    from steadfit.files.events import Events
+
 BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.nan) | {"flagged": False, "reason": ""}
 
 
@@ -27,6 +30,7 @@ class Outcome:
     tallies: dict[str | None, Tally]
     notes: list[str]
     written: dict[str, str] = field(default_factory=dict)  # the kind of each output, and its path
+    events: "Events | None" = None
 
     @property
     def total(self) -> Tally:
@@ -45,18 +49,33 @@ def notes_on(data: Dataset, bundle: Bundle, tallies: dict[str | None, Tally], re
 class Results:
     """The outputs that the user asked for. Each is checked and staged on construction, before the long work."""
 
-    def __init__(self, outputs: Outputs, out: str | None, plot: Path | None, report: Path | None, level: float) -> None:
+    def __init__(
+        self,
+        outputs: Outputs,
+        out: str | None,
+        plot: Path | None,
+        report: Path | None,
+        level: float,
+        events: str | None = None,
+    ) -> None:
+        if out == events == "-":
+            raise ValueError("--out and --events cannot both go to standard output")
         if plot:
             from steadfit.views.picture import check_picture_path
 
             check_picture_path(plot)
         self._out, self._level = destination(outputs, out), level
         self._plot, self._report = (path and outputs.stage(path) for path in (plot, report))
-        self._written = {kind: str(path) for kind, path in (("out", out), ("plot", plot), ("report", report)) if path}
-        self.aside = out == "-"
+        self._events = destination(outputs, events)
+        paths = {"out": out, "events": events, "plot": plot, "report": report}
+        self._written = {kind: str(path) for kind, path in paths.items() if path}
+        self.aside = "-" in (out, events)
 
     def produce(self, data: Dataset, bundle: Bundle, command: str, title: str = "") -> Outcome:
+        from steadfit.files.events import EventFinder  # late, since it loads scikit-learn
+
         panel, digests = judges(bundle), {}
+        finder = EventFinder(data) if data.time or self._events else None
         if self._plot or self._report:
             from steadfit.views.digest import Digest
 
@@ -65,9 +84,12 @@ class Results:
         def annotate(value: str | None, rows: Rows) -> dict[str, Array] | None:
             if value not in panel:
                 return None
+            rows = panel[value].recoded(rows)
             verdict = panel[value].verdict(rows)
+            if finder:
+                finder.add(value, rows, verdict)
             if digests:
-                digests[value].add(rows.X, rows.labels_in_use(), verdict, rows.numbers)
+                digests[value].add(rows.X, rows.labels_in_use(), verdict, rows.numbers, rows.time)
             columns = dict(vars(verdict))
             if self._out:
                 columns["low"], columns["high"] = panel[value].band(rows.X, verdict.expected, self._level)
@@ -76,6 +98,13 @@ class Results:
         with progress("Judging rows", data.table, hidden=self.aside and sys.stdout.isatty()):
             tallies, renamed = annotate_table(data, annotate, BLANKS, self._out)
         outcome = Outcome(tallies, notes_on(data, bundle, tallies, renamed), dict(self._written))
+        if finder:
+            with progress("Finding events", data.table):
+                outcome.events = events = finder.finish()
+            if events.untimed:
+                outcome.notes.append(f"{events.untimed:,} flagged rows have no time, and are in no event.")
+            if self._events:
+                events.write(self._events.path, data.by)
         if self._plot:
             from steadfit.views.picture import write_picture
 
@@ -88,5 +117,6 @@ class Results:
                 write_report(
                     self._report, bundle, digests, self._level,
                     command=command, source=data.table.name, total=outcome.total, notes=outcome.notes,
+                    events=outcome.events,
                 )  # fmt: skip
         return outcome

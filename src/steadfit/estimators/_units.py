@@ -11,21 +11,22 @@ from steadfit.estimators import _cells, _settings
 from steadfit.estimators._columns import Columns
 
 SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0, "y": 365.2425 * 86_400}
-_LENGTH = re.compile(rf"\s*(\d*\.?\d+(?:e[-+]?\d+)?)?\s*({'|'.join(SECONDS)})\s*")
+_LENGTH = re.compile(rf"\s*([-+]?(?:\d*\.?\d+|\d+\.)(?:[eE][-+]?\d+)?)?\s*({'|'.join(SECONDS)})\s*")
 
 
-def _length(value: Any) -> float:
-    """NaN if it is none."""
+def length(value: Any) -> float:
+    """In seconds; NaN if it is none."""
     if not isinstance(value, str):
         return float(_cells.read([value]).values[0])
     parts = _LENGTH.fullmatch(value)
     return float(parts[1] or 1) * SECONDS[parts[2]] if parts else np.nan
 
 
-def _slope(value: Any) -> float:
+def slope(value: Any) -> float:
+    """Per second; NaN if it is none."""
     change, _, span = str(value).partition("/")
     try:
-        return float(change) / _length(span)
+        return float(change) / length(span)
     except (ValueError, ZeroDivisionError):
         return np.nan
 
@@ -51,11 +52,11 @@ def _converted(name: str, value: Any, columns: Columns, read: Callable[[Any], fl
 
 def lengths(name: str, value: Any, columns: Columns) -> Any:
     """The setting with numbers in the place of lengths of time. All else is left for the usual checks."""
-    return _converted(name, value, columns, _length, "7d")
+    return _converted(name, value, columns, length, "7d")
 
 
 def slopes(name: str, value: Any, columns: Columns) -> Any:
-    return _converted(name, value, columns, _slope, "0.5/d")
+    return _converted(name, value, columns, slope, "0.5/d")
 
 
 def positions(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Fitted models together with the table columns they were fitted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -28,6 +29,15 @@ def model_inputs(model: Any) -> tuple[Column, ...]:
     return tuple(map(Column, names, kinds))
 
 
+def model_levels(model: Any) -> tuple[tuple[str, ...], ...]:
+    """The names of each input's levels: none but for a category."""
+    return getattr(getattr(model, "columns_", None), "levels", ((),) * model.n_features_in_)
+
+
+def level_name(levels: Sequence[str], code: float) -> str:
+    return levels[int(code)] if 0 <= code < len(levels) else "(unseen)"
+
+
 @dataclass(frozen=True, eq=False)
 class Bundle:
     """What a model file holds: one estimator under the key None, or one for each value of the column `by`."""
@@ -45,3 +55,9 @@ class Bundle:
             raise ValueError("each of several models needs a string as its key")
         if not isinstance(self.by, str | None) or not isinstance(self.options, dict):
             raise ValueError("`by` must be a column's name, and `options` a dictionary")
+
+    @property
+    def levels(self) -> tuple[tuple[str, ...], ...]:
+        """For each input, the levels that any of the models knows."""
+        distinct = set(map(model_levels, self.models.values()))
+        return tuple(tuple(sorted(set().union(*known))) for known in zip(*distinct, strict=True))

@@ -21,11 +21,17 @@ PROBE_CELLS = 100  # tried first, which strikes off most spellings at no cost
 MOST_CODES = 3  # distinct unreadable cells that could all mean "no value"; more are the column's way of writing
 
 
+class NotNumbersError(ValueError):
+    """Most of a column's first cells are neither numbers nor dates."""
+
+
 class NumberColumn:
     """Call `survey` on every batch, then `settle`, and from then on `values`.
 
     Times and durations are numbers of hours, but with `durations` they are a kind of their own, in seconds.
     """
+
+    levels: tuple[str, ...] = ()
 
     def __init__(
         self, name: str, place: int, form: Format, dates: bool = False, signed: bool = True, durations: bool = False
@@ -119,7 +125,8 @@ class NumberColumn:
             problem = f"which is not {what} with {'--decimal' if meant.kind == 'number' else '--date-order'} {option}"
         else:
             problem = f"which is not {what} written like the others in that column"
-        return ValueError(f"{cell}, {problem}")
+        is_text = not self.filled and 2 * unread.sum() > len(text) and other is None
+        return (NotNumbersError if is_text else ValueError)(f"{cell}, {problem}")
 
     def settle(self, marks: set[str], separators: set[str | None]) -> None:
         """`marks` are the decimal marks that other columns of the table prove."""

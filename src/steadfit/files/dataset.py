@@ -1,14 +1,15 @@
-"""A table's columns in their roles: inputs, label, weights and groups, as arrays."""
+"""A table's columns in their roles: inputs, label, weights, groups and time, as arrays."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
-from steadfit.files.columns import NumberColumn, labels, proven_marks
+from steadfit.files.columns import NotNumbersError, NumberColumn, labels, proven_marks
+from steadfit.files.levels import LevelColumn
 from steadfit.files.source import Format
 from steadfit.files.table import Batch, Table
 
@@ -25,10 +26,13 @@ class Roles:
     groups: str | None = None
     by: str | None = None
     durations: Sequence[str] = ()  # the inputs that a saved model takes as durations
+    time: str | None = None  # by default the first date input
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)  # inputs, with a saved model's levels
+    find_categories: bool = False  # whether other inputs that hold text or booleans are categories too
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (*self.x, self.y, self.weights, self.groups, self.by) if name is not None]
+        return [name for name in (*self.x, self.y, self.weights, self.groups, self.by, self.time) if name is not None]
 
 
 @dataclass(frozen=True)
@@ -41,19 +45,20 @@ class Rows:
     weights: Array | None = None
     groups: pl.Series | None = None
     by: pl.Series | None = None
+    time: Array | None = None
 
     def __len__(self) -> int:
         return len(self.X)
 
     def take(self, rows: Array) -> "Rows":
         """By an array of indices."""
-        weights = None if self.weights is None else self.weights[rows]
+        weights, time = (None if values is None else values[rows] for values in (self.weights, self.time))
         groups, by = (None if text is None else text.gather(rows) for text in (self.groups, self.by))
-        return Rows(self.X[rows], self.y[rows], self.numbers[rows], weights, groups, by)
+        return Rows(self.X[rows], self.y[rows], self.numbers[rows], weights, groups, by, time)
 
-    def complete(self) -> "Rows":
+    def usable(self, holes: bool) -> "Rows":
         """The rows that a fit can use."""
-        usable = ~(np.isnan(self.X).any(axis=1) | np.isnan(self.y))
+        usable = placed(self.X, holes) & ~np.isnan(self.y)
         if self.weights is not None:
             usable &= self.weights > 0
         return self if usable.all() else self.take(np.flatnonzero(usable))
@@ -76,18 +81,23 @@ class Rows:
             yield value, rows, self.take(rows)
 
 
+def placed(X: Array, holes: bool) -> Array:
+    """Which rows have all their inputs or, if a model takes rows with `holes`, at least one."""
+    return np.asarray(~(np.isnan(X).all(axis=1) if holes else np.isnan(X).any(axis=1)))
+
+
 def joined(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
-    X, y, numbers, weights = (
+    X, y, numbers, weights, time = (
         None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
-        for name in ("X", "y", "numbers", "weights")
+        for name in ("X", "y", "numbers", "weights", "time")
     )
     groups, by = (
         None if getattr(parts[0], name) is None else pl.concat([getattr(part, name) for part in parts])
         for name in ("groups", "by")
     )
-    return Rows(X, y, numbers, weights, groups, by)  # type: ignore[arg-type]
+    return Rows(X, y, numbers, weights, groups, by, time)  # type: ignore[arg-type]
 
 
 class Dataset:
@@ -100,11 +110,21 @@ class Dataset:
             place = table.find(name)
             return NumberColumn(table.names[place], place, form, **allowed)
 
-        self._x = [numbers(name, dates=True, durations=name in roles.durations) for name in roles.x]
+        declared = {table.find(name): levels for name, levels in roles.categories.items()}
+        places = [table.find(name) for name in roles.x]
+        if strays := sorted(declared.keys() - places):
+            raise ValueError(f"--categorical names column {table.names[strays[0]]!r}, which is no input (--x)")
+        self._find_categories = roles.find_categories
+        self._x: list[NumberColumn | LevelColumn] = [
+            LevelColumn(table.names[place], place, form, declared[place])
+            if place in declared
+            else numbers(name, dates=True, durations=name in roles.durations)
+            for name, place in zip(roles.x, places, strict=True)
+        ]
+        self._time = None if roles.time is None else numbers(roles.time, dates=True)
         self._y = None if roles.y is None else numbers(roles.y)
         self._weights = None if roles.weights is None else numbers(roles.weights, signed=False)
         self._groups, self._by = (None if name is None else table.find(name) for name in (roles.groups, roles.by))
-        self._numeric = [column for column in (*self._x, self._y, self._weights) if column]
         if self._y and self._y.place in [column.place for column in self._x]:
             raise ValueError(f"column {self._y.name!r} is both an input (--x) and the label (--y)")
         text = [place for place in (self._groups, self._by) if place is not None]
@@ -113,14 +133,39 @@ class Dataset:
         self.small = self.n_rows * len(self._used) <= KEPT_CELLS
         self._kept: list[Rows] | None = None
         self.inputs = tuple(Column(column.name, column.kind) for column in self._x)
+        self.levels = tuple(column.levels for column in self._x)
+        dates = (column for column in self._x if isinstance(column, NumberColumn) and column.kind == "date")
+        self._time = self._time or next(dates, None)
+        self.time = None if self._time is None else Column(self._time.name, self._time.kind)
         self.label = None if self._y is None else Column(self._y.name)
         self.groups, self.by = (None if place is None else table.names[place] for place in (self._groups, self._by))
+
+    @property
+    def _numeric(self) -> list[NumberColumn | LevelColumn]:
+        """The columns that become numbers."""
+        return list(dict.fromkeys(column for column in (*self._x, self._y, self._weights, self._time) if column))
+
+    def _surveyed(self, column: NumberColumn | LevelColumn, batch: Batch) -> NumberColumn | LevelColumn:
+        """An input after one more batch. The first batch with values may show it to be a category."""
+        doubt = ""
+        if not (self._find_categories and batch.column(column.place).dtype == pl.Boolean and not column.filled):
+            try:
+                column.survey(batch)
+                return column
+            except NotNumbersError as error:
+                if not self._find_categories:
+                    raise
+                doubt = str(error)
+        column = LevelColumn(column.name, column.place, self._form, doubt=doubt)
+        column.survey(batch)
+        return column
 
     def _survey(self) -> int:
         rows = 0
         for batch in self.table.batches(self._used):
             rows += len(batch.lines)
-            for column in self._numeric:
+            self._x = [self._surveyed(column, batch) for column in self._x]
+            for column in self._numeric[len(self._x) :]:
                 column.survey(batch)
         if not rows:
             raise ValueError(f"{self.table.name} has a header but no rows")
@@ -142,13 +187,18 @@ class Dataset:
             None if place is None else labels(batch, place, self.table.names[place], self._form)
             for place in (self._groups, self._by)
         )
+        inputs = {column: column.values(batch) for column in self._x}
+        time = None
+        if self._time:
+            time = inputs[self._time] if self._time in inputs else self._time.values(batch)
         return Rows(
-            np.column_stack([column.values(batch) for column in self._x]),
+            np.column_stack(list(inputs.values())),
             self._y.values(batch) if self._y else np.full(count, np.nan),
             np.arange(before + 1, before + 1 + count),
             self._weights.values(batch) if self._weights else None,
             groups,
             by,
+            time,
         )
 
     def with_cells(self, columns: Sequence[int]) -> Iterator[tuple[Rows, pl.DataFrame]]:
@@ -168,7 +218,7 @@ class Dataset:
 
     def arrays(self) -> tuple[Array, Array]:
         """X and y of all complete rows, in memory."""
-        rows = joined([rows.complete() for rows in self.batches()])
+        rows = joined([rows.usable(holes=False) for rows in self.batches()])
         if not len(rows):
             raise self.nothing_to_fit()
         return rows.X, rows.y

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from steadfit.estimators._columns import Columns
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import KEPT_CELLS, Dataset, Rows, joined
+from steadfit.files.verdicts import takes_holes
 
 MOST_MODELS = 10_000  # more values of --by than this mean that it names a column of measurements or ids
 MOST_CELLS_IN_MEMORY = 200_000_000  # for the estimators that need all rows at once: 1.6 GB before their own copies
@@ -31,11 +32,12 @@ def check_columns(estimator: Any, weights: bool, groups: bool) -> None:
 def fit_table(estimator: Any, data: Dataset, on_progress: Callable[[float], None] = lambda share: None) -> Bundle:
     """`on_progress` hears the share of --by values that are done."""
     fits: dict[str | None, Any] = {}
+    holes = takes_holes(estimator)
     if data.by is None and (data.small or not data.table.is_text):
-        fits[None] = _fit(estimator, lambda: (rows.complete() for rows in data.batches()), data.n_rows, data)
+        fits[None] = _fit(estimator, lambda: (rows.usable(holes) for rows in data.batches()), data.n_rows, data)
     else:
         with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY) as file:
-            spool = _Spool(file, data)
+            spool = _Spool(file, data, holes)
             for value in sorted(spool.counts, key=_natural_order):
                 try:
                     fits[value] = _fit(estimator, partial(spool.batches, value), spool.counts[value], data)
@@ -61,7 +63,7 @@ def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> Any:
         raise data.nothing_to_fit()
     model, cells = clone(estimator), count * (len(data.inputs) + 1)
     names, kinds = zip(*((column.name, column.kind) for column in data.inputs), strict=True)
-    typed = Columns(names, kinds, ((),) * len(names)).marked
+    typed = Columns(names, kinds, data.levels).marked
     if cells > KEPT_CELLS and hasattr(model, "fit_batches"):
         model.fit_batches(lambda: ((typed(b.X), b.y, b.weights, b.group_labels()) for b in batches() if len(b)))
     elif cells > MOST_CELLS_IN_MEMORY:
@@ -75,14 +77,14 @@ def _fit(estimator: Any, batches: Batches, count: int, data: Dataset) -> Any:
 
 
 class _Spool:
-    """The complete rows of each --by value, set aside so that no pass of a fit parses text or reads others' rows."""
+    """The usable rows of each --by value, set aside so that no pass of a fit parses text or reads others' rows."""
 
-    def __init__(self, file: IO[bytes], data: Dataset) -> None:
+    def __init__(self, file: IO[bytes], data: Dataset, holes: bool) -> None:
         self._file = file
         self._pieces: dict[str | None, list[tuple[int, int]]] = {}
         self.counts: dict[str | None, int] = {}
         for batch in data.batches():
-            for value, _, rows in batch.complete().split():
+            for value, _, rows in batch.usable(holes).split():
                 if len(rows) and (value is not None or data.by is None):
                     self._add(value, rows)
                 if len(self.counts) > MOST_MODELS:

@@ -11,10 +11,10 @@ import polars as pl
 
 from steadfit.core.arrays import Array
 from steadfit.files.annotate import as_series
-from steadfit.files.bundle import Bundle, Column, model_inputs
-from steadfit.files.output import table_writer, with_new_names
+from steadfit.files.bundle import Bundle, Column, model_inputs, model_levels
+from steadfit.files.names import listed
+from steadfit.files.output import as_written, table_writer, with_new_names
 from steadfit.files.predictions import Predictions
-from steadfit.files.spellings import duration_text
 
 DEFAULT_POINTS = (101, 51, 21, 11, 7, 5, 4, 3)  # by the number of inputs that vary: finer, or smaller
 MOST_ROWS = 100_000_000  # a larger table is a slip of the keyboard
@@ -28,6 +28,7 @@ class Axis:
     low: float | None = None
     high: float | None = None
     step: float | None = None
+    level: str | None = None  # at which a category is held
 
 
 def input_columns(bundle: Bundle) -> tuple[Column, ...]:
@@ -54,6 +55,7 @@ class Lookup:
             raise ValueError(f"--points must be at least 2, got {points}")
         self._by = None if None in bundle.models else bundle.by or "by"
         self._inputs = input_columns(bundle)
+        self._levels = {value: model_levels(model) for value, model in bundle.models.items()}
         self._grids = {value: _grid(model, axes, points) for value, model in bundle.models.items()}
         self.rows = sum(math.prod(count for _, _, count in grid) for grid in self._grids.values())
         if self.rows > MOST_ROWS:
@@ -71,7 +73,7 @@ class Lookup:
                 for start in range(0, rows, ROWS_AT_ONCE):
                     X = _points(grid, np.arange(start, min(start + ROWS_AT_ONCE, rows)))
                     columns = [pl.repeat(value, len(X), eager=True)] if self._by else []
-                    columns += [_input(values, column) for values, column in zip(X.T, self._inputs, strict=True)]
+                    columns += map(_input, X.T, self._inputs, self._levels[value])
                     columns += [as_series(name, values) for name, values in predictions.at(value, X).items()]
                     write(pl.DataFrame({str(place): cells for place, cells in enumerate(columns)}))
                     done += len(X)
@@ -87,11 +89,18 @@ def _grid(model: Any, axes: Sequence[Axis], points: int | None) -> Grid:
         for axis, low, high in zip(axes, *data_range(model), strict=True)
     ]
     ends = [(low, high) if math.isfinite(high - low) else (0, 0) for low, high in ends]
-    varying = sum(low < high for low, high in ends)
+    levels = model_levels(model)
+    varying = sum(low < high and not names for (low, high), names in zip(ends, levels, strict=True))
     points = points or DEFAULT_POINTS[min(varying, len(DEFAULT_POINTS)) - 1]
-    grid = []
-    for axis, (low, high) in zip(axes, ends, strict=True):
-        if axis.step:
+    grid: Grid = []
+    for axis, (low, high), names in zip(axes, ends, levels, strict=True):
+        if axis.level is not None:
+            if axis.level not in names:
+                raise ValueError(f"--grid: the model has no level {axis.level!r}; it has {listed(names)}")
+            grid.append((names.index(axis.level), names.index(axis.level), 1))
+        elif names:
+            grid.append((0, len(names) - 1, len(names)))
+        elif axis.step:
             steps = math.floor(min((high - low) / axis.step, MOST_ROWS) + 1e-9)
             grid.append((low, min(low + steps * axis.step, high), steps + 1))
         else:
@@ -109,10 +118,5 @@ def _points(grid: Grid, numbers: Array) -> Array:
     return X
 
 
-def _input(values: Array, column: Column) -> pl.Series:
-    if column.kind == "duration":
-        return pl.Series(map(duration_text, values), dtype=pl.String)
-    if column.kind != "date":
-        return pl.Series(values)
-    moments = pl.Series(np.round(values * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
-    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
+def _input(values: Array, column: Column, levels: Sequence[str]) -> pl.Series:
+    return pl.Series(levels).gather(values.astype(np.intp)) if levels else as_written(values, column)

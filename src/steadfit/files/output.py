@@ -10,10 +10,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from steadfit.core.arrays import Array
+from steadfit.files.bundle import Column
 from steadfit.files.controls import IN_CELLS
 from steadfit.files.names import unused_name
+from steadfit.files.spellings import duration_text
 
 GZIP_LEVEL = 3  # higher levels take several times as long for a tenth less space
 ROWS_AT_ONCE = 100_000  # turned into text: more need more memory, and are no quicker
@@ -34,6 +38,16 @@ def with_new_names(names: Sequence[str], added: Sequence[str]) -> list[str]:
     for name in added:
         header.append(unused_name(name, header))
     return header
+
+
+def as_written(values: Array, column: Column) -> pl.Series:
+    """A model's numbers, with dates and durations as text."""
+    if column.kind == "duration":
+        return pl.Series(map(duration_text, values), dtype=pl.String)
+    if column.kind != "date":
+        return pl.Series(values)
+    moments = pl.Series(np.round(values * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
+    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
 
 
 @contextmanager

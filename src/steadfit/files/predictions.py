@@ -15,20 +15,21 @@ class Predictions:
     """The slope along a date or a duration is given per day."""
 
     def __init__(self, bundle: Bundle, inputs: Sequence[Column], level: float, band: str, gradient: bool) -> None:
-        self._judges, self._level, self._band = judges(bundle), level, band
+        self.judges, self._level, self._band = judges(bundle), level, band
         model = next(iter(bundle.models.values()))
         if gradient and not hasattr(model, "gradient"):
             raise ValueError(f"{type(model).__name__} has no --gradient")
         if band == "curve" and not hasattr(model, "support"):
             raise ValueError(f"{type(model).__name__} has no --band curve")
-        self._slopes = {f"slope_{column.name}": place for place, column in enumerate(inputs) if gradient}
+        sloped = [(place, column) for place, column in enumerate(inputs) if gradient and column.kind != "category"]
+        self._slopes = {f"slope_{column.name}": place for place, column in sloped}
         self._units = np.array([SECONDS_PER_DAY if column.kind in ("date", "duration") else 1 for column in inputs])
         self.blanks: dict[str, float | str] = dict.fromkeys(("expected", "low", "high", *self._slopes), np.nan)
         self.blanks["support"] = ""
         self.outside = 0  # rows so far
 
     def at(self, value: str | None, X: Array) -> dict[str, Array]:
-        judge = self._judges[value]
+        judge = self.judges[value]
         columns = {"expected": judge.expected(X)}
         columns["low"], columns["high"] = judge.band(X, columns["expected"], self._level, self._band)
         if self._slopes:

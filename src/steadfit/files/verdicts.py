@@ -1,14 +1,15 @@
 """The columns that the command line adds to a table's rows, for any estimator."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import Rows
+from steadfit.files.bundle import Bundle, model_levels
+from steadfit.files.dataset import Rows, placed
 
 SKIPPED = ("missing", "zero_weight", "no_model", "outside")  # the reasons for which a row is not judged
 
@@ -46,12 +47,33 @@ class Tally:
         return Tally(self.rows + other.rows, self.reasons + other.reasons)
 
 
+def takes_holes(model: Any) -> bool:
+    """Whether it uses a row that lacks some inputs."""
+    from sklearn.utils import get_tags  # late, so that a bad file is refused at once
+
+    return hasattr(model, "__sklearn_tags__") and bool(get_tags(model).input_tags.allow_nan)
+
+
 class Judge:
     """One model of a bundle, asked about rows that may lack an input. Without a noise model it gives no bands."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, levels: Sequence[Sequence[str]]) -> None:
+        """`levels` are those of the whole bundle."""
         self.model, self.noise = model, getattr(model, "noise_", None)
-        self._typed = model.columns_.marked
+        self._typed, self._holes = model.columns_.marked, takes_holes(model)
+        self._levels = {j: names for j, names in enumerate(levels) if names != model_levels(model)[j]}
+
+    def recoded(self, rows: Rows) -> Rows:
+        """With the model's own codes in the place of the bundle's."""
+        X = rows.X.copy() if self._levels else rows.X
+        for j, names in self._levels.items():
+            own = {name: code for code, name in enumerate(model_levels(self.model)[j])}
+            codes = np.array([*(own.get(name, len(own)) for name in names), len(own), np.nan])
+            X[:, j] = codes[np.nan_to_num(X[:, j], nan=-1).astype(np.intp)]
+        return replace(rows, X=X)
+
+    def placed(self, X: Array) -> Array:
+        return placed(X, self._holes)
 
     def verdict(self, rows: Rows) -> Verdict:
         found = self.model.screen(self._typed(rows.X), rows.labels_in_use(), groups=rows.group_labels())
@@ -62,12 +84,10 @@ class Judge:
         return Verdict(verdict.expected, verdict.score, verdict.flagged, reason)
 
     def expected(self, X: Array) -> Array:
-        known = _known(X)
+        known = self.placed(X)
         return _spread(known, self.model.predict(self._typed(X[known])) if known.any() else np.nan)
 
     def band(self, X: Array, expected: Array, level: float, kind: str = "observation") -> tuple[Array, Array]:
-        if kind == "curve" and not hasattr(self.model, "support"):
-            raise ValueError(f"{type(self.model).__name__} has no --band curve")
         known = ~np.isnan(expected)
         if getattr(self.model, "extrapolate", None) == "raise":  # `screen` gives such rows a value all the same
             known &= self.support(X) != "outside"
@@ -77,14 +97,14 @@ class Judge:
         return np.full(len(X), np.nan), np.full(len(X), np.nan)
 
     def support(self, X: Array) -> Array:
-        known = _known(X)
+        known = self.placed(X)
         words = np.full(len(X), "", object)
         if hasattr(self.model, "support") and known.any():
             words[known] = self.model.support(self._typed(X[known]))
         return words
 
     def gradient(self, X: Array) -> Array:
-        known = _known(X)
+        known = self.placed(X)
         slopes = np.full(X.shape, np.nan)
         if known.any():
             slopes[known] = self.model.gradient(self._typed(X[known]))
@@ -92,17 +112,8 @@ class Judge:
 
 
 def judges(bundle: Bundle) -> dict[str | None, Judge]:
-    return {value: Judge(model) for value, model in bundle.models.items()}
-
-
-def limiting_inputs(model: Any, region: Any) -> list[int]:
-    """The inputs along which a suspect region does not simply span the data."""
-    inside = (region.low > model.surface_.low) | (region.high < model.surface_.high)
-    return np.flatnonzero(inside & np.isfinite(model.surface_.low)).tolist()
-
-
-def _known(X: Array) -> Array:
-    return np.asarray(~np.isnan(X).any(axis=1))
+    levels = bundle.levels
+    return {value: Judge(model, levels) for value, model in bundle.models.items()}
 
 
 def _spread(known: Array, values: Array | float) -> Array:

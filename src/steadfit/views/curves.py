@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from steadfit.core.arrays import Array
 from steadfit.views.frame import Frame, Span
-from steadfit.views.scene import Scene
+from steadfit.views.scene import LEVEL_WIDTH, Scene
 from steadfit.views.style import BAND, CURVE, SUSPECT
 
 CURVE_POINTS = 1_500  # about one for each pixel
@@ -18,8 +18,14 @@ INPUT_REACH = 0.15  # the same for an input's axis
 LOG_RATIO = 300  # an input gets a logarithmic axis if it spans this factor and most rows would otherwise be a sliver
 
 
+def _known(scene: Scene, j: int) -> Array:
+    return scene.X[~np.isnan(scene.X[:, j]), j]
+
+
 def input_span(scene: Scene, j: int) -> Span:
-    x, low, high = scene.X[:, j], scene.box[0][j], scene.box[1][j]
+    x, low, high = _known(scene, j), scene.box[0][j], scene.box[1][j]
+    if levels := scene.levels[j]:
+        return Span(scene.inputs[j], -0.5, x.max(initial=len(levels) - 1) + 0.5, levels=levels)
     span = Span.around(scene.axis(j), np.array([low, high]), x, INPUT_REACH)
     crowded = len(x) > 0 and np.median(x) < 0.03 * high
     return replace(span, log=bool(crowded and 0 < LOG_RATIO * span.low < high and span.column.kind == "number"))
@@ -28,9 +34,10 @@ def input_span(scene: Scene, j: int) -> Span:
 def line_through(scene: Scene, j: int, at: Array, log: bool = False) -> Array:
     """Points that differ from `at` only in input j: evenly spread, and more where the rows are dense."""
     points = SLOW_CURVE_POINTS if scene.surface is None else CURVE_POINTS
-    x = scene.grid(j, points)
-    dense = np.quantile(scene.X[:, j], np.linspace(0, 1, points // 4), method="nearest") if len(scene.X) else []
-    x = np.union1d(x, np.clip(np.geomspace(x[0], x[-1], points) if log else dense, x[0], x[-1]))
+    x, rows = scene.grid(j, points), _known(scene, j)
+    if not scene.levels[j]:
+        dense: Array = np.quantile(rows, np.linspace(0, 1, points // 4), method="nearest") if len(rows) else rows
+        x = np.union1d(x, np.clip(np.geomspace(x[0], x[-1], points) if log else dense, x[0], x[-1]))
     line = np.tile(at, (len(x), 1))
     line[:, j] = x
     return line
@@ -54,7 +61,7 @@ def draw_curve(ax: Axes, scene: Scene) -> Frame:
     _draw_band(frame, line[:, 0], band, f"{100 * scene.level:g}% band for rows", 0.2)
     _draw_band(frame, line[:, 0], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
     _draw_regions(frame, scene, 0)
-    frame.rows(scene.X[:, 0], scene.rows.y, scene.digest)
+    frame.rows(scene.across(0), scene.rows.y, scene.digest)
     return frame
 
 
@@ -62,7 +69,7 @@ def inputs_to_slice(scene: Scene, at: Array, most: int = MOST_SLICES) -> list[in
     """The inputs that the model uses or, if there are too many, those along which the fit changes most."""
     used = [int(j) for j in getattr(scene.model, "active_inputs_", ())] or list(range(len(at)))
     if len(used) > most:
-        change = {j: np.ptp(scene.predict(line_through(scene, j, at)[::25])) for j in used}
+        change = {j: np.ptp(scene.predict(line_through(scene, j, at)[:: 1 if scene.levels[j] else 25])) for j in used}
         used = sorted(used, key=lambda j: -change[j])[:most]
     return sorted(used)
 
@@ -83,11 +90,18 @@ def draw_slices(axes: list[Axes], scene: Scene, inputs: list[int], at: Array) ->
         _draw_line(frame, line[:, j], curve, scene.measured(line))
         _draw_band(frame, line[:, j], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
         _draw_regions(frame, scene, j)
-        frame.rows(scene.X[:, j], y, scene.digest)
+        frame.rows(scene.across(j), y, scene.digest)
     return frames
 
 
+def _by_level(x: Array, *values: Array) -> list[Array]:
+    """A short flat stretch at each level, and nothing between them."""
+    return [(x[:, None] + LEVEL_WIDTH * np.array([-0.6, 0.6, np.nan])).ravel(), *(v.repeat(3) for v in values)]
+
+
 def _draw_line(frame: Frame, x: Array, curve: Array, measured: Array) -> None:
+    if frame.x.levels:
+        x, curve, measured = _by_level(x, curve, measured)
     x, curve = frame.x.place(x), frame.y.place(curve)
     if len(x) == 1:  # the input is constant
         x, curve, measured = np.array(frame.ax.get_xlim()), curve.repeat(2), measured.repeat(2)
@@ -105,6 +119,8 @@ def _draw_band(frame: Frame, x: Array, band: tuple[Array, Array] | None, name: s
     if band is not None:
         room = 10 * (frame.y.high - frame.y.low)  # a band may be infinite, and Matplotlib would leave that part out
         low, high = frame.y.place(np.clip(band, frame.y.low - room, frame.y.high + room))
+        if frame.x.levels:
+            x, low, high = _by_level(x, low, high)
         frame.keys[name] = frame.ax.fill_between(
             frame.x.place(x), low, high, facecolor=(BAND, alpha), edgecolor=(BAND, 0.9 - 2 * alpha), lw=0.7, zorder=2.5
         )
@@ -112,7 +128,8 @@ def _draw_band(frame: Frame, x: Array, band: tuple[Array, Array] | None, name: s
 
 def _draw_regions(frame: Frame, scene: Scene, j: int) -> None:
     for region in scene.regions:
-        low, high = np.clip([region.low[j], region.high[j]], frame.x.low, frame.x.high)
+        half = 0.5 if scene.levels[j] else 0
+        low, high = np.clip([region.low[j] - half, region.high[j] + half], frame.x.low, frame.x.high)
         if len(scene.inputs) == 1 or high - low < 0.6 * (frame.x.high - frame.x.low):  # or other inputs mark it out
             frame.keys["suspect region"] = frame.ax.axvspan(
                 *frame.x.place([low, high]), color=SUSPECT, alpha=0.22, linewidth=0.6, zorder=1

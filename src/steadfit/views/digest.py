@@ -9,6 +9,8 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
 from steadfit.estimators._columns import marked
+from steadfit.files.dataset import placed
+from steadfit.files.verdicts import takes_holes
 
 SAMPLE_ROWS = 20_000  # drawn evenly from all rows: more take longer to draw and only darken the picture
 COVER_CELLS = 56  # per side of a grid in which each occupied cell keeps a row, so that thin parts stay visible
@@ -27,6 +29,7 @@ class Rows:
     flagged: Array
     reason: Array
     number: Array  # counted from 1
+    time: Array  # the number again, if the rows have none
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,8 +70,8 @@ def _cover(points: Array, ticket: Array) -> Array:
 class Digest:
     """Takes one model's rows a batch at a time.
 
-    `rows` counts all of them, `skipped` those with a missing value, `outside` those past the model's range, which
-    are drawn but not judged, and `reasons` the `flagged` ones by reason.
+    `rows` counts all of them, `skipped` those that lack a value that the model needs, `outside` those past its range,
+    which are drawn but not judged, and `reasons` the `flagged` ones by reason.
     """
 
     def __init__(self, model: Any) -> None:
@@ -77,7 +80,7 @@ class Digest:
         self.reasons: Counter[str] = Counter()
         none = np.empty(0)
         X = np.empty((0, model.n_features_in_))
-        self.sample = Rows(X, none, none, none, none.astype(bool), none.astype(str), none.astype(np.int64))
+        self.sample = Rows(X, none, none, none, none.astype(bool), none.astype(str), none.astype(np.int64), none)
         self._worst: dict[str, Rows] = {}
         self._tickets = none
         self._random = np.random.default_rng(TICKET_SEED)
@@ -98,14 +101,16 @@ class Digest:
         even[_smallest(self._tickets, SAMPLE_ROWS)] = True
         return even
 
-    def add(self, X: Array, y: Array, verdict: Any = None, numbers: Array | None = None) -> None:
+    def add(
+        self, X: Array, y: Array, verdict: Any = None, numbers: Array | None = None, time: Array | None = None
+    ) -> None:
         """`verdict` is what `screen` returned for these rows, and `numbers` says where they stand in their file."""
         X, y = np.asarray(X, float), np.asarray(y, float)
         if not len(y):
             return
-        complete = np.isfinite(X).all(axis=1) & np.isfinite(y)
+        complete = placed(X, takes_holes(self.model)) & ~np.isinf(X).any(axis=1) & np.isfinite(y)
         numbers = np.arange(self.rows + 1, self.rows + len(y) + 1) if numbers is None else np.asarray(numbers)
-        rows = Rows(X, y, *self._verdict(X, y, complete, verdict), numbers)
+        rows = Rows(X, y, *self._verdict(X, y, complete, verdict), numbers, numbers if time is None else time)
         complete &= rows.reason != "missing"
         rows = rows if complete.all() else rows[complete]
         self.rows += len(y)

@@ -14,13 +14,14 @@ from matplotlib.ticker import MaxNLocator
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
 from steadfit.views.digest import Digest
-from steadfit.views.style import FLAGGED, INK, TRUSTED, dress
+from steadfit.views.style import FLAGGED, INK, TRUSTED, dress, lettering, literal
 
 MARGIN = 0.035  # of the range, left empty at each end
 LARGEST = 1e300  # Matplotlib overflows on limits much beyond this
 DATE_RANGE = (-62e9, 253e9)  # seconds since 1970, within the years 1 to 9999 that Matplotlib can label
 DAY = 86_400
 RASTER_ROWS = 2_000  # more dots than this go into an SVG or PDF file as one image, which keeps it small
+LONGEST_LEVEL = 14  # characters of a level's name on an axis: more squeeze the panel
 STRAYS = 0.005  # the share of rows at each end for which an axis does not grow, unless it can then show them all
 
 
@@ -32,6 +33,7 @@ class Span:
     low: float
     high: float
     log: bool = False
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def around(cls, column: Column, core: Array, others: Array | None = None, reach: float = 0) -> "Span":
@@ -41,7 +43,7 @@ class Span:
         if high - low <= 1e-12 * abs(high):  # a constant, to rounding error
             half = DAY if column.kind == "date" else abs(high) / 10 or 1
             low, high = low - half, high + half
-        if others is not None and len(others):
+        if others is not None and len(others := others[~np.isnan(others)]):
             room = reach * (high - low)
             if max(float(others.max()), high) - min(float(others.min()), low) > high - low + 3 * room:
                 first, last = np.quantile(others, [STRAYS, 1 - STRAYS], method="nearest")
@@ -66,7 +68,16 @@ class Span:
         return (low, high) if low < high else (low - 1, high + 1)
 
     def tick(self, axis: Axis, most: int) -> None:
-        if self.column.kind == "date":
+        if self.levels:
+            every = -(-len(self.levels) // (2 * most))
+            names = [literal(name, LONGEST_LEVEL) for name in self.levels[::every]]
+            slant: dict[str, Any] = (
+                {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+                if len(names) * max(map(len, names)) > 4 * most
+                else {}
+            )
+            axis.set_ticks(range(0, len(self.levels), every), names, **lettering(9), **slant)
+        elif self.column.kind == "date":
             locator = dates.AutoDateLocator(tz="UTC", minticks=max(2, most // 3), maxticks=max(most, 6))
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))

@@ -66,7 +66,7 @@ def most_flagged(scenes: dict[Any, Scene], count: int) -> list[Any]:
 
 def fit_height(scene: Scene, width: float) -> float:
     """What `draw_fit` needs, in inches."""
-    if len(scene.inputs) > 2:
+    if scene.is_sliced:
         return slices_size(scene, width)[1]
     return 2.9 + width * (0.3 if len(scene.inputs) == 1 else 0.42)
 
@@ -76,8 +76,8 @@ def slices_size(scene: Scene, width: float = WIDTH) -> tuple[float, float]:
 
 
 def draw_fit(figure: Figure, scene: Scene) -> None:
-    """A curve, a map or slices, by the number of inputs."""
-    if len(scene.inputs) > 2:
+    """A curve, a map or slices, by the number and kinds of inputs."""
+    if scene.is_sliced:
         draw_all_slices(figure, scene, scene.typical)
     else:
         _shared_legend(figure, [_draw_panel(figure.subplots(), scene)])
@@ -98,7 +98,7 @@ def draw_both_residuals(figure: Figure, scene: Scene) -> None:
 
 
 def _draw_panel(ax: Axes, scene: Scene) -> Frame:
-    return {1: draw_curve, 2: draw_map}.get(len(scene.inputs), draw_agreement)(ax, scene)
+    return (draw_agreement if scene.is_sliced else draw_map if scene.is_map else draw_curve)(ax, scene)
 
 
 def _draw_groups(figure: Figure, scenes: dict[str, Scene], by: str | None) -> None:

@@ -61,6 +61,8 @@ def plot_map(
 
     scene = _scene(model, X, y, groups, inputs, label)
     _require_inputs(scene, 2, "plot_map")
+    if not scene.is_map:
+        raise ValueError("plot_map cannot draw a category; use plot_slices")
     return _with_legend(draw_map(ax or _new_axes(8, 6), scene))
 
 
@@ -76,17 +78,16 @@ def plot_slices(
     label: Name | None = None,
     level: float = 0.95,
 ) -> Array:
-    """The fit along each input with the others held at `at` (by default their medians). Returns an array of Axes.
+    """The fit along each input with the others held at `at` (by default medians and commonest levels).
 
-    Rows are drawn at their residual from each slice. With fewer Axes than inputs, those with the most effect are shown.
+    Returns an array of Axes. Rows are drawn at their residual from each slice. With fewer Axes than inputs, those with
+    the most effect are shown.
     """
     from steadfit.views.curves import draw_slices, inputs_to_slice
     from steadfit.views.picture import draw_all_slices, slices_size
 
     scene = _scene(model, X, y, groups, inputs, label, level)
-    point = scene.typical if at is None else np.asarray(at, float)
-    if point.shape != (len(scene.inputs),):
-        raise ValueError(f"at needs one value for each of the {len(scene.inputs)} inputs, not shape {point.shape}")
+    point = scene.typical if at is None else _point(scene, at)
     if ax is None:
         return np.array(draw_all_slices(_new_figure(*slices_size(scene)), scene, point))
     axes = list(np.ravel(np.asarray(ax, object)))
@@ -141,6 +142,14 @@ def _scene(
         with unnamed_inputs():
             digest.add(X, y, None if groups is None else model.screen(_columns.marked(model, X), y, groups=groups))
     return Scene(digest, names, label, level)
+
+
+def _point(scene: Scene, at: Any) -> Array:
+    if np.shape(at) != (len(scene.inputs),):
+        raise ValueError(f"at needs one value for each of the {len(scene.inputs)} inputs, not shape {np.shape(at)}")
+    if not any(scene.levels):
+        return np.asarray(at, float)
+    return scene.model.columns_.encode(np.array([list(at)], object))[0]
 
 
 def _require_inputs(scene: Scene, count: int, function: str) -> None:

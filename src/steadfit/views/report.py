@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from steadfit.files.atomic import PathName
-from steadfit.files.bundle import Bundle, Column
-from steadfit.files.verdicts import Tally, limiting_inputs
+from steadfit.files.bundle import Bundle, Column, level_name
+from steadfit.files.events import Events
+from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs
+from steadfit.files.names import listed
+from steadfit.files.verdicts import Tally
 from steadfit.views.digest import Digest
 from steadfit.views.frame import DATE_RANGE
 from steadfit.views.page import WIDE, number, picture, render
 from steadfit.views.picture import draw_both_residuals, draw_fit, fit_height, most_flagged, scenes_of
 from steadfit.views.scene import Scene
+from steadfit.views.timeline import draw_timeline
 
 # Of a report on many groups. All are counted in its first table; these limits keep it quick to make and to send.
 MOST_PICTURED = 8
 MOST_DETAILED = 100
 MOST_REGIONS = 30
+MOST_EVENTS = 12  # more would crowd the timeline
 
 MEANINGS = {
     "above": "Further above the fit than the noise there explains.",
@@ -44,6 +49,7 @@ def write_report(
     source: str,
     total: Tally,
     notes: Sequence[str],
+    events: Events | None = None,
 ) -> None:
     """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences."""
     scenes = scenes_of(bundle, digests, level)
@@ -65,16 +71,20 @@ def write_report(
         judged=any(scene.digest.judged for scene in scenes.values()),
         total=total,
         scenes=scenes,
-        fits={key: _describe(scenes[key], key in pictured) for key in detailed},
+        fits={key: _describe(scenes[key], key in pictured, events and events.of(key)) for key in detailed},
         pictured=pictured,
     )
     Path(path).write_text(page, encoding="utf-8")
 
 
-def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
+def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, Any]:
     worst = scene.digest.worst()
     spreads = scene.box[1] - scene.box[0]
-    across = [partial(_value, column, spread=spread) for column, spread in zip(scene.inputs, spreads, strict=True)]
+    across = [
+        partial(_value, column, spread=spreads[j], levels=scene.levels[j]) for j, column in enumerate(scene.inputs)
+    ]
+    shifted = jump_input(scene.inputs)
+    jumps = sorted(getattr(scene.model, "jumps_", ()), key=lambda jump: -abs(jump.size))[:MOST_REGIONS]
     usual_residual = float(np.median(np.abs(scene.rows.residual))) if len(scene.rows) else 0
     label = partial(_value, scene.label, spread=100 * usual_residual)
     regions = sorted(scene.regions, key=lambda region: -region.rows)
@@ -82,7 +92,12 @@ def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
         "digest": scene.digest,
         "noise": getattr(scene.model, "noise_", None),
         "banded": hasattr(scene.model, "predict_interval"),
-        "doubts": getattr(scene.model, "doubts_", ()),
+        "doubts": [(doubt, _place(scene, doubt, across)) for doubt in getattr(scene.model, "doubts_", ())],
+        "jumps": [(jump.size, f"{scene.inputs[shifted].name} {across[shifted](jump.at)}") for jump in jumps],
+        "events": events and _events(scene, events, pictured),
+        "sliced": scene.is_sliced,
+        "mapped": scene.is_map,
+        "categories": any(scene.levels),
         "stuck": [label(value) for value in getattr(scene.model, "stuck_values_", ())],
         "region_count": len(regions) if hasattr(scene.model, "suspect_regions_") else None,
         "regions": [(region, _ranges(scene, region, across)) for region in regions[:MOST_REGIONS]],
@@ -112,13 +127,38 @@ def _describe(scene: Scene, pictured: bool) -> dict[str, Any]:
     return fit
 
 
+def _events(scene: Scene, events: Events, pictured: bool) -> dict[str, Any]:
+    largest = events.largest(MOST_EVENTS)
+    draw = partial(draw_timeline, scene=scene, events=events, largest=largest)
+    show = partial(_value, events.time, spread=math.inf) if events.in_hours else "{:.12g}".format
+    return {
+        "count": len(events.table),
+        "in_hours": events.in_hours,
+        "largest": [event | {end: show(event[end]) for end in ("start", "end")} for event in largest.to_dicts()],
+        "picture": picture(draw, "The timeline") if pictured and len(largest) else None,
+    }
+
+
+def _range(scene: Scene, box: Any, j: int, show: Callable[[float], str]) -> str:
+    if scene.levels[j]:
+        return listed(levels_within(scene.levels[j], box.low[j], box.high[j]))
+    return " to ".join(dict.fromkeys([show(box.low[j]), show(box.high[j])]))
+
+
 def _ranges(scene: Scene, region: Any, shows: Sequence[Callable[[float], str]]) -> list[str]:
     along = limiting_inputs(scene.model, region)
-    return [f"{show(region.low[j])} to {show(region.high[j])}" if j in along else "any" for j, show in enumerate(shows)]
+    return [_range(scene, region, j, show) if j in along else "any" for j, show in enumerate(shows)]
 
 
-def _value(column: Column, value: float, spread: float) -> str:
+def _place(scene: Scene, doubt: Any, shows: Sequence[Callable[[float], str]]) -> str:
+    along = doubt_inputs(scene.model, doubt)
+    return ", ".join(f"{scene.inputs[j].name} {_range(scene, doubt, j, shows[j])}" for j in along)
+
+
+def _value(column: Column, value: float, spread: float, levels: Sequence[str] = ()) -> str:
     """With enough digits to tell apart values that differ by a thousandth of `spread`."""
+    if levels and not math.isnan(value):
+        return level_name(levels, value)
     if column.kind == "date" and DATE_RANGE[0] < value < DATE_RANGE[1]:
         moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
         return moment.isoformat(" ", "seconds" if spread > 1000 else "microseconds").removesuffix(" 00:00:00")

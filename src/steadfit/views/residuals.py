@@ -35,7 +35,7 @@ def draw_residuals(ax: Axes, scene: Scene, by_row: bool = False) -> Frame:
     if by_row:
         x, across = rows.number, Span.around(Column("row number"), rows.number)
     elif len(scene.inputs) == 1:
-        x, across = scene.X[:, 0], input_span(scene, 0)
+        x, across = scene.across(0), input_span(scene, 0)
     else:
         x, across = rows.expected, _expected_span(scene)
     if np.isnan(rows.score).all():

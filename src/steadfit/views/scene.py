@@ -11,10 +11,11 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
 from steadfit.estimators._columns import marked
-from steadfit.files.bundle import Column, model_inputs
-from steadfit.views.digest import Digest
+from steadfit.files.bundle import Column, model_inputs, model_levels
+from steadfit.views.digest import TICKET_SEED, Digest
 
 Name = str | Column
+LEVEL_WIDTH = 0.6  # of the distance between two levels: wider shows more rows, and runs the levels together
 
 
 @contextmanager
@@ -41,9 +42,28 @@ class Scene:
         if len(inputs) not in (0, len(known)):
             raise ValueError(f"inputs has {len(inputs)} names, but the model has {len(known)} inputs")
         self.inputs = [_column(name, column.kind) for name, column in zip(inputs or known, known, strict=True)]
+        self.levels = model_levels(self.model)
         self.label = _column("y" if label is None else label)
         self.X = self.rows.X if self.surface is None else self.surface.wrap(self.rows.X)
+        self.X = np.where(np.isnan(self.rows.X), np.nan, self.X)
         self.regions = list(getattr(self.model, "suspect_regions_", ()))
+
+    @property
+    def is_map(self) -> bool:
+        return len(self.inputs) == 2 and not any(self.levels)
+
+    @property
+    def is_sliced(self) -> bool:
+        return len(self.inputs) > 1 and not self.is_map
+
+    def across(self, j: int) -> Array:
+        """Where the rows are drawn along input j. Those of a level are spread out, so that their number shows."""
+        spread = (
+            LEVEL_WIDTH * (np.random.default_rng([TICKET_SEED, 1 + j]).random(len(self.X)) - 0.5)
+            if self.levels[j]
+            else 0
+        )
+        return self.X[:, j] + spread
 
     def axis(self, j: int) -> Column:
         """Input j as an axis names it."""
@@ -59,7 +79,8 @@ class Scene:
         elif hasattr(self.model, "domain_"):
             corners += list(self.model.domain_)
         if len(self.X):
-            corners += list(data_box(self._trusted_inputs))
+            boxes = [data_box(x[:, None]) if len(x) else ([np.nan], [np.nan]) for x in self._trusted_inputs]
+            corners += list(np.array(boxes)[:, :, 0].T)
         if not corners:
             raise ValueError(f"pass X and y: a {type(self.model).__name__} does not know the range of its inputs")
         known = np.ma.masked_invalid(corners)
@@ -67,12 +88,19 @@ class Scene:
 
     @cached_property
     def typical(self) -> Array:
-        """The point that slices go through."""
-        middle = np.median(self._trusted_inputs, axis=0) if len(self.X) else self.box[0] / 2 + self.box[1] / 2
+        """The point that slices go through: medians, and the commonest levels."""
+        middle = self.box[0] / 2 + self.box[1] / 2
+        for j, (x, levels) in enumerate(zip(self._trusted_inputs, self.levels, strict=True)):
+            if levels:
+                middle[j] = np.bincount(x.astype(np.intp), minlength=len(levels))[: len(levels)].argmax()
+            elif len(x):
+                middle[j] = np.median(x)
         return np.clip(middle, *self._allowed)
 
     def grid(self, j: int, points: int) -> Array:
         """Evenly spaced values of input j at which the model answers."""
+        if self.levels[j]:
+            return np.arange(len(self.levels[j]), dtype=float)
         ends = np.clip([self.box[0][j], self.box[1][j]], self._allowed[0][j], self._allowed[1][j])
         if self.axis(j) != self.inputs[j]:  # the end of a cycle wraps to its start
             ends[1] -= 1e-9 * (ends[1] - ends[0])
@@ -95,8 +123,9 @@ class Scene:
         return self.model.support(marked(self.model, X)) == "measured"
 
     @property
-    def _trusted_inputs(self) -> Array:
-        return self.X if self.rows.flagged.all() else self.X[~self.rows.flagged]
+    def _trusted_inputs(self) -> list[Array]:
+        """Each input's values, without the missing ones."""
+        return [x[~np.isnan(x)] for x in (self.X if self.rows.flagged.all() else self.X[~self.rows.flagged]).T]
 
     @property
     def _allowed(self) -> tuple[Any, Any]:
