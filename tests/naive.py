@@ -260,3 +260,42 @@ def step_in_a_parabola(x, y, second):
     coef, (squares,), *_ = np.linalg.lstsq(design, y)
     noise = sqrt(squares / (len(y) - 4))
     return coef[0], noise * sqrt(np.linalg.inv(design.T @ design)[0, 0]), noise
+
+
+# Certificates for an accurate fit
+
+
+def window_weights(distance, size):
+    """As fractions. Rows that tie for the last places share them."""
+    nearer = [sum(other < own for other in distance) for own in distance]
+    tied = [sum(other == own for other in distance) for own in distance]
+    return [
+        min(max(Fraction(int(size - before), int(count)), 0), 1) for before, count in zip(nearer, tied, strict=True)
+    ]
+
+
+def weighted_rank(values, weights, rank):
+    return min(v for v in values if sum(w for u, w in zip(values, weights, strict=True) if u <= v) >= rank)
+
+
+def corridor(X, y, at, rate, plan, sloped):
+    distance, (least, most) = (np.abs(X - at) * rate).sum(axis=1), (-np.inf, np.inf)
+    for size, depth in plan:
+        weights = np.array(window_weights(distance, size))
+        slack = distance * sloped
+        low, high = weighted_rank(y - slack, weights, depth), -weighted_rank(-y - slack, weights, depth)
+        if not sloped:
+            side = min(weights[sign * (x - a) >= 0].sum() for x, a in zip(X.T, at, strict=True) for sign in (1, -1))
+            widening = 1 / (3 ** (2 / len(at)) - 1) + 0.8 * float(max(1 - Fraction(4 * side, size), 0))
+            low, high = low - widening * (high - low), high + widening * (high - low)
+        least, most = np.clip([least, most], low, high)
+    return least, most
+
+
+def huber_spline(design, y, weight, penalty, threshold):
+    """Reweighted least squares on dense matrices."""
+    kept = weight
+    for _ in range(2000):
+        coef = np.linalg.solve(design.T @ (kept[:, None] * design) + penalty, design.T @ (kept * y))
+        kept = weight * threshold / np.maximum(np.abs(y - design @ coef), threshold)
+    return coef

@@ -35,7 +35,9 @@ __all__ = [
 # Each name is imported on first use, so that `steadfit --help` loads neither Numba nor scikit-learn.
 _HOMES = {
     "AdaptivePolynomialRegressor": "estimators.adaptive_polynomial",
+    "CertifiedRegressor": "estimators.certified",
     "HuberKernelRegressor": "estimators.huber",
+    "HuberSplineRegressor": "estimators.huber_spline",
     "LipschitzCorrectedRegressor": "estimators.corrected",
     "LocalPolynomialRegressor": "estimators.local_polynomial",
     "PartitionMedianRegressor": "estimators.partition",

@@ -29,7 +29,10 @@ def _ordinal(bits: Array) -> Array:
 
 def _running_sums(values: Array, most: int | None = None) -> Array:
     """For each row, the sums of its 0, 1, 2, ... `most` largest values."""
-    return np.c_[np.zeros(len(values)), np.sort(values)[:, ::-1][:, :most].cumsum(axis=1)]
+    largest = np.sort(values)[:, ::-1][:, :most]
+    sums = np.zeros((len(values), largest.shape[1] + 1))
+    np.cumsum(largest, axis=1, out=sums[:, 1:])
+    return sums
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,12 @@ class _Attack:
 
     def best_rows(self, terms: Array) -> Array:
         """A mask of the rows with the largest gains."""
-        order, mask = np.argsort(terms - self.w * self.threshold), np.empty(terms.shape, bool)
-        np.put_along_axis(mask, order, np.arange(terms.shape[1]) < self.budget[:, None], axis=1)
+        most, mask = min(self.budget.max(initial=1), terms.shape[1]), np.zeros(terms.shape, bool)
+        losses = terms - self.w * self.threshold
+        best = np.argpartition(losses, most - 1)[:, :most]
+        if (self.budget < most).any():
+            best = np.take_along_axis(best, np.argsort(np.take_along_axis(losses, best, axis=1)), axis=1)
+        np.put_along_axis(mask, best, np.arange(most) < self.budget[:, None], axis=1)
         return mask
 
     def lifts(self, s: Array, surely: bool) -> Array:

@@ -1,27 +1,47 @@
 """Proves how far a prediction can move when its input does."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from steadfit.audit._inputs import answered_box, like, median_parts
+from steadfit.audit._inputs import answered_box, median_parts, model_rows
 from steadfit.audit.branching import proved_range
 from steadfit.audit.evasion import within_answers
 from steadfit.audit.surface_bounds import Bounds, MedianBounds, SurfaceBounds
 from steadfit.audit.threats import Threat, check_threat
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
+from steadfit.estimators._columns import marked
+from steadfit.estimators.certified import CertifiedRegressor
 
 ROWS_AT_ONCE = 512  # more take memory for their boxes, fewer take more time in Python
+HALVINGS = (
+    8  # of a threat's box, to show that a corridor does not clip in it: more are tighter where it does, and slower
+)
+OWN_CODE: tuple[str, ...] = ("steadfit.",)
+
+
+def _check_own_code(model: Any) -> None:
+    """The proof is about the surface, so `predict` must be ours, and so must the private methods that it calls."""
+    classes = type(model).__mro__
+    ours = [cls for cls in classes if cls.__module__.startswith(OWN_CODE)]
+    methods = {name for cls in ours for name in vars(cls) if re.fullmatch("predict|_[a-z].*", name)}
+    before = [model, *classes[: classes.index(ours[0])]] if ours else []
+    if "predict" not in methods or any(callable(vars(own).get(name)) for own in before for name in methods):
+        raise ValueError(
+            f"cannot certify a {type(model).__name__}, which predicts with code of its own. Certify the steadfit model "
+            "itself; evade and found_range search any model, without proof"
+        )
 
 
 def _inner(model: Any) -> Any:
     """The model that makes the predictions: a corrected estimator with too many inputs only passes them on."""
-    return model.estimator_ if getattr(model, "corrected_", True) is False else model
+    return _inner(model.estimator_) if getattr(model, "corrected_", True) is False else model
 
 
 def _has_surface(model: Any) -> bool:
@@ -30,15 +50,20 @@ def _has_surface(model: Any) -> bool:
 
 def _on_demand(model: Any) -> bool:
     """Whether cells are computed only when asked for. Refuses a model that has no cells at all."""
-    model = _inner(model)
+    if median_parts(model) or _inner(model) is not model:
+        _check_own_code(model)
+    if _inner(model) is not model:
+        return _on_demand(model.estimator_)
     if median_parts(model):
         return any(list(map(_on_demand, median_parts(model))))
     if not (_has_surface(model) or hasattr(model, "surface_over")):
         raise ValueError(
             f"cannot certify a {type(model).__name__}, which is not a piecewise polynomial. prediction_range covers "
             "SteadyRegressor, LipschitzCorrectedRegressor, PiecewisePolynomialRegressor, AdaptivePolynomialRegressor "
-            "and partition medians of them. For any other model, evade and found_range search without proof"
+            "and partition medians or certified fits of them. For any other model, evade and found_range search "
+            "without proof"
         )
+    _check_own_code(model)
     return not _has_surface(model)
 
 
@@ -53,6 +78,18 @@ def _bounds(model: Any, low: Array, high: Array) -> Bounds:
     return SurfaceBounds(model.surface_)
 
 
+def _clipped_range(model: CertifiedRegressor, X: ArrayLike, threat: Threat, n_jobs: int | None) -> tuple[Array, Array]:
+    """The inner model's range, stretched to what the corridor may clip it to."""
+    _check_own_code(model)
+    inner, rows = model.estimator_, model_rows(model, X)
+    if inner is None or np.isfinite(answered_box(_inner(inner), rows.shape[1])).any():
+        raise ValueError("cannot certify a CertifiedRegressor whose estimator failed, or declines to extrapolate")
+    own = zip(*prediction_range(inner, marked(inner, rows), threat, n_jobs=n_jobs), strict=True)
+    boxes = np.stack(threat.box(rows), axis=1)
+    ends = np.array([model.corridor_.clip_over(box, *ends, HALVINGS) for box, ends in zip(boxes, own, strict=True)])
+    return ends[:, 0], ends[:, 1]
+
+
 def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | None = None) -> tuple[Array, Array]:
     """Proved bounds (low, high) on what `model` predicts anywhere in the threat set around each row.
 
@@ -65,8 +102,10 @@ def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | 
     check_threat(threat)
     if hasattr(model, "fit"):
         check_is_fitted(model)
+    if isinstance(model, CertifiedRegressor):
+        return _clipped_range(model, X, threat, n_jobs)
     on_demand = _on_demand(model)
-    rows = plain(validate_data(model, X, reset=False, dtype=np.float64))
+    rows = model_rows(model, X)
     with np.errstate(over="ignore"):
         (low, high), (first, last) = threat.box(rows), answered_box(_inner(model), rows.shape[1])
         if not np.isfinite(high - low).all():
@@ -82,5 +121,5 @@ def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | 
     n_jobs, size = (1, 1) if on_demand else (n_jobs, ROWS_AT_ONCE)
     lower, upper = map(np.concatenate, zip(*map_chunks(certify, len(rows), n_jobs, size), strict=True))
     if np.isnan(lower).any():
-        model.predict(like(X, rows[np.isnan(lower)]))  # raises, if the model is set to
+        model.predict(marked(model, rows[np.isnan(lower)]))  # raises, if the model is set to
     return lower, upper

@@ -8,7 +8,9 @@ from importlib import import_module
 
 STORED_TYPES = {
     "adaptive_polynomial": "estimators.adaptive_polynomial.AdaptivePolynomialRegressor",
+    "certified": "estimators.certified.CertifiedRegressor",
     "huber_kernel": "estimators.huber.HuberKernelRegressor",
+    "huber_spline": "estimators.huber_spline.HuberSplineRegressor",
     "lipschitz_corrected": "estimators.corrected.LipschitzCorrectedRegressor",
     "local_polynomial": "estimators.local_polynomial.LocalPolynomialRegressor",
     "partition_median": "estimators.partition.PartitionMedianRegressor",
@@ -21,11 +23,13 @@ STORED_TYPES = {
     "basis": "core.spline.basis.Basis",
     "block": "core.robust.judge.Block",
     "columns": "estimators._columns.Columns",
+    "corridor": "core.corridor.Corridor",
     "doubt": "core.robust.learning.Doubt",
     "even_cells": "core.even_cells.EvenCells",
     "factor": "core.robust.noise.Factor",
     "grid": "core.robust.regions.Grid",
     "huber_fit": "core.huber.HuberFit",
+    "huber_spline_fit": "core.huber_spline.HuberSpline",
     "judge": "core.robust.judge.Judge",
     "labels": "core.robust.labels.Labels",
     "local_fit": "core.local_fit.LocalFit",
@@ -37,6 +41,7 @@ STORED_TYPES = {
     "tensor": "core.spline.basis.Tensor",
     "surface": "core.surface.Surface",
     "term": "core.surface.Term",
+    "tier": "core.huber_spline.Tier",
 }
 
 NOT_STORED = {
