@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from steadfit import HuberKernelRegressor, SteadyRegressor
+from steadfit import CertifiedRegressor, HuberKernelRegressor, HuberSplineRegressor, SteadyRegressor, load, save
 from steadfit.audit import Ball, poisoning_range, prediction_range
 from steadfit.cli.audit import budget_rows
 from steadfit.views.audit_story import ROUND_CEILING, ROUND_FLOOR, rounded
@@ -53,7 +53,7 @@ def test_the_search_goes_to_the_row_with_the_widest_proof(cli, write):
 
 
 def test_tuned_settings_are_fixed_for_the_proof(cli, curve):
-    tuned, fixed = cli(f"{AUDIT} --estimator huber --json").facts["changed_labels"]
+    tuned, _, fixed = cli(f"{AUDIT} --estimator huber --json").facts["changed_labels"]
     assert "auto" in tuned["refusal"]
     assert (fixed["estimator"], fixed["refusal"]) == ("HuberKernelRegressor", None)
     assert fixed["prediction"] == tuned["prediction"]
@@ -123,3 +123,60 @@ def test_a_share_is_rounded_up_to_rows():
 def test_rounding_keeps_both_kinds_of_figure_true():
     assert [rounded(1234.5, way) for way in (ROUND_FLOOR, ROUND_CEILING)] == ["1,230", "1,240"]
     assert rounded(0.1, ROUND_CEILING) == "0.1"
+
+
+def test_the_answer_comes_first_and_is_about_the_users_fit(cli, curve):
+    ran, facts = cli(AUDIT), cli(f"{AUDIT} --json").facts
+    assert ran.out.splitlines()[2].startswith("Changing 12 labels (2%) moved your fit of y by")
+    twin = facts["changed_labels"][1]
+    model = CertifiedRegressor(budget=12).fit(curve[0][:, None], curve[1])
+    at = [[facts["point"]["x"]]]
+    reach = np.abs(poisoning_range(model, at, 12) - model.predict(at)).max()
+    assert twin["damage"][-1]["at_point"]["proved"] == pytest.approx(reach)
+    assert f"at most {rounded(reach, ROUND_CEILING)} at the point" in facts["answer"]
+    assert "allow any label" not in " ".join(ran.out.split())
+
+
+def test_the_printed_settings_are_the_proved_ones(cli, curve):
+    line = f"{AUDIT} --estimator huber --at 2"
+    printed = re.search(r"bandwidth (\S+); threshold (\S+)\. ", " ".join(cli(line).out.split()))
+    model = HuberKernelRegressor(bandwidth=float(printed[1]), threshold=float(printed[2]))
+    model.fit(curve[0][:, None], curve[1])
+    reach = np.abs(poisoning_range(model, [[2]], 1) - model.predict([[2]])).max()
+    assert cli(f"{line} --json").facts["changed_labels"][-1]["damage"][0]["at_point"]["proved"] == reach
+
+
+def test_a_larger_budget_gets_a_wider_bandwidth(cli, curve):
+    def bandwidth(budget):
+        facts = cli(f"audit data.csv --x x --y y --refits 0 --budget {budget} --json").facts
+        return facts["changed_labels"][-1]["fixed_settings"]["bandwidth"][0]
+
+    assert bandwidth(60) > 1.9 * bandwidth(1)
+
+
+def test_a_saved_model_is_audited(cli, write, curve):
+    assert cli("fit data.csv --x x --y y --bandwidth 2 --model model").status == 0
+    facts = cli("audit data.csv --model model --refits 0 --at 2 --json").facts
+    expected = load("model").predict([[2]])[0]
+    assert (facts["changed_labels"][0]["prediction"], facts["refit_differs_by"]) == (expected, 0)
+
+    write("new.csv", {"x": curve[0], "y": curve[1] + 1})
+    facts = cli("audit new.csv --model model --refits 0 --at 2 --json").facts
+    assert facts["moved_inputs"]["prediction"] == expected
+    assert facts["refit_differs_by"] == pytest.approx(1, abs=0.05)
+    assert "--set" in cli("audit data.csv --model model --set bandwidth=1").refusal
+    assert "overwritten" in cli("audit data.csv --model model --report model").refusal
+    assert "--x and --y" in cli("audit data.csv --x x").refusal
+
+
+@pytest.mark.parametrize(
+    "model", [CertifiedRegressor(budget=12), HuberSplineRegressor()], ids=lambda m: type(m).__name__
+)
+def test_certified_models_from_python_are_audited(cli, curve, model):
+    save(model.fit(curve[0][:, None], curve[1]), "model")
+    facts = cli("audit data.csv --model model --x x --y y --refits 1 --budget 4 --json").facts
+    assert (facts["changed_labels"][-1]["estimator"], facts["changed_labels"][-1]["refusal"]) == (
+        type(model).__name__,
+        None,
+    )
+    assert all(pair["found"] <= pair["proved"] for pair in figures(facts) if isinstance(pair["proved"], float))

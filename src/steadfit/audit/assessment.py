@@ -3,26 +3,28 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
+from math import ceil
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 from sklearn.base import clone
 
 from steadfit.audit._inputs import answered_box
-from steadfit.audit.attacks import poison
 from steadfit.audit.evasion import found_range
-from steadfit.audit.poisoning import poisoning_range
+from steadfit.audit.poisoning import poisoning_ranges, refusal
 from steadfit.audit.ranges import prediction_range
-from steadfit.audit.tampering import Poisoned, default_shift, spread
+from steadfit.audit.stand_ins import certified_twin, papers_fit, with_fixed_settings
+from steadfit.audit.tampering import FIXED, Poisoned, Scene, default_shift, spread
 from steadfit.audit.threats import Threat
+from steadfit.audit.worst import QUICK_OPENINGS, THINNED_BLOCK, search_attacks
 from steadfit.core.arrays import Array
-from steadfit.estimators.corrected import LipschitzCorrectedRegressor
-from steadfit.estimators.huber import HuberKernelRegressor
+from steadfit.estimators.certified import CertifiedRegressor
 
 Band = tuple[Array, Array]
 
-SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs 2 or 3 searches for each estimator
+SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs 2 or 3 searches
+SMALLER_EFFORT = 0.5  # of the refits, for a budget under the full one: more find more there, and take longer
 PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
 TAIL = 0.01  # of the rows at each end of each input are not probed: a handful of labels decides any fit out there
 PLACES = ("at_point", "worst_row")  # the columns of a Finding: at the chosen point, and the most at any probe
@@ -56,6 +58,7 @@ class Assessment:
     labels: list[Finding]  # for the estimator and, if that has no certificate, for some that have
     inputs: Finding
     shift: float  # about the most by which a search moves a label
+    drift: float  # the most by which a saved model differs from its refit, at the probes
 
 
 def central_row(X: Array) -> Array:
@@ -82,72 +85,119 @@ def _moves(ends: Band, predicted: Array) -> Array:
     return np.array([moves[0], moves.max()])
 
 
-def _certified(
-    model: Any, probes: Array, certify: Callable[..., Band], sizes: list[Any]
-) -> tuple[list[Band], str | None]:
-    """A certificate for each size of attack, or none and the reason."""
-    try:
-        return [certify(model, probes, size) for size in sizes], None
-    except ValueError as refusal:
-        return [], str(refusal)
-
-
-def _finding(model: Any, predicted: Array, found: Any, bands: list[Band], refusal: str | None) -> Finding:
+def _finding(model: Any, predicted: Array, found: Any, bands: list[Band], reason: str | None) -> Finding:
     found = np.maximum.accumulate(found)  # a larger attack may copy a smaller one
     if not bands:
-        return Finding(model, predicted, found, None, None, refusal)
+        return Finding(model, predicted, found, None, None, reason)
     return Finding(model, predicted, found, bands[-1], np.array([_moves(band, predicted) for band in bands]), None)
 
 
 def _moved_inputs(model: Any, probes: Array, threats: list[Threat]) -> Finding:
     predicted = model.predict(probes)
     found = [_moves(found_range(model, probes, threat), predicted) for threat in threats]
-    return _finding(model, predicted, found, *_certified(model, probes, prediction_range, threats))
+    try:
+        return _finding(model, predicted, found, [prediction_range(model, probes, threat) for threat in threats], None)
+    except ValueError as error:
+        return _finding(model, predicted, found, [], str(error))
 
 
-def _changed_labels(
-    model: Any, probes: Array, budgets: list[int], search: Callable[..., Poisoned], X: Array
-) -> Finding:
-    predicted, (bands, refusal) = model.predict(probes), _certified(model, probes, poisoning_range, budgets)
-    found, attacks = [], []
-    for step, budget in enumerate(budgets):
-        # A search over all probes seldom hits the weakest one, but a certificate shows which that is.
-        weakest = probes[[_reach(bands[step], predicted).argmax()]] if bands else None
-        at_point = search(model, budget, [probes[:1]])
-        anywhere = search(model, budget, [probes] if weakest is None else [probes, weakest])
-        found.append([_damage(at_point), max(_damage(at_point), _damage(anywhere))])
-        attacks += [at_point, anywhere]
-    worst = max(attacks, key=_damage)
-    attacked = clone(model).fit(X, worst.y).predict(probes)
-    return replace(_finding(model, predicted, found, bands, refusal), attack=worst, attacked=attacked)
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    attack: Poisoned
+    predicted: Array  # at the probes, after refitting
 
 
-def _damage(attack: Poisoned) -> float:
-    return attack.damage or 0.0
+@dataclass(frozen=True, eq=False)
+class _Attacker:
+    """Every refit is measured at all probes, so a search that aims at one place counts for the others too."""
+
+    X: Array
+    y: Array
+    probes: Array
+    budgets: list[int]
+    refits: int
+    on_step: Callable[[], None]
+
+    def refit(self, model: Any, attack: Poisoned) -> _Trial:
+        return _Trial(attack, clone(model).fit(self.X, attack.y).predict(self.probes))
+
+    def search(self, model: Any, fitted: Array, budget: int, aim: int, refits: int) -> list[_Trial]:
+        """Of the attacks on one probe, those that did most at the point and anywhere. With no refits it is a block."""
+        before, scene = model.predict(self.probes), Scene(self.X, self.y, budget, self.probes[[aim]])
+        seen: list[_Trial] = []
+
+        def damage(attack: Poisoned) -> float:
+            seen[:] = _leaders([*seen, trial := self.refit(model, attack)], before)
+            return float(_distance(trial, before)[: None if aim else 1].max())
+
+        rng = np.random.default_rng(0)
+        fixed = [] if refits else [FIXED["concentrated"](scene, rng)]
+        first = QUICK_OPENINGS if refusal(model) else (THINNED_BLOCK, *QUICK_OPENINGS)
+        search_attacks(scene, fitted, fixed, damage, refits, rng, first)
+        return seen
+
+    def thinnest(self, budget: int) -> int:
+        """The probe around which a budget of rows covers the widest stretch."""
+        spans = spread(self.X)
+        return int(KDTree(self.X / spans, balanced_tree=False).query(self.probes / spans, [budget])[0].argmax())
+
+    def finding(self, model: Any, trials_at: Callable[[int, list[int]], list[_Trial]]) -> tuple[Finding, list[Any]]:
+        """Also the best trials at each budget. `trials_at` gets a step, and any probe with the widest proof."""
+        before, reason = model.predict(self.probes), refusal(model)
+        bands = [] if reason else poisoning_ranges(model, self.probes, self.budgets)
+        none, best = _Trial(Poisoned(self.y, np.empty(0, np.intp), "none"), before), []
+        for step in range(len(self.budgets)):
+            weakest = [int(_reach(bands[step], before).argmax())] if bands else []
+            best.append(_leaders([none, *trials_at(step, weakest)], before))
+            self.on_step()
+        found = [[_distance(at_point, before)[0], _distance(anywhere, before).max()] for at_point, anywhere in best]
+        worst = _leaders([trials[1] for trials in best], before)[1]
+        attack = replace(worst.attack, damage=float(_distance(worst, before).max()))
+        return replace(_finding(model, before, found, bands, reason), attack=attack, attacked=worst.predicted), best
+
+    def searched(self, model: Any) -> tuple[Finding, list[Any]]:
+        fitted = model.predict(np.clip(self.X, *answered_box(model, self.X.shape[1])))
+        fitted = np.where(np.isfinite(fitted), fitted, self.y)
+
+        def trials_at(step: int, weakest: list[int]) -> list[_Trial]:
+            budget = self.budgets[step]
+            refits = self.refits if budget == self.budgets[-1] else ceil(SMALLER_EFFORT * self.refits)
+            aims = dict.fromkeys([0, self.thinnest(budget), *weakest])
+            efforts = sorted({refits, 0} if weakest else {refits})  # the fits that have a proof follow a block
+            return [
+                trial for aim in aims for some in efforts for trial in self.search(model, fitted, budget, aim, some)
+            ]
+
+        return self.finding(model, trials_at)
+
+    def clipped(self, twin: CertifiedRegressor, known: list[Any]) -> Finding:
+        """The best attacks on the inner model, whose refits need only be clipped."""
+
+        def trials_at(step: int, weakest: list[int]) -> list[_Trial]:
+            corridors = ((trial, replace(twin.corridor_, y=trial.attack.y)) for trial in dict.fromkeys(known[step]))
+            return [_Trial(trial.attack, corridor.clip(self.probes, trial.predicted)) for trial, corridor in corridors]
+
+        return self.finding(twin, trials_at)[0]
+
+    def replayed(self, model: Any, known: list[Any]) -> Finding:
+        """The best attacks on another model, and a block at the point and at the weakest probe."""
+
+        def trials_at(step: int, weakest: list[int]) -> list[_Trial]:
+            blocks = [
+                trial for aim in [0, *weakest] for trial in self.search(model, self.y, self.budgets[step], aim, 0)
+            ]
+            return blocks + [self.refit(model, trial.attack) for trial in dict.fromkeys(known[step])]
+
+        return self.finding(model, trials_at)[0]
 
 
-def _with_fixed_settings(model: Any) -> Any:
-    """An unfitted copy of a Huber or corrected model, with the numbers that "auto" chose in its place."""
-    chosen = {name: np.asarray(getattr(model, f"{name}_")).tolist() for name in model.tuned_}
-    if hasattr(model, "estimator_"):
-        chosen["estimator"] = _with_fixed_settings(model.estimator_)
-    return clone(model).set_params(**chosen)
+def _distance(trial: _Trial, before: Array) -> Array:
+    return np.nan_to_num(np.abs(trial.predicted - before), posinf=np.inf)
 
 
-def _certifiable_stand_ins(model: Any, X: Array, y: Array, probes: Array, budget: int) -> list[Any]:
-    """The model itself with fixed settings, if that has a certificate. Or else those of Zhao and Wan's that do best.
-
-    The Huber certificate is sharp where rows are dense, and unbounded where the budget can fill a window. The corrected
-    one is looser, but carries over to such places if they are few, so its grid leaves out the thin ends.
-    """
-    if type(getattr(model, "estimator_", model)) is HuberKernelRegressor:
-        return [_with_fixed_settings(model).fit(X, y)]
-    low, high = probes.min(axis=0), probes.max(axis=0)
-    with warnings.catch_warnings(action="ignore"):  # that many inputs leave it uncorrected
-        tuned = LipschitzCorrectedRegressor(domain=(low, high) if (low < high).all() else None).fit(X, y)
-    fits = [_with_fixed_settings(fit).fit(X, y) for fit in [tuned] * tuned.corrected_ + [tuned.estimator_]]
-    proved = [_moves(poisoning_range(fit, probes, budget), fit.predict(probes)) for fit in fits]
-    return [fits[best] for best in np.unique(np.argmin(proved, axis=0))]
+def _leaders(trials: list[_Trial], before: Array) -> list[_Trial]:
+    """For each of PLACES, the trial that moved most."""
+    return [max(trials, key=lambda trial: _distance(trial, before)[:probes].max()) for probes in (1, None)]
 
 
 def assess(
@@ -159,24 +209,28 @@ def assess(
     threat: Threat,
     refits: int,
     on_progress: Callable[[float], None] = lambda share: None,
+    saved: bool = False,
 ) -> Assessment:
-    """`refits` is the effort of each search for changed labels. `on_progress` hears the share that is done."""
+    """`refits` is the effort of a search at the full budget. `on_progress` hears the share that is done.
+
+    A `saved` estimator is already fitted, and is itself the target of the moved inputs.
+    """
     model = clone(estimator).fit(X, y)
-    probes = _probes(model, X, point)
+    deployed = estimator if saved else model
+    probes = _probes(deployed, X, point)
     budgets = sorted({max(1, round(share * budget)) for share in SHARES})
     threats = [threat.changed(radius=share * np.asarray(threat.radius)) for share in SHARES]
-    inputs, searches = _moved_inputs(model, probes, threats), count(1)
+    inputs, unproved = _moved_inputs(deployed, probes, threats), refusal(model) is not None
+    steps = iter(np.linspace(0, 1, len(budgets) * (3 if unproved else 1) + 1)[1:])
+    attacker = _Attacker(X, y, probes, budgets, refits, lambda: on_progress(next(steps)))
 
-    models = [model]
-    try:
-        poisoning_range(model, point[None], 0)
-    except ValueError:
-        models += _certifiable_stand_ins(model, X, y, probes, budget)
-
-    def search(model: Any, budget: int, aims: list[Array]) -> Poisoned:
-        attacks = [poison(X, y, budget, estimator=model, at=at, power=np.inf, refits=refits) for at in aims]
-        on_progress(next(searches) / (len(models) * len(PLACES) * len(budgets)))
-        return max(attacks, key=_damage)
-
-    labels = [_changed_labels(model, probes, budgets, search, X) for model in models]
-    return Assessment(X, y, probes, budgets, threats, labels, inputs, default_shift(y))
+    with warnings.catch_warnings(action="ignore"):  # they would be about the attacks, and the fits that stand in
+        own, known = attacker.searched(model)
+        labels = [own]
+        if unproved:
+            if twin := certified_twin(model, X, y, budget):
+                labels.append(attacker.clipped(twin, known))
+            other = with_fixed_settings(model, X, y) or papers_fit(X, y, probes, own.predicted, budget)
+            labels.append(attacker.replayed(other, known))
+    drift = float(np.nanmax(np.abs(inputs.predicted - own.predicted), initial=0))
+    return Assessment(X, y, probes, budgets, threats, labels, inputs, default_shift(y), drift)

@@ -38,6 +38,17 @@ OPENINGS = (
     (4, "block", 1, 0.7),
     (8, "block", 1, 0.7),
 )
+# For a search of a few refits: the bumps that a robust fit most often believes come first.
+QUICK_OPENINGS = (
+    (1, "bell", 1, 1.0),
+    (1, "cone", 1 / 4, 1.0),
+    (1, "bell", 1 / 16, 0.7),
+    (1, "block", 1, 0.6),
+    (1, "cone", 1 / 64, 1.0),
+    (1, "bell", 1, 0.6),
+)
+THINNED_BLOCK = (1, "block", 1, 0.5)  # does most to a fit that limits each row's pull
+Openings = tuple[tuple[int, str, float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -86,10 +97,10 @@ class _Search:
     def _log_uniform(self, low: float, high: float) -> float:
         return float(np.exp(self.rng.uniform(np.log(min(low, high)), np.log(high))))
 
-    def openings(self) -> Iterator[_Plan]:
+    def openings(self, first: Openings) -> Iterator[_Plan]:
         """The usual suspects, and then random plans without end."""
         scene, rng = self.scene, self.rng
-        for bumps, shape, height, share in OPENINGS:
+        for bumps, shape, height, share in first:
             centres = np.array([self._centre() for _ in range(bumps)])
             yield _Plan(centres, shape, rng.choice([-1, 1]) * height * self.tallest, share)
         while True:
@@ -137,13 +148,26 @@ def search_worst(
     rng: np.random.Generator,
 ) -> Poisoned:
     """The most harmful of the `fixed` attacks and of `refits` more. `fitted` is the clean fit at the training rows."""
+    return search_attacks(scene, fitted, fixed, lambda attack: damage(attack.y), refits, rng, OPENINGS)
+
+
+def search_attacks(
+    scene: Scene,
+    fitted: Array,
+    fixed: Iterable[Poisoned],
+    damage: Callable[[Poisoned], float],
+    refits: int,
+    rng: np.random.Generator,
+    first: Openings,
+) -> Poisoned:
+    """`search_worst`, for a `damage` that sees each whole attack and not just its labels."""
     search = _Search(scene, fitted, rng)
     best, tried = Poisoned(scene.y.copy(), np.empty(0, np.intp), "none", 0.0), dict[str, float]()
 
     def attempt(attack: Poisoned, kind: str) -> float:
         nonlocal best
         try:
-            harm = damage(attack.y)
+            harm = damage(attack)
         except ValueError:  # labels that the estimator refuses, such as negative counts, move no prediction
             return 0.0
         if not tried or harm > max(tried.values()):
@@ -154,7 +178,7 @@ def search_worst(
     for attack in fixed:
         attempt(attack, attack.strategy)
     ranking: list[tuple[float, _Plan]] = []
-    openings = search.openings()
+    openings = search.openings(first)
     for trial in range(refits if scene.budget else 0):
         if trial < EXPLORING * refits:
             plan = next(openings)

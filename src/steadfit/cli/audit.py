@@ -23,7 +23,14 @@ Norm = Annotated[float, option("--norm", "P", THREATS, "How inputs share the rad
 At = Annotated[
     list[str] | None, option("--at", "[COL=]VALUE", THREATS, "The point to audit; by default a central row.")
 ]
-Refits = Annotated[int, option("--refits", "N", THREATS, "Attacks tried in each search. More may find more damage.")]
+Refits = Annotated[int, option("--refits", "N", THREATS, "Attacks in a search at the full budget. More find more.")]
+Model = Annotated[
+    Path | None, option("--model", "FILE", shared.ESTIMATOR, "Audit a saved model, with the rows it was fitted to.")
+]
+Label = Annotated[str | None, option("--y", "COL", shared.COLUMNS, "The column to explain; by default the model's.")]
+Inputs = Annotated[
+    list[str] | None, option("--x", "COL", shared.COLUMNS, "An input column; by default the model's. Repeat for more.")
+]
 Plot = Annotated[Path | None, option("--plot", "PNG", OUTPUTS, "Draw the damage (.png, .svg or .pdf).")]
 
 
@@ -47,16 +54,27 @@ def _coordinate(text: str, column: Any) -> float:
     return axis.low
 
 
+def _saved(path: Path) -> Any:
+    from steadfit.cli.reading import read_model
+
+    bundle = read_model(path)
+    if list(bundle.models) != [None]:
+        raise ValueError(f"{path} holds a model for each value of {bundle.by!r}; fit and audit one value's rows")
+    if any(bundle.levels):
+        raise ValueError(f"{path} has categories among its inputs, and an audit takes only numbers and dates")
+    return bundle
+
+
 def audit(
     context: typer.Context,
     files: shared.Files,
-    x: shared.Inputs,
-    y: shared.Label,
+    x: Inputs = None,
+    y: Label = None,
     budget: Budget = "2%",
     radius: Radius = None,
     norm: Norm = 2,
     at: At = None,
-    refits: Refits = 20,
+    refits: Refits = 6,
     plot: Plot = None,
     report: shared.Report = None,
     as_json: shared.Json = False,
@@ -65,6 +83,8 @@ def audit(
     date_order: shared.DateOrder = None,
     encoding: shared.Encoding = "utf-8",
     sheet: shared.Sheet = None,
+    header: shared.Header = None,
+    model: Model = None,
     name: shared.Estimator = "steady",
     settings: shared.Settings = None,
 ) -> None:
@@ -74,7 +94,7 @@ def audit(
     from steadfit.audit import Ball
     from steadfit.audit.assessment import assess, central_row
     from steadfit.cli.audit_summary import facts_of, lines_of
-    from steadfit.cli.reading import file_format, protecting, read_dataset
+    from steadfit.cli.reading import file_format, protecting, read_dataset, read_for_model
     from steadfit.cli.settings import length, make_estimator, per_input
     from steadfit.core.reach import data_box
     from steadfit.files.dataset import Roles
@@ -89,15 +109,20 @@ def audit(
         raise ValueError(f"--refits must not be negative, got {refits}")
     if plot:
         check_picture_path(plot)
-    estimator = make_estimator(name, settings)
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet)
-    with protecting(files) as outputs:
+    if model and (name != "steady" or settings):
+        raise ValueError("--model brings its own estimator and settings: leave out --estimator and --set")
+    bundle = _saved(model) if model else None
+    y = y or (bundle.label.name if bundle and bundle.label else None)
+    if not y or not (x or bundle):
+        raise ValueError("name the columns with --x and --y" + ("" if bundle else ", or give a saved --model"))
+    estimator, roles = bundle.models[None] if bundle else make_estimator(name, settings), Roles(x or (), y)
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
+    with protecting(files, *filter(None, [model])) as outputs:
         staged_plot, staged_report = (path and outputs.stage(path) for path in (plot, report))
-        with read_dataset(files, Roles(x, y), form) as data:
-            if data.n_rows * (len(x) + 1) > MOST_CELLS:
-                raise ValueError(
-                    f"an audit takes at most {MOST_CELLS // (len(x) + 1):,} rows; give it a sample of them"
-                )
+        with read_for_model(files, bundle, roles, form) if bundle else read_dataset(files, roles, form) as data:
+            cells = len(data.inputs) + 1
+            if data.n_rows * cells > MOST_CELLS:
+                raise ValueError(f"an audit takes at most {MOST_CELLS // cells:,} rows; give it a sample of them")
             X, labels = data.arrays()
         low, high = data_box(X)
         radii = per_input("--radius", radius, data.inputs, length) or DEFAULT_RADIUS * (high - low)
@@ -105,7 +130,7 @@ def audit(
         point = np.where(np.isnan(given), central_row(X), given)
         threat, rows = Ball(radii, norm), budget_rows(budget, len(X))
         with compile_notice(), progress("Attacking") as advance:
-            assessment = assess(estimator, X, labels, point, rows, threat, refits, advance)
+            assessment = assess(estimator, X, labels, point, rows, threat, refits, advance, saved=bool(bundle))
         assert data.label
         story = Story(assessment, data.inputs, data.label, data.table.name, data.n_rows - len(X))
         if staged_plot:

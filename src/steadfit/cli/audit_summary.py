@@ -28,12 +28,14 @@ def facts_of(story: Story) -> dict[str, Any]:
     budgets = [{"budget": budget, "share": budget / len(done.y)} for budget in done.budgets]
     radii = [{"radius": dict(zip(names, threat.reach(len(names)), strict=True))} for threat in done.threats]
     return {
+        "answer": " ".join(story.answer),
         "estimator": done.inputs.name,
         "x": names,
         "y": story.label.name,
         "used": len(done.y),
         "skipped": story.skipped,
         "point": dict(zip(names, done.probes[0], strict=True)),
+        "refit_differs_by": done.drift,
         "probed_rows": len(done.probes) - 1,
         "changed_labels": [
             _damage(finding, budgets)
@@ -57,6 +59,9 @@ def _table(section: Section) -> Iterator[str]:
 
 def lines_of(story: Story) -> Iterator[str]:
     yield f"Audited {story.title} in {story.source}: {story.counts}"
+    yield ""
+    for sentence in story.answer:
+        yield from textwrap.wrap(sentence, LINE)
     yield ""
     for sentence in story.guide:
         yield from textwrap.wrap(sentence, LINE)

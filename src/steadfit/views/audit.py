@@ -121,6 +121,7 @@ def write_audit_report(path: PathName, story: Story, command: str) -> None:
         title=f"Audit of {story.title}",
         subtitle=f"{story.source} · {story.counts}",
         command=command,
+        answer=story.answer,
         guide=story.guide,
         sections=list(zip(story.sections, pictures, strict=True)),
     )

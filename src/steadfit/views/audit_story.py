@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.audit.assessment import TAIL, Assessment, Finding
+from steadfit.audit.poisoning import has_inner_proof
 from steadfit.core.arrays import Array
+from steadfit.estimators.certified import CertifiedRegressor
 from steadfit.files.bundle import Column
 from steadfit.views.frame import DATE_RANGE, DAY
 from steadfit.views.page import number
@@ -28,6 +30,11 @@ def rounded(value: float, rounding: str) -> str:
 
 def settings_in_use(model: Any) -> dict[str, Any]:
     """The numbers that a certificate against changed labels takes as fixed."""
+    if type(model) is CertifiedRegressor:
+        inner = settings_in_use(model.estimator_) if has_inner_proof(model) else {}
+        metric = {"scale": model.scale_} if model.lipschitz_ is None else {"lipschitz": model.lipschitz_}
+        inner = {f"estimator__{name}": value for name, value in inner.items()}
+        return {"budget": model.budget} | ({} if model.n_features_in_ == 1 and "scale" in metric else metric) | inner
     names = ("bandwidth", "threshold", "bound", "lipschitz", "grid_size", "parts")
     own = {name: value for name in names if (value := getattr(model, f"{name}_", None)) is not None}
     if getattr(model, "corrected_", False):
@@ -35,23 +42,43 @@ def settings_in_use(model: Any) -> dict[str, Any]:
     return (settings_in_use(model.estimator_) if hasattr(model, "estimator_") else {}) | own
 
 
+def _spelled(value: Any) -> str:
+    """With every digit: a rounded setting would not be the proved one."""
+    ends = (", ".join(repr(entry).removesuffix(".0") for entry in end) for end in np.atleast_2d(value).tolist())
+    return " to ".join(f"({end})" if "," in end else end for end in ends)
+
+
 def _assumption(finding: Finding, stand_in: bool) -> str:
     """What a certificate against changed labels rests on, or that there is none."""
     if finding.proved is None:
         tuned = " while it chooses its settings from the labels" * hasattr(finding.model, "tuned_")
-        return f"No proof covers this estimator{tuned}, so a fit that has one follows."
+        return f"No proof covers this estimator{tuned}, so fits that have one follow."
     settings = settings_in_use(finding.model)
     if list(settings) == ["parts"]:
         parts = settings["parts"]
         return f"The proof covers each part's tuning, for budgets under half of the number of parts, here {parts:,}."
-
-    def spelled(value: Any) -> str:
-        ends = (", ".join(f"{entry:.4g}" for entry in end) for end in np.atleast_2d(value))
-        return " to ".join(f"({end})" if "," in end else end for end in ends)
-
-    fixed = "; ".join(f"{name} {spelled(value)}" for name, value in settings.items())
+    fixed = "; ".join(f"{name} {_spelled(value)}" for name, value in settings.items())
+    if _covers_any_rows(finding.model):
+        return (
+            "The proof covers the inner fit's tuning, and rows that are added, removed, blank or moved. It holds for a "
+            f"refit with the same settings: {fixed}."
+        )
+    fixed = fixed or "the knots, penalty and noise of like"
     origin = " These were chosen from this file, and the proof says nothing about a fit that chooses them again."
     return f"The proof holds for a refit with the same settings: {fixed}.{origin * stand_in}"
+
+
+def _covers_any_rows(model: Any) -> bool:
+    return type(model) is CertifiedRegressor and not has_inner_proof(model)
+
+
+def _limit(finding: Finding) -> str:
+    assert finding.proved is not None
+    at_point, at_worst = (rounded(value, ROUND_CEILING) for value in finding.proved[-1])
+    if at_point == "unbounded":
+        return "no limit can be proved at this budget"
+    elsewhere = ", but has no limit" if at_worst == "unbounded" else f" and {at_worst}"
+    return f"it provably moves by at most {at_point} at the point{elsewhere} at the worst row"
 
 
 def _position(column: Column, value: float) -> str:
@@ -110,15 +137,42 @@ class Story:
         return ", ".join(f"{c.name} = {show(c, value)}" for c, value in zip(self.inputs, values, strict=True))
 
     @property
+    def answer(self) -> list[str]:
+        """What the whole budget can do to the user's own fit, and what would limit that."""
+        done, (own, *others) = self.assessment, self.assessment.labels
+        at_point, at_worst = (rounded(value, ROUND_FLOOR) for value in own.found[-1])
+        budget = done.budgets[-1]
+        attack = (
+            f"Changing {budget:,} label{'s' * (budget > 1)} ({100 * budget / len(done.y):.3g}%) moved your fit of "
+            f"{self.label.name} by {at_point} at the point ({self._each(_position, done.probes[0])}) and by "
+            f"{at_worst} at the worst row."
+        )
+        if own.proved is not None:
+            return [f"{attack} Whatever those labels are, {_limit(own)}."]
+        answer = [f"{attack} Nothing limits it: another attack may do more."]
+        if type(others[0].model) is CertifiedRegressor:
+            clipped = int((others[0].predicted[1:] != own.predicted[1:]).sum())
+            answer.append(
+                f"Within CertifiedRegressor(budget={budget}), {_limit(others[0])}. That changes today's prediction at "
+                f"{clipped or 'none'} of the {len(done.probes) - 1} rows probed."
+            )
+        return answer
+
+    @property
     def guide(self) -> list[str]:
-        probes = self.assessment.probes
+        probes, drift = self.assessment.probes, self.assessment.drift
+        refitted = (
+            f"Fitted again to this file, without weights or groups, the saved model differs by up to "
+            f"{number(drift, DIGITS)}. Changed labels are measured from that fit, and moved inputs on the saved one."
+        )
         return [
             f"Each figure is how far a prediction of {self.label.name} moves. Found is the worst attack that a search "
             "came upon, so a better attacker may do more. Proved is a limit that no attack can pass.",
             f"The point is {self._each(_position, probes[0])}. The worst row is the worst of that point and "
             f"{len(probes) - 1} rows spread over the data, without the outer {TAIL:.0%} at each end of an input.",
             f"The search moves a label by up to about {rounded(self.assessment.shift, ROUND_CEILING)}. "
-            "The proofs allow any label.",
+            "The proofs allow any number. A blank label removes its row, which only a proof that says so covers.",
+            *[refitted] * (drift > 0),
         ]
 
     @cached_property
@@ -131,9 +185,10 @@ class Story:
         if finding.attack and finding.attack.damage and finding.attacked is not None:
             weakest = self._each(_position, done.probes[np.abs(finding.attacked - finding.predicted).argmax()])
             notes.append(f"The worst attack found ({finding.attack.strategy}) did most at {weakest}.")
+        kind = " around your fit" if type(finding.model) is CertifiedRegressor else " with fixed settings"
         sizes = [f"{budget:,} ({100 * budget / len(done.y):.3g}%)" for budget in done.budgets]
         return Section(
-            f"Changed labels: {finding.name}{' with fixed settings' * stand_in}",
+            f"Changed labels: {finding.name}{kind * stand_in}",
             finding,
             "labels changed",
             sizes,
