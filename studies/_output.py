@@ -54,7 +54,8 @@ def write_figure(path: Path, title: str, panels: Sequence[Panel | Sketch]) -> No
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(max(5 * columns, 7), 4.6 * rows + 0.5), layout="constrained")
     figure.suptitle(title, wrap=True)
-    figure.supxlabel("Solid: the fitted power law. Dotted: the theory's slope. Bars: one standard error.", fontsize=8)
+    laws = "Solid: the fitted power law. Dotted: the theory's slope. " * any(s.fit for _, s in _all_series(panels))
+    figure.supxlabel(f"{laws}Bars: one standard error.", fontsize=8)
     for place, panel in enumerate(panels, 1):
         ax = figure.add_subplot(rows, columns, place)
         ax.set_title(panel.title, fontsize=10)

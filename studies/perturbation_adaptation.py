@@ -12,6 +12,7 @@ from studies import Lab, Panel, Series
 from studies._moved_inputs import POWERS, Array, even_points, radius_exponent, risk, rough_curve, rows_exponent, sample
 
 SMOOTHNESS, NOISE = (0.5, 1.5, 2.5), 0.3
+MANY_ROWS = 16_000  # exponents are fitted from here on: the ladder is tuned on 8,000 rows, and the curves bend there
 RADII = 2.0 ** np.arange(-6, -2.9, 0.5)
 
 
@@ -34,15 +35,15 @@ def against_radius(rows: int, points: int, smoothness: float, rng: np.random.Gen
 
 
 def run(lab: Lab) -> list[Panel]:
-    rows, (points, repeats) = 1000 * lab.size(2 ** np.arange(9), 4 ** np.arange(3)), lab.size((4000, 12), (200, 1))
+    rows, (points, repeats) = 1000 * lab.size(2 ** np.arange(9), 4 ** np.arange(1, 4)), lab.size((4000, 12), (200, 1))
     clean = {s: lab.sweep(partial(against_rows, s, points), rows, repeats, f"beta = {s}") for s in SMOOTHNESS}
     attacked = lab.sweep(partial(against_radius, rows[-1], points // 4), SMOOTHNESS, repeats, "radius")
-    size, panels = rows / np.log(rows), []
+    size, fit, panels = rows / np.log(rows), (MANY_ROWS / np.log(MANY_ROWS), np.inf), []
     for column, (power, title) in enumerate(POWERS.items()):
         by_rows, by_radius, prices = [], [], []
         for place, (smoothness, risks) in enumerate(clean.items()):
             name, (adaptive, told) = f"beta = {smoothness}", np.moveaxis(risks[..., column], 2, 0)
-            by_rows.append(Series(name, size, adaptive, rows_exponent(smoothness, power)))
+            by_rows.append(Series(name, size, adaptive, rows_exponent(smoothness, power), fit=fit))
             by_radius.append(Series(name, RADII, attacked[:, place, column], radius_exponent(smoothness, power)))
             prices.append(Series(name, rows, adaptive / told.mean(axis=0), fit=None))
         panels += [
