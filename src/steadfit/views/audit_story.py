@@ -149,7 +149,7 @@ class Story:
         )
         if own.proved is not None:
             return [f"{attack} Whatever those labels are, {_limit(own)}."]
-        answer = [f"{attack} Nothing limits it: another attack may do more."]
+        answer = [f"{attack} No proof limits it: another attack may do more."]
         if type(others[0].model) is CertifiedRegressor:
             clipped = int((others[0].predicted[1:] != own.predicted[1:]).sum())
             answer.append(
