@@ -1,0 +1,1 @@
+"""The slow curve under peaks that are signal."""

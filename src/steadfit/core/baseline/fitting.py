@@ -1,0 +1,56 @@
+"""The baseline as a blend of the ladder's rungs."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.baseline.ladder import Ladder, ladder_of
+from steadfit.core.baseline.masking import fits_beneath
+from steadfit.core.baseline.merits import merits, shares
+from steadfit.core.baseline.points import Points, points_of
+from steadfit.core.surface import Surface
+
+SIDES = {"above": 1.0, "below": -1.0}  # where the peaks are
+
+
+class Candidates(NamedTuple):
+    points: Points
+    ladder: Ladder
+    coef: Array
+    merits: dict[str, Array]
+
+    def blend(self, parts: Array, side: float) -> Surface:
+        """`parts` has a share for each rung."""
+        points, starts = self.points, self.ladder.starts
+        terms = tuple(
+            self.ladder.tensors[k].term(side * points.spread * parts[k] * self.coef[starts[k] : starts[k + 1]])
+            for k in np.flatnonzero(parts)
+        )
+        return Surface(side * points.centre, terms, np.array([points.low]), np.array([points.high]))
+
+
+def candidates(points: Points, ladder: Ladder) -> Candidates:
+    floor, roof = (fits_beneath(ladder, y, points.noise) for y in (points.y, -points.y))
+    return Candidates(points, ladder, floor.coef, merits(ladder, points, floor, roof))
+
+
+def _same_places(ours: Points, theirs: Points) -> bool:
+    return (ours.low, ours.high) == (theirs.low, theirs.high) and np.array_equal(ours.x, theirs.x)
+
+
+def fit_baselines(x: Array, series: Iterable[Array], peaks: str) -> Iterator[Surface | None]:
+    """The baseline of each series of labels, or None if it has no row without NaN."""
+    side, last = SIDES[peaks], None
+    for y in series:
+        used = ~(np.isnan(x) | np.isnan(y))
+        if not used.any():
+            yield None
+            continue
+        points = points_of(x[used], side * y[used])
+        if len(points.x) == 1:
+            yield Surface(side * points.centre, (), points.x, points.x)
+            continue
+        last = candidates(points, last.ladder if last and _same_places(points, last.points) else ladder_of(points))
+        yield last.blend(shares(last.merits), side)

@@ -1,0 +1,61 @@
+"""Splines from stiff to supple over the same points, stacked into one band matrix so that one call solves them all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.baseline.points import Points
+from steadfit.core.spline.banded import SparseRows, solve_and_invert
+from steadfit.core.spline.basis import Axis, Basis, Tensor
+from steadfit.core.spline.ruler import ruler_of
+
+WIDEST = 0.4  # the first rung's bandwidth, as a share of the range: nearly a straight line
+NARROWEST = 2.0  # the last rung's bandwidth, in points
+STEP = 1.6  # from one rung's bandwidth to the next: time against accuracy
+FEWEST_RUNGS = 3  # rungs are judged by their neighbours
+CELLS_PER_BANDWIDTH = 0.7  # more cost time, and fewer would do the penalty's smoothing
+FEWEST_CELLS = 8
+STRAIGHT = 0.5  # the bandwidth at which curvature costs in full. Supple rungs pay mostly for its change
+SECOND = np.array([0.0, 0, 2, 3])  # derivatives of (1, t, t^2, t^3) in the middle of a cell
+THIRD = np.array([0.0, 0, 0, 6])
+
+
+def _stacked(parts: list[SparseRows]) -> SparseRows:
+    return SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Ladder(NamedTuple):
+    bandwidths: Array  # per rung, as a share of the range
+    tensors: list[Tensor]
+    starts: Array  # each rung's first coefficient, and the end of the last
+    rows: SparseRows  # each point on each rung
+    penalty: Array
+
+    def solve(self, y: Array, weight: Array) -> tuple[Array, Array, Array]:
+        """The coefficients, the fits and their variances. `y`, `weight` and the last two are (rungs, points)."""
+        band, sums = self.penalty.copy(), np.zeros((len(self.penalty), 2))
+        self.rows.add_products(weight.ravel(), y.ravel(), band, sums)
+        coef, inverse = solve_and_invert(band, sums[:, 0])
+        return coef, self.rows.times(coef).reshape(y.shape), self.rows.forms(inverse).reshape(y.shape)
+
+
+def ladder_of(points: Points) -> Ladder:
+    """For weights whose mean is 1."""
+    count, ruler = len(points.x), ruler_of(points.x, points.low, points.high)
+    rungs = max(FEWEST_RUNGS, 1 + int(np.log(WIDEST * count / NARROWEST) / np.log(STEP)))
+    bandwidths = WIDEST * STEP ** -np.arange(rungs)
+    axes = [Axis(0, ruler.edges(max(FEWEST_CELLS, int(CELLS_PER_BANDWIDTH / h))), np.empty(0)) for h in bandwidths]
+    tensors, starts = [Tensor((axis,)) for axis in axes], np.cumsum([0, *(axis.size for axis in axes)])
+    rows = [Basis((t,)).rows(points.x[:, None]).shifted(start) for t, start in zip(tensors, starts, strict=False)]
+
+    cells = np.array([len(axis.splines) for axis in axes])
+    columns = np.concatenate([a.splines + start for a, start in zip(axes, starts, strict=False)]).astype(np.uint32)
+    pieces = np.concatenate([axis.pieces for axis in axes])
+    curvature, twist = (SparseRows(columns, (pieces * derivative).sum(axis=2)) for derivative in (SECOND, THIRD))
+    in_cells = bandwidths * cells
+    bending = (bandwidths / STRAIGHT * in_cells) ** 4
+    penalty, unused = np.zeros((starts[-1], 4)), np.zeros((starts[-1], 2))
+    for derivative, cost in ((curvature, bending), (twist, in_cells**6 + bending / 12)):
+        derivative.add_products(np.repeat(cost * count / cells, cells), np.zeros(len(columns)), penalty, unused)
+    return Ladder(bandwidths, tensors, starts, _stacked(rows), penalty)
