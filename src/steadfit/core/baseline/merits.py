@@ -14,20 +14,24 @@ from steadfit.core.baseline.points import Points
 
 # What one unit of each merit adds to the log of a rung's share. `python -m benchmarks.baseline_worth` learns these.
 WORTH = {
-    "contact": 11.4,
-    "misfit": -5.0,
-    "troughs": -3.8,
-    "headroom": 4.1,
-    "rough_roof": 2.2,
-    "drift": -2.9,
-    "spiky_steps": 3.6,
-    "patchy_steps": -2.6,
-    "detail": -7.5,
-    "fine_detail": -5.5,
-    "dive": -4.6,
+    "contact": 5.5,
+    "misfit": -4.1,
+    "troughs": -4.3,
+    "nearness": 9.4,
+    "signal": 2.4,
+    "loose_ends": -4.1,
+    "headroom": 4.4,
+    "rough_roof": 1.7,
+    "drift": -3.4,
+    "spiky_steps": 3.4,
+    "patchy_steps": -3.1,
+    "detail": -4.5,
+    "fine_detail": -4.1,
+    "dive": -2.3,
 }
 SLOW = 0.03  # bandwidths above this share of the range are all slow enough to pay nothing for detail
 FINE = 0.005  # below this one, detail has another price: few peaks that a fit could climb are left
+VISIBLE = 0.05  # of the labels' spread: less holds the long wings of peaks against a fit
 TROUGH = 4.0  # in standard errors: less counts noise as troughs
 MOST_TROUGHS = 600  # sets the average in which they are sought: more sees faster waves, and fewer sees fainter ones
 NEAR = 2  # rungs on either side of the best that may join it. Further ones tell another story, and a mix is neither
@@ -59,6 +63,7 @@ def merits(ladder: Ladder, points: Points, floor: Fits, roof: Fits) -> dict[str,
     steps = np.abs(np.diff(floor.scores, axis=0))
     mean_step, mean_square = steps.mean(axis=1), np.mean(steps**2, axis=1)
     drift = 0.5 * np.log(mean_square + 0.3 / count)
+    heights, end = floor.scores * points.noise / np.hypot(2 * points.noise, VISIBLE), 1 + count // 100
     sunk = np.maximum(points.y.min() - points.y + floor.scores * points.noise, 0)
     return {
         # The share of points where the average residual is what noise would give.
@@ -66,6 +71,11 @@ def merits(ladder: Ladder, points: Points, floor: Fits, roof: Fits) -> dict[str,
         # How badly it fits the points that it keeps, and how many waves it cuts through.
         "misfit": np.log(np.maximum(np.average(floor.scores**2, axis=1, weights=floor.weights), 0.5)),
         "troughs": np.log1p([_troughs(score, 1 + count // MOST_TROUGHS) / 4 for score in floor.scores]),
+        # The same share as the eye sees it, however small the noise; and whether any signal is left to see.
+        "nearness": np.log(np.mean(1 / (1 + heights**2), axis=1) + 0.003),
+        "signal": np.log(np.minimum(np.mean(1 - floor.weights, axis=1), 0.1) + 0.005),
+        # A slope that climbs to an end is more often the baseline than half a peak.
+        "loose_ends": np.log1p(np.abs(heights[:, :end].mean(axis=1)) + np.abs(heights[:, -end:].mean(axis=1))),
         # How far the fit upside down stays from the points, and how badly it fits those that it keeps.
         "headroom": 2 * np.log(np.mean(np.sqrt(np.abs(roof.scores)), axis=1) + 0.1),
         "rough_roof": np.log1p(np.sum(pull**2 / (mass + 0.5), axis=1) / (np.sum(mass / (mass + 0.5), axis=1) + 1e-9)),

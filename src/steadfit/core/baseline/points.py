@@ -12,6 +12,7 @@ NOISE_BLOCK = 100  # the fewest points that share a noise level: fewer follow it
 MOST_BLOCKS = 16  # more, and a broad peak's own noise would fill a block
 LEAST_NOISE = 1e-4  # of the labels' spread, so that exact data are not judged by the splines' own error
 LEVEL = 1.5  # differences that grow less when their step doubles are noise: more takes crowded peaks for noise
+MIXED = 6.0  # noise has 3.6 between the two quantiles of its differences. Crowded peaks with gaps have far more
 POINTS_PER_STEP = 50  # a series shorter than this many steps cannot tell shared noise from peaks
 WILD = 5.0  # in standard deviations, past the median of a point's neighbours
 FENCE = 1e6  # in spreads: further out, a label's size says no more, and would cost precision
@@ -75,6 +76,8 @@ def _independent_step(y: Array) -> int:
         for _ in range(2):
             change = change[longer:] - change[:-longer]
         before, size = size, ranked(np.abs(change), 0.35)
+        if size > MIXED * ranked(np.abs(change), 0.1):
+            break
         if longer > 1 and size <= LEVEL * before:
             return step
         step = longer
