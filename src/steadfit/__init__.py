@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from steadfit.core.lipschitz import lipschitz_projection
     from steadfit.estimators.adaptive_polynomial import AdaptivePolynomialRegressor
+    from steadfit.estimators.baseline import baseline as baseline
     from steadfit.estimators.corrected import LipschitzCorrectedRegressor
     from steadfit.estimators.huber import HuberKernelRegressor
     from steadfit.estimators.local_polynomial import LocalPolynomialRegressor
@@ -44,6 +45,7 @@ _HOMES = {
     "PiecewisePolynomialRegressor": "estimators.piecewise_polynomial",
     "ScreenedRegressor": "estimators.screened",
     "SteadyRegressor": "estimators.steady",
+    "baseline": "estimators.baseline",
     "lipschitz_projection": "core.lipschitz",
     "load": "files.model",
     "save": "files.model",
