@@ -24,7 +24,7 @@ from steadfit.estimators.certified import CertifiedRegressor
 Band = tuple[Array, Array]
 
 SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs 2 or 3 searches
-SMALLER_EFFORT = 0.5  # of the refits, for a budget under the full one: more find more there, and take longer
+SMALLER_EFFORT = 1 / 3  # of the refits, for a budget under the full one: more find more there, and take longer
 PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
 TAIL = 0.01  # of the rows at each end of each input are not probed: a handful of labels decides any fit out there
 PLACES = ("at_point", "worst_row")  # the columns of a Finding: at the chosen point, and the most at any probe
