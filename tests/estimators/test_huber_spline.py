@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import CertifiedRegressor, HuberSplineRegressor, SteadyRegressor, load, save
 from steadfit.audit import poisoning_range
+from steadfit.files.lookup import data_range
 
 GRID = np.linspace(0, 1, 101)[:, None]
 
@@ -81,6 +82,7 @@ def test_dates_are_read_as_like_reads_them_and_it_is_saved(tmp_path):
     model = HuberSplineRegressor(like=SteadyRegressor().fit(table, y)).fit(table.astype("datetime64[s]"), y)
     save(model, tmp_path / "model")
     loaded = load(tmp_path / "model")
+    assert np.ptp(data_range(loaded)) == np.ptp((1e6 * X).round())
     assert np.abs(loaded.predict(table) - np.cos(5 * X[:, 0])).mean() < 0.1
     assert_array_equal(poisoning_range(loaded, table, 1), poisoning_range(model, table, 1))
     assert_array_equal(clone(loaded).fit(table, y).predict(table), model.predict(table))

@@ -36,6 +36,8 @@ class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
     Attributes
     ----------
     like_ : SteadyRegressor
+    domain_ : (low, high)
+        The box around the rows that were fitted.
     tuned_ : tuple of str
         ("like",) if that was fitted to these labels. `poisoning_range` needs it to be empty.
     """
@@ -70,6 +72,7 @@ class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         used = self._covered(rows, weight > 0)
         rows, labels, weight = rows[used], labels[used], weight[used]
         self._keep_for_noise(rows, labels)
+        self.domain_ = np.fmin.reduce(rows), np.fmax.reduce(rows)
 
         scaling, bands = like.judge_.labels, like.bands_
         penalty = np.zeros((1, 1)) if bands.basis is None else bands.penalty
