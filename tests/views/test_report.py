@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from steadfit import SteadyRegressor
-from steadfit.core.robust.judge import REASONS
+from steadfit.core.robust.mixture import REASONS
 from steadfit.files.bundle import Bundle, Column
 from steadfit.files.verdicts import Tally
 from steadfit.views.digest import WORST_ROWS, Digest

@@ -49,7 +49,7 @@ class _TermBounds:
         for axis, column in enumerate(self.term.inputs if self.surface.linear else ()):
             beyond = self._beyond(low, high, column)
             outside = np.flatnonzero(beyond.magnitude)
-            if len(outside):
+            if len(outside) and self.surface.goes_on(self.term, axis):
                 slope = interval(np.zeros(len(low)), np.zeros(len(low)), low.shape[1])
                 for field, values in zip(slope, self.derivatives[axis].held(low[outside], high[outside]), strict=True):
                     field[outside] = values

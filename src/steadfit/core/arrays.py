@@ -25,3 +25,11 @@ def ranked(values: Array, share: float = 0.5) -> float:
     """The value that `share` of the others lie below. On small arrays it is ten times as fast as `np.quantile`."""
     rank = min(int(share * values.size), values.size - 1)
     return float(np.partition(values, rank, axis=None)[rank])
+
+
+def within(X: Array, low: Array, high: Array) -> Array:
+    """Which rows lie in a box."""
+    inside = np.ones(len(X), np.bool_)
+    for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
+        inside &= (X[:, j] >= low[j]) & (X[:, j] <= high[j])
+    return inside

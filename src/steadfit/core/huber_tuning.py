@@ -9,13 +9,18 @@ from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import maximum, minimum
+from scipy.spatial import KDTree
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array, plain, ranked
 from steadfit.core.jit import vector_kernel
 from steadfit.core.kernels import KERNELS
-from steadfit.core.pieces import cut_into_pieces, plane_slopes
+from steadfit.core.robust.segments import segments_of
 
 SAMPLE_ROWS = 4096  # for up to two inputs: more see finer detail, at a cost that grows with their square
+SOLID = 4  # rows: a smaller segment is made of strays
+MEDIAN_PER_MEAN = 0.87  # of the steps between neighbours, for normal noise
+NEIGHBOURS = 8  # through which a plane is laid: more see less of a steep slope
+UNEXPLAINED = 0.3  # of their labels' spread, at most, by that plane; a cliff leaves about 0.5
 LOSS_CAP = 3.0  # in usual steps: the largest error that counts in full when bandwidths are compared
 THRESHOLD = 1.5  # in usual steps, about 1.4 standard deviations: higher is more efficient, lower is less biased
 CAUTION = 0.6  # the charge on a row's share of its own window: lower picks narrow windows by chance, higher blurs
@@ -60,6 +65,32 @@ def _shuffled(X: Array, y: Array, seed: int) -> Array:
     return np.random.default_rng([seed, digest]).permutation(order)
 
 
+@np.errstate(over="ignore")
+def _pieces(U: Array, y: Array) -> tuple[Array, Array, Array, float]:
+    """Without the stray rows: the inputs, their labels in usual steps from the median, their segments, and that step."""
+    y = np.clip(y, -1e290, 1e290) - (middle := np.quantile(y, 0.5, method="lower"))
+    sizes = np.abs(y[y != 0])
+    unit = ranked(sizes, 0.3) if len(sizes) else abs(middle) or 1.0
+    y = np.clip(y / unit, -1e100, 1e100)
+    found = segments_of(U, y, 1e-9)
+    kept = found.follows & (np.bincount(found.segment)[found.segment] >= min(SOLID, len(y) // 10))
+    steps = found.step[kept]
+    moving = steps[steps > 1e-9]  # stuck values and runs of zeros say nothing of the noise, unless nearly all are such
+    step = ranked(moving if len(moving) >= len(steps) / 4 else steps) * MEDIAN_PER_MEAN
+    return U[kept], y[kept] / step, np.unique(found.segment[kept], return_inverse=True)[1], step * unit
+
+
+def _plane_slopes(U: Array, y: Array, piece: Array) -> Array:
+    """The gradient of the plane through each row and its neighbours; zero unless it explains them."""
+    if len(y) <= NEIGHBOURS or 2 * (U.shape[1] + 1) > NEIGHBOURS + 1:  # a plane would explain anything
+        return np.zeros(U.shape)
+    group = KDTree(U).query(U, NEIGHBOURS + 1)[1]
+    inputs, labels = (a - a.mean(axis=1, keepdims=True) for a in (U[group], (y[group] - y[:, None])[..., None]))
+    gradient = np.linalg.pinv(inputs, 1e-6) @ labels
+    explains = (labels - inputs @ gradient).std(axis=1) < np.minimum(UNEXPLAINED * labels.std(axis=1), 2)
+    return np.where(explains & (piece[group] == piece[:, None]).all(axis=1, keepdims=True), gradient[..., 0], 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """A sample of the rows without the stray ones, sorted by the first input. Inputs without width are left out."""
@@ -81,7 +112,7 @@ class Survey:
             U = np.clip((X[drawn] - low)[:, varied] / (high - low)[varied], -1e3, 1e3)
         # Rounded, so that the units do not decide between neighbours that are equally far.
         U = np.round(U * 2.0**36) / 2.0**36 if varied.any() else np.zeros((len(drawn), 1))
-        U, labels, piece, step = cut_into_pieces(U, y[drawn])
+        U, labels, piece, step = _pieces(U, y[drawn])
         order = np.argsort(U[:, 0], kind="stable")
         return cls(U[order], labels[order], piece[order], step, high - low, len(drawn) / len(y), kernel)
 
@@ -100,7 +131,7 @@ class Survey:
     def lipschitz(self) -> Array:
         """Per input, in the user's units: a little over the steepest slope within pieces, unless that is a rare one."""
         floor = SLOPE_FLOOR * np.ptp(np.quantile(self.y, [0.25, 0.75]))
-        limits, planes = np.zeros(len(self.span)), np.abs(plane_slopes(self.U, self.y))
+        limits, planes = np.zeros(len(self.span)), np.abs(_plane_slopes(self.U, self.y, self.piece))
         for axis, column in enumerate(np.flatnonzero(self.span > 0)):
             slopes = self._slopes(axis), planes[:, axis]  # windows see through noise, planes see the steepest parts
             steepest, common = np.max([np.quantile(some, [0.995, 0.9]) for some in slopes], axis=0)

@@ -6,10 +6,26 @@ from steadfit.core.arrays import Array
 
 TAIL = 0.1  # the largest share of rows that can be far off on one side of one input
 WIDE_GAP = 4.0  # in units of all that lies before the gap: lower sets aside nearer rows, and the ends of long tails
+CODE_ROWS = 5  # that must share a far value, for it to be a code
+VARIED = 25  # distinct values that the other rows must have then: with fewer, the far one is just another level
+
+
+def _is_code(ordered: Array, rest: Array) -> bool:
+    """Whether the largest value is one like -200 or 9999: repeated, and far from the many values of the `rest`.
+
+    A plain 0 is more often a machine that is off.
+    """
+    if ordered[-1] == 0 or not CODE_ROWS <= len(ordered) - len(rest) < len(rest):
+        return False
+    spread = rest[-1 - len(rest) // 10] / 2 - rest[len(rest) // 10] / 2
+    return bool(ordered[-1] / 2 - rest[-1] / 2 > spread and np.count_nonzero(rest[1:] > rest[:-1]) > VARIED)
 
 
 def _end(ordered: Array) -> tuple[float, float]:
     """The largest value that no wide gap parts from the bulk, and the limit past which a value would be far off."""
+    if _is_code(ordered, rest := ordered[: np.searchsorted(ordered, ordered[-1])]):
+        end, limit = _end(rest)
+        return end, min(limit, 0.1 * end + 0.9 * float(ordered[-1]))
     start = len(ordered) - 1 - int(TAIL * len(ordered) + 0.5)
     tail = ordered[start:] / 2  # halved, so that no difference overflows
     covered = tail - ordered[len(ordered) - 1 - start] / 2

@@ -142,12 +142,18 @@ class Surface:
     period: Array | None = None  # per input, 0 for none
     bounds: tuple[float, float] = (-np.inf, np.inf)
     linear: bool = False
+    monotone: Array | None = None  # per input: not 0 if the surface must also be monotone along it beyond the box
 
     def __post_init__(self) -> None:
-        if self.low.ndim != 1 or any(a is not None and a.shape != self.low.shape for a in (self.high, self.period)):
+        if self.low.ndim != 1 or any(a is not None and a.shape != self.low.shape for a in (self.high, self.period, self.monotone)):
             raise ValueError("a surface needs a low end, a high end and a period for each input")
         if any(max(term.inputs) >= len(self.low) for term in self.terms):
             raise ValueError("a term uses an input that the surface does not have")
+
+    def goes_on(self, term: Term, axis: int) -> bool:
+        """Whether a term follows its slope beyond the box. It holds if that could turn another, monotone input's."""
+        others = [j for a, j in enumerate(term.inputs) if a != axis]
+        return self.linear and (self.monotone is None or not self.monotone[others].any())
 
     def wrap(self, X: Array) -> Array:
         if self.period is None:
@@ -164,16 +170,14 @@ class Surface:
     def gradient(self, X: Array) -> Array:
         X = self.wrap(X)
         beyond = X - np.clip(X, self.low, self.high)
-        slopes = self._slopes(X)
+        slopes = np.where(beyond == 0, self._slopes(X), self._slopes(X, beyond=True) if beyond.any() else 0)
         if self.linear:  # moving along a face of the box also changes the slope that leads out of it
             for term in self.terms if beyond.any() else ():
                 for a, i in enumerate(term.inputs):
                     for b, j in enumerate(term.inputs):
-                        if a != b:
+                        if a != b and self.goes_on(term, b):
                             twist = term.derivative(a).derivative(b).values(X)
                             slopes[:, i] += np.where(beyond[:, i] == 0, twist * beyond[:, j], 0)
-        else:
-            slopes[beyond != 0] = 0
         if self.bounds != (-np.inf, np.inf):
             values = self._unbounded(X)
             slopes[(values < self.bounds[0]) | (values > self.bounds[1])] = 0
@@ -186,13 +190,14 @@ class Surface:
         if self.linear:
             beyond = X - np.clip(X, self.low, self.high)
             outside = np.flatnonzero(beyond.any(axis=1))
-            total[outside] += (self._slopes(X[outside]) * beyond[outside]).sum(axis=1)
+            total[outside] += (self._slopes(X[outside], beyond=True) * beyond[outside]).sum(axis=1)
         total += self.offset
         return total
 
-    def _slopes(self, X: Array) -> Array:
+    def _slopes(self, X: Array, beyond: bool = False) -> Array:
         slopes = np.zeros(X.shape)
         for term in self.terms:
             for axis, column in enumerate(term.inputs):
-                slopes[:, column] += term.derivative(axis).values(X)
+                if not beyond or self.goes_on(term, axis):
+                    slopes[:, column] += term.derivative(axis).values(X)
         return slopes

@@ -11,21 +11,23 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array
-from steadfit.core.robust.judge import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION, within
-from steadfit.core.robust.judge import REASONS as JUDGED
+from steadfit.core.arrays import Array, within
+from steadfit.core.robust.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
+from steadfit.core.robust.mixture import REASONS as JUDGED
 from steadfit.core.stream import fitting
 from steadfit.core.stream.sources import Batch, Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
-from steadfit.estimators import _columns, _dask, _rows, _settings
+from steadfit.estimators import _columns, _dask, _events, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
+from steadfit.estimators._events import Event
 from steadfit.estimators._hints import EXTRAPOLATIONS, hints_of
 from steadfit.estimators._screening import MARGIN, Box, Screening, beyond
 
 SUPPORTS = np.array(["bridged", "measured", "bridged", "outside"])
 REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
 NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
+BESIDE = ("y", "groups", "sample_weight")  # the columns that `screen` takes after X
 MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
 
 
@@ -142,7 +144,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             columns = _columns.learn_streamed(empty, self.categorical, count_all)
             self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), masks=False)
             work = self._on_workers("screen", X, judged_box_=None)  # the fit judges rows of weight zero anywhere
-            self.inlier_mask_ = ~Screening(*blocks.map(work, NO_ROWS, "y", "groups")).flagged
+            self.inlier_mask_ = ~Screening(*blocks.map(work, NO_ROWS, *BESIDE)).flagged
             return self
         columns, rows = _columns.learn(X, "all", self.categorical)
         batch = _batch(columns, columns.marked(rows), y, sample_weight, groups)
@@ -181,9 +183,9 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         _refuse_categories(columns)
         fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
-        self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.judge, fit.bands, fit.grid, fit.support
-        self.suspect_regions_, self.doubts_ = fit.regions, fit.doubts
-        self.stuck_values_ = [repeat.value for repeat in fit.judge.repeats if not repeat.share]
+        self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
+        self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps
+        self.stuck_values_ = fit.rule.stuck.tolist()
         self.n_rows_, self.n_flagged_, self.noise_ = fit.rows, fit.flagged, fit.noise
         self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.flatnonzero(np.isfinite(fit.bandwidths))
         if fit.mask is not None:
@@ -268,30 +270,36 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         low, high = self._by_rule(work, X).T.copy()
         return low, high
 
-    def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
+    def events(self, X: ArrayLike, y: ArrayLike, time: Any = None, groups: ArrayLike | None = None) -> list[Event]:
+        """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
+        return _events.events(self, X, y, time, groups)
+
+    def screen(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Screening:
         """Judges rows, new or old, as the fit judged its own.
 
         Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
         whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
+        `sample_weight` matters only if the fit found its weights to be inverse variances: it then sets each row's noise.
         """
         if _dask.is_lazy(X):
             work = self._on_workers("screen", X)
-            return Screening(*_dask.Blocks(X, y=y, groups=groups).map(work, NO_ROWS, "y", "groups"))
+            return Screening(*_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE))
         check_is_fitted(self, "surface_")
         X = _columns.queries(self, X)
-        labels, keys = _rows.column("y", y, len(X), complete=False), _rows.keys(groups, len(X))
-        parts = map_chunks(
-            lambda r: self._screen(X[r], labels[r], None if keys is None else keys[r]), len(X), self._threads()
-        )
+        labels = _rows.column("y", y, len(X), complete=False)
+        batch = _rows.batch_of(X, np.zeros(len(X)), sample_weight, groups)._replace(y=labels)
+        parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
         expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
         return Screening(
             expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS[reason]
         )
 
-    def _screen(self, X: Array, y: Array, keys: Array | None) -> tuple[Array, Array, Array, Array]:
+    def _screen(self, X: Array, y: Array, weight: Array | None, keys: Array | None) -> tuple[Array, Array, Array, Array]:
         unplaced = np.isnan(X).any(axis=1)
         missing, X = unplaced | np.isnan(y), np.nan_to_num(X)
-        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys)
+        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys, weight)
         self._excuse_outside(X, np.nan_to_num(y), reason)
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == fitting.SUSPECT]] = SUSPECT_REGION

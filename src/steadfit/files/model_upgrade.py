@@ -42,3 +42,5 @@ def _from_version_1(document: Node, array_bytes: int) -> None:
         fields: Node = {"names": names, "kinds": kinds, "levels": [{"tuple": []}] * len(kinds)}
         state["columns_"] = {"type": "columns", "fields": {name: {"tuple": items} for name, items in fields.items()}}
         state["judged_box_"] = None
+        if "judge_" in state:
+            state["jumps_"] = []

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.robust.judge import Judge
+from steadfit.core.robust.rule import Rule
 from steadfit.core.spline.basis import Basis
 from steadfit.core.surface import Surface
 
@@ -54,7 +54,7 @@ class Bands:
         below, above = np.interp([-score, score], SCORES, self.quantiles) * max(1.0, score / SCORES[-1])
         return float(below), float(above)
 
-    def interval(self, surface: Surface, judge: Judge, level: float, curve: bool, X: Array) -> Array:
+    def interval(self, surface: Surface, judge: Rule, level: float, curve: bool, X: Array) -> Array:
         """(rows, 2): the low and high end, in the user's units."""
         expected, unit, X = surface.values(X), judge.labels.unit, surface.wrap(X)
         edge = np.clip(X, surface.low, surface.high)

@@ -12,7 +12,10 @@ ROUNDING = (
     0.45  # the least noise, in steps of a lattice: with less, counts and 0/1 labels would be fitted by their mode
 )
 STANDS_OUT = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
+LEAST_REPEATS = 5
 MOST_REPEATED = 200
+ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
+COARSE = 12  # values: a lattice with fewer in use is too coarse to show that one of them is stuck
 
 
 @dataclass(frozen=True)
@@ -26,52 +29,58 @@ class Labels:
         with np.errstate(over="ignore"):
             return np.clip((y - self.centre) / self.unit, -HUGE, HUGE)
 
-    def past_rounding(self, residual: Array) -> Array:
-        """The part of each residual that rounding to the lattice cannot explain."""
-        return residual - np.clip(residual, -self.step / 2, self.step / 2) if self.step else residual
+
+def _counts_at(values: Array, counts: Array, at: Array, within: float) -> Array:
+    sums = np.concatenate([[0], np.cumsum(counts)])
+    return sums[np.searchsorted(values, at + within, "right")] - sums[np.searchsorted(values, at - within)]
 
 
 def _lattice_step(values: Array, counts: Array) -> float:
-    common = values[counts > 1]
-    if len(common) < 2 or counts[counts > 1].sum() < 0.5 * counts.sum():
+    """The least step by which many of the common values have a common neighbour, or 0."""
+    rows, values, counts = counts.sum(), values[counts > 1], counts[counts > 1]
+    if len(values) < 2 or counts.sum() < 0.4 * rows or np.abs(values).max() > 1e300:
         return 0.0
-    if len(common) == 2 and not np.isin(common, (-1, 0, 1)).all() and np.sort(counts)[-2] < max(0.1 * counts.sum(), 4):
-        return 0.0  # one value and a few equal spikes
-    kept = counts[counts > 1]
-    gaps, weights = np.diff(common / 2) * 2, np.minimum(kept[1:], kept[:-1])
-    order = np.argsort(gaps)
-    return float(gaps[order[np.searchsorted(np.cumsum(weights[order]), 0.2 * weights.sum())]])
+    commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_REPEATED])
+    gaps, weights = np.diff(values[commonest]), np.minimum(counts[commonest][1:], counts[commonest][:-1])
+    steps = np.unique([*gaps[np.argsort(-weights, kind="stable")[:6]], np.sort(np.diff(values))[len(values) // 5]])
+    paired = np.array([np.minimum(counts, _counts_at(values, counts, values + step, ON_LATTICE * step)) for step in steps])
+    for step, pairs in zip(steps, paired, strict=True):
+        if pairs.sum() >= max(0.5 * paired.sum(axis=1).max(), 0.2 * (rows - counts.max())):
+            if np.count_nonzero(pairs) > 1:
+                return float(step)
+            low = values[pairs.argmax()]  # two values only: are they outcomes, or a level and a few equal spikes?
+            both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
+            if {low, low + step} <= {-1, 0, 1} or (both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4)):
+                return float(step)
+    return 0.0
 
 
 def _repeated(values: Array, counts: Array, step: float) -> Array:
-    found = np.flatnonzero(counts >= 5)
+    found = np.flatnonzero(counts >= LEAST_REPEATS)
     found = found[np.argsort(-counts[found], kind="stable")[: 5 * MOST_REPEATED]]
     if len(values) < 2 or not len(found):
         return np.empty(0)
-    around = found[:, None] + np.array([-3, -2, -1, 1, 2, 3])
-    others = counts[np.clip(around, 0, len(values) - 1)] * ((around >= 0) & (around < len(values)))
-    usual = np.maximum(np.sort(others, axis=1)[:, -2], 1)
-    stands_out = counts[found] > STANDS_OUT * usual + 3 * np.sqrt(usual) - 3
-    if step:  # on a lattice, the first value may be by far the most common, as in counts
-        apart = np.diff(values / 2, prepend=-np.inf, append=np.inf) * 2
-        beside = np.sort([apart[found], apart[found + 1]], axis=0)
-        stands_out &= ~((beside[0] < 1.5 * step) & (beside[1] > 2.5 * step) & (len(values) < 30))
-    return np.sort(values[found[stands_out][:MOST_REPEATED]])
+    if step:
+        beside = [_counts_at(values, counts, values[found] + side * step, ON_LATTICE * step) for side in (-1, 1)]
+        usual = np.maximum(*beside)
+        if np.count_nonzero(np.minimum(*beside)) < COARSE and np.count_nonzero(counts > 1) < 3 * COARSE:
+            usual = np.where(usual > 0, counts[found], 0)  # in counts or coarse readings, one value may rule
+    else:
+        around = found[:, None] + np.array([-3, -2, -1, 1, 2, 3])
+        others = counts[np.clip(around, 0, len(values) - 1)] * ((around >= 0) & (around < len(values)))
+        usual = np.sort(others, axis=1)[:, -2]
+    usual = np.maximum(usual, 1)
+    return np.sort(values[found[counts[found] > STANDS_OUT * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
 
 
-def read_labels(X: Array, y: Array) -> tuple[Labels, Array]:
-    """The labels' scale, and the values that repeat too often for chance. Equal rows must be next to each other."""
-    fresh = np.concatenate([[True], y[1:] != y[:-1]])
-    if not fresh.all():
-        fresh[1:] |= (X[1:] != X[:-1]).any(axis=1)
-    values, counts = np.unique(y[fresh], return_counts=True)
+def read_labels(y: Array) -> tuple[Labels, Array]:
+    """The labels' scale, and the values that repeat too often for chance."""
+    values, counts = np.unique(y, return_counts=True)
     step = _lattice_step(values, counts)
     repeated = _repeated(values, counts, step)
-    if len(repeated):
+    if len(values) - len(repeated) >= 20:
         others = ~np.isin(values, repeated)
-        step = _lattice_step(values[others], counts[others]) if others.any() else 0.0
-        if others.sum() >= 20:
-            values, counts = values[others], counts[others]
+        values, counts = values[others], counts[others]
     centre = float(values[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
     apart = np.abs(values / 2 - centre / 2) * 2
     if counts.max() > 0.5 * counts.sum() and len(values) < 20 and not step:

@@ -10,6 +10,7 @@ from steadfit.core.arrays import Array, ranked
 
 WINDOW = np.ones(9)  # rows
 LOUD = 2.0  # times the typical noise: only such stretches can hide a feature
+PLAINLY, FAINTLY = 4.0, 1.5  # the residuals' variance over their roughness, past which they show a curve
 BY_CHANCE = 8.0  # of the residuals' variance over that of their jumps
 
 
@@ -21,9 +22,9 @@ def roughness(x: Array, residual: Array) -> Array:
     return np.where(tied, residual[1:-1] ** 2, off**2 / (1 + share**2 + (1 - share) ** 2))
 
 
-def is_smooth(x: Array, residual: Array) -> bool:
+def is_smooth(x: Array, residual: Array, times: float = PLAINLY) -> bool:
     """Whether the residuals move gradually from row to row, as those of a cycle that the fit has missed do."""
-    return len(x) > 2 and bool(BY_CHANCE / 2 * roughness(x, residual).mean() < (residual**2).mean())
+    return len(x) > 2 and bool((times + 5 / np.sqrt(len(x))) * roughness(x, residual).mean() < (residual**2).mean())
 
 
 def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | float:
@@ -37,3 +38,14 @@ def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Arr
     excess = np.minimum(ratio, most * BY_CHANCE) / BY_CHANCE
     factor[rows] = np.where(most > LOUD**2, np.maximum(np.minimum(excess**2, np.minimum(ratio, most)), 1), 1.0)
     return factor
+
+
+def in_runs(x: Array, residual: Array, among: Array) -> Array:
+    """Marks the rows whose residual is much like those of the rows before and after them, among the given ones."""
+    rows, found = np.flatnonzero(among), np.zeros(len(x), np.bool_)
+    r = residual[rows]
+    alike = (np.abs(np.diff(r)) < 0.6 * np.maximum(np.abs(r[1:]), np.abs(r[:-1]))) & (np.diff(x[rows]) > 0)
+    found[rows[1:-1]] = alike[1:] & alike[:-1]
+    found[rows[1:]] |= found[rows[:-1]] & alike
+    found[rows[:-1]] |= found[rows[1:]] & alike
+    return found

@@ -1,162 +1,101 @@
-"""Fits two curves at once, and says whether they are really two."""
+"""The model of the rows, and the one function that says how far a row is trusted.
 
-from copy import copy
-from typing import Self
+A row comes from the curve with its honest noise, from diffuse junk, or from one of a few sheets: a level, or a curve
+that is the true one shifted, scaled or mirrored. Each has its own share of the rows in each cell of a grid.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.robust.forks import lesser_branch
-from steadfit.core.robust.rival import CLEAR, FAINTEST, STRAY, densities, distance
-from steadfit.core.robust.rounds import Rounds
-from steadfit.core.spline.smoother import Smoother
+from steadfit.core.jit import vector_kernel
+from steadfit.core.robust.shapes import HALFWAY, NODES
 
-RUN = 50  # rows along one input in which a fork can be seen
-WORTH_A_REMAINDER = 0.3  # log-likelihood per row of the second curve, for it to start with a shape of its own
+REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
+TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING = range(len(REASONS))
+HONEST, JUNK, FIRST_SHEET = range(3)  # the columns of the shares
+# The columns of a sheet: it lies at OFFSET + GAIN * fit + SHIFT * scale, with a spread of WIDTH + RELATIVE * scale.
+OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)
+NEAR = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
+JUNK_EDGES = NEAR * np.array([0, *2 ** np.arange(9)])
+JUNK_WIDTHS = np.diff(JUNK_EDGES, append=1e6)
+JUNK_BINS = np.searchsorted(JUNK_EDGES, NEAR * np.arange(257), "right") - 1  # by the distance in units of NEAR
+BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
+NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
+REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
+U = np.uint64
 
 
+@vector_kernel
+def _weigh(rows: tuple[Array, ...], tables: tuple[Array, ...], per_level: float, side: int, out: tuple[Array, ...]) -> None:
+    (y, fitted, scale, cell), (shape, junk, sheets, floors, shares), (trust, reason, parts, slots) = rows, tables, out
+    bins, keep = len(JUNK_EDGES), len(slots) > 0
+    for i in range(len(y)):
+        residual, c = y[i] - fitted[i], U(cell[i])
+        size, above = abs(residual), residual > 0
+        place = (residual / (size + HALFWAY * scale[i]) + 1) * (0.49999999 * (NODES - 1))
+        node = U(place)
+        density = shape[node] + (place - node) * (shape[node + U(1)] - shape[node])  # all are per noise scale
+        slot = bins * above + JUNK_BINS[U(min(size * per_level * (1 / NEAR), len(JUNK_BINS) - 1.0))]
+        may_be_bad = side * residual >= 0
+        bad = diffuse = (shares[c, JUNK] * junk[U(slot)] * scale[i] * per_level + 1e-200) * may_be_bad
+        why, likeliest = BELOW - above, diffuse
+        for k in range(len(sheets)):
+            spread = sheets[k, WIDTH] + sheets[k, RELATIVE] * scale[i]
+            z = (y[i] - sheets[k, OFFSET] - sheets[k, GAIN] * fitted[i] - sheets[k, SHIFT] * scale[i]) / spread
+            part = 0.0
+            if abs(z) < 7 and may_be_bad:
+                part = shares[c, FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
+                bad += part
+                if part > likeliest:
+                    why, likeliest = SECOND_CURVE if sheets[k, RELATIVE] else STUCK, part
+            if keep:
+                parts[FIRST_SHEET + k, i] = part
+        honest = shares[c, HONEST] * density + 1e-250
+        trust[i] = honest / (honest + bad)
+        flagged = (bad > max(shares[c, HONEST], BENEFIT_OF_DOUBT) * density) & (size > NEVER_FLAGGED * scale[i])
+        reason[i] = why * flagged
+        for k in range(len(floors)):
+            if abs(y[i] - floors[k, 0]) <= floors[k, 1]:
+                if abs(fitted[i] - floors[k, 0]) > max(REACHED * scale[i], 3 * floors[k, 1]):
+                    trust[i], reason[i], honest, diffuse = 0.0, STUCK, 0.0, 0.0
+                elif y[i] == floors[k, 0]:
+                    trust[i] *= floors[k, 2]
+        if keep:
+            parts[HONEST, i], parts[JUNK, i], slots[0, i], slots[1, i] = honest, diffuse, int(place + 0.5), slot
+
+
+class Weighed(NamedTuple):
+    trust: Array  # the chance that a row is honest
+    reason: Array  # an index into REASONS
+    parts: Array  # (components, rows): each one's density at the row, per noise scale
+    slots: Array  # (2, rows): the row's node in the shape's table, and its bin of junk
+
+
+@dataclass(frozen=True, eq=False)
 class Mixture:
-    """Expectation and maximisation for two curves, on a copy of the rounds."""
+    """In scaled labels."""
 
-    def __init__(self, rounds: Rounds) -> None:
-        self.rounds = rounds = rounds.copy()
-        self.open = (rounds.block < 0) & ~rounds.aside & rounds.joined_or_sure()
-        self.usable = (rounds.block < 0) & ~rounds.aside
-        plausible = rounds.trust > 0
-        lesser = self._lesser_branch(np.flatnonzero(plausible & self.usable))
-        if lesser.any():
-            rounds.trust = rounds.trust * ~lesser
-            rounds.smoother.soften(0.6)
-            rounds.refit(1)
-            rounds.learn_noise()
-        for turn in range(6):  # these weights close in on the nearest curve and its own noise
-            nearness = np.exp(-0.5 * np.minimum(np.abs(rounds.residual) / rounds.scale, 30) ** 2)
-            rounds.trust = (self.open & ~lesser) * nearness + rounds.fixed
-            if turn == 4:
-                rounds.smoother.reknot()
-            rounds.refit(int(turn > 1))
-            rounds.learn_noise(correction=2.0)
-        size = np.abs(rounds.residual) / rounds.scale
-        self.second = self.usable * (size > 2.5) * (lesser if lesser.any() else plausible | (size < 10)) * 1.0
-        self.first = self.open * (size <= 2.5) * 1.0
-        self.remainder = Smoother(rounds.sample.rulers, rounds.sample.hints, rounds.spread)
-        self.share, self.width = 0.0, 1.0
-        self.curve = np.zeros(len(size))
+    shape: Array  # the honest noise's density, by score
+    junk: Array  # its density per `level` in each bin, below the curve and then above
+    sheets: Array  # (sheets, 5)
+    floors: Array  # (floors, 3): the value, how far labels may leak from it, and the honest share of those on it
+    shares: Array  # (cells, components)
+    level: float  # the typical noise
+    side: int  # the hint `outliers`
 
-    def _lesser_branch(self, rows: Array) -> Array:
-        """With several inputs, rows are ordered by the fit: a gain, a shift or a mirror image depends on that alone."""
-        rounds, lesser = self.rounds, np.zeros(len(self.open), np.bool_)
-        if len(rounds.sample.rulers) > 1:
-            rows = rows[np.argsort(rounds.fitted[rows], kind="stable")]
-        run = RUN * (1 if len(rounds.sample.rulers) == 1 else 3)
-        lesser[rows] = lesser_branch((rounds.residual / rounds.scale)[rows], max(run, len(rows) // 200))
-        return lesser
+    def __post_init__(self) -> None:
+        shapes = (self.shape.shape, self.junk.shape, self.sheets.shape[1:], self.floors.shape[1:], self.shares.shape[1:])
+        if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SHEET + len(self.sheets),)):
+            raise ValueError("the parts of a mixture do not fit together")
 
-    def rows(self) -> float:
-        return float((self.rounds.sample.weight * self.second).sum())
-
-    def fit_second(self, smooth: bool, pivot: float | None = None) -> float:
-        """Returns the log-likelihood. At the level `pivot` of the fit, the two curves are made to meet."""
-        rounds, (X, y, weight, *_) = self.rounds, self.rounds.sample
-        scale = np.maximum(rounds.scale, FAINTEST * rounds.noise.level)
-        precision = weight * self.second / (self.width * scale) ** 2
-        design = np.column_stack([np.ones(len(y)), rounds.fitted, rounds.scale])
-        if pivot is None:
-            normal = (design.T * precision) @ design
-            self.mix = np.linalg.lstsq(normal + 1e-5 * np.diag(normal.diagonal()), design.T @ (precision * y))[0]
-        else:
-            lever = rounds.fitted - pivot
-            gain = (precision * lever * (y - pivot)).sum() / ((precision * lever**2).sum() + 1e-300)
-            self.mix = np.array([pivot * (1 - gain), gain, 0.0])
-        self.curve = design @ self.mix
-        if smooth:
-            if not self.remainder.parts:
-                self.remainder.use_terms(rounds.smoother.terms, min(self.rows(), 200.0), 1e3 * precision.sum())
-            self.remainder.load(X, y - self.curve, precision)
-            self.remainder.tune(2)
-            self.curve += self.remainder.rows(X).times(self.remainder.coef)
-        squares = (weight * self.second * np.minimum(np.abs(y - self.curve) / scale, 1e3) ** 2).sum()
-        self.width = max(float(np.sqrt(squares / (self.rows() + 1e-9))), 0.1)
-        self.share = self.rows() / (self.rows() + (weight * self.first).sum())
-        first, second = densities(y, rounds.fitted, self.curve, scale, self.width, self.share)
-        self.first, self.second = (
-            self.open * first / (first + second + STRAY),
-            self.usable * second / (first + second + STRAY),
-        )
-        self.likelihoods = weight * self.usable * np.log((first + second + STRAY) / scale)
-        return float(self.likelihoods.sum())
-
-    def start(self, may_bend: bool = True) -> tuple[Self, bool, float | None]:
-        """The likeliest of several starts for the second curve, and its arguments for `fit_second`."""
-        fitted, starts = self.rounds.fitted, []
-        for smooth, pivot in [(False, None), (False, fitted.min()), (False, fitted.max())] + [(True, None)] * may_bend:
-            trial = copy(self)
-            trial.remainder = copy(self.remainder)
-            likelihood = [trial.fit_second(smooth, pivot) for _ in range(4)][-1]
-            starts.append((likelihood - smooth * WORTH_A_REMAINDER * self.rows(), trial, smooth, pivot))
-        return max(starts, key=lambda start: start[0])[1:]
-
-    def fit_first(self, reknot: bool) -> None:
-        rounds = self.rounds
-        rounds.trust = self.first + rounds.fixed
-        if reknot and not rounds.change_terms():
-            rounds.smoother.reknot()
-        rounds.refit(2)
-        rounds.learn_noise()
-
-    def uncrossed(self) -> Self:
-        """Curves can swap branches halfway. If they cross, this also tries each on one side, and keeps the best."""
-        rounds = self.rounds
-        self.fit_second(smooth=True)
-        above = np.average(self.curve > rounds.fitted, weights=self.second * (self.apart() > CLEAR) + 1e-300)
-        if not 0.03 < above < 0.97:
-            return self
-        upper = rounds.sample.y > (rounds.fitted + self.curve) / 2
-        trials = [self, self._restarted(upper), self._restarted(~upper)]
-        parted = np.any([trial.apart() > CLEAR for trial in trials], axis=0)  # other rows say nothing about a swap
-        return max(trials, key=lambda trial: trial.likelihoods[parted].sum() - trial.complexity())
-
-    def complexity(self) -> float:
-        """Schwarz's charge for both curves: a swap fits well, but only by turning sharply."""
-        return (self.rounds.smoother.freedom() + self.remainder.freedom()) * np.log(len(self.curve)) / 2
-
-    def _restarted(self, second: Array) -> Self:
-        """The mixture that is reached from these rows on the second curve, or this one if that fails."""
-        trial, either, sample = copy(self), self.first + self.second, self.rounds.sample
-        trial.rounds, trial.remainder = self.rounds.copy(), Smoother(sample.rulers, sample.hints, self.rounds.spread)
-        trial.first, trial.second = either * ~second * self.open, either * second * (self.apart() > CLEAR)
-        if trial.rows() < 10 or trial.first.sum() < 10:
-            return self
-        for reknot in (False, True):
-            trial.fit_first(reknot)
-        trial, _, pivot = trial.start(may_bend=False)
-        for turn in range(8):
-            if trial.rows() < 10 or trial.first.sum() < 10:
-                return self
-            trial.fit_first(reknot=turn < 4)
-            trial.fit_second(turn > 4, pivot if turn < 4 else None)
-        return trial if trial.share < 0.5 else self
-
-    def apart(self) -> Array:
-        return distance(self.curve - self.rounds.fitted, self.rounds.scale, self.rounds.noise.level, self.width)
-
-    def stands_clear(self, clear: float) -> bool:
-        rounds = self.rounds
-        second = rounds.sample.weight * self.second
-        rows, heard = second[self.apart() > clear].sum(), second[rounds.scale > FAINTEST * rounds.noise.level].sum()
-        return bool(rows >= max(0.2 * heard, 0.015 * self.rounds.rows(), 10))
-
-    def blocks_on_second(self) -> Array:
-        """The rows of the held-back pieces that lie mostly on the second curve."""
-        rounds, held = self.rounds, np.flatnonzero(self.rounds.block >= 0)
-        near = (np.abs(rounds.sample.y - self.curve) < 2.5 * self.width * rounds.scale)[held]
-        on, rows = np.bincount(rounds.block[held], near), np.bincount(rounds.block[held])
-        return held[((on > 0.5 * rows) & (rows >= 10))[rounds.block[held]]]
-
-    def has_two_humps(self) -> bool:
-        """Flat noise also splits into two curves, but has no valley between them and no tail behind the first."""
-        rounds, clear = self.rounds, self.usable & (self.apart() > CLEAR)
-        gap = (self.curve - rounds.fitted)[clear]
-        along, behind = rounds.residual[clear] / gap, (rounds.residual / rounds.scale)[clear] * np.sign(gap)
-        valley, hump = (np.count_nonzero(np.abs(along - place) < 0.12) for place in (1.1 / (1 + self.width), 1))
-        return bool(valley < 0.5 * hump or np.count_nonzero(behind < -2) > 0.02 * np.count_nonzero(behind < 0))
+    def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array, parts: bool = False) -> Weighed:
+        """All must be finite, and the scale above 0. `parts` and `slots` are empty unless asked for."""
+        rows, kept = len(y), len(y) * parts
+        out = np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1], kept))
+        out += (np.empty((2 * parts, kept), np.int64),)
+        tables = self.shape, self.junk, self.sheets, self.floors, self.shares
+        _weigh((y, fitted, scale, cell), tables, 1 / self.level, self.side, out)
+        return Weighed(*out)

@@ -52,27 +52,11 @@ class Grid:
         )
 
 
-class Desert(NamedTuple):
-    grid: Grid
-    cells: Array  # True where no row enters the fit
-
-    def holds(self, X: Array) -> Array:
-        return self.cells[self.grid.cells(X)]
-
-    def borders(self) -> Array:
-        """Along a single input."""
-        return self.grid.edges[0][1:-1][self.cells[1:] != self.cells[:-1]]
-
-    def completed(self, trusted: Array, off: Array) -> "Desert":
-        """With the cells that counts of all rows show to be deserted. A sample leaves holes and blurs the border."""
-        return self._replace(cells=self.cells | _too_few(trusted, trusted + off))
-
-
-def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int) -> Grid:
+def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int, coarser: int = 0) -> Grid:
     if not inputs:
         return Grid((), ())
-    per_cell = min(ROWS_PER_CELL[len(inputs) - 1], max(2, rows / 12))
-    cells = int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1]) ** (1 / len(inputs))) // 2 * 2 + 1
+    per_cell = min(max(ROWS_PER_CELL[len(inputs) - 1], coarser), max(2, rows / 12))
+    cells = int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1] / (3 if coarser else 1)) ** (1 / len(inputs))) // 2 * 2 + 1
     return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
 
 
@@ -90,17 +74,6 @@ def _around(grid: Grid, counts: Array) -> Array:
     """The sum over each cell and those around it."""
     side = 5 if len(grid.shape) == 1 else 3
     return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
-
-
-def _too_few(trusted: Array, rows: Array) -> Array:
-    return trusted < DESERTED * (rows - 10)
-
-
-def deserted(grid: Grid, X: Array, trust: Array) -> Desert:
-    """The cells in which so few rows are trusted that they are likely bad ones, near the fit by chance."""
-    cell = grid.cells(X)
-    rows, trusted = (_around(grid, np.bincount(cell, weight, grid.size)) for weight in (None, trust))
-    return Desert(grid, _too_few(trusted, rows))
 
 
 def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:

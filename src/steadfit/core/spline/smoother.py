@@ -1,6 +1,6 @@
 """A weighted spline fit that learns its own stiffness. It sees rows only through sums that add up."""
 
-from dataclasses import replace
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
+TIE = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
+AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a curve of few rows swing
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
@@ -36,8 +38,10 @@ class Sums(NamedTuple):
 class Smoother:
     """Call `load` with rows, or set `sums`; then `tune`. Weights are inverse variances."""
 
-    def __init__(self, rulers: dict[int, Ruler], hints: Hints, spread: float, jumps: Array = knots.NO_JUMPS) -> None:
-        self.rulers, self.hints, self.jumps = rulers, hints, jumps
+    def __init__(self, rulers: dict[int, Ruler], hints: Hints, spread: float, jumps: Array = knots.NO_JUMPS, kinks: Array = knots.NO_JUMPS) -> None:
+        """At `kinks` the curve is free to turn, but not to jump."""
+        self.rulers, self.hints, self.spread, self.jumps = rulers, hints, spread, np.union1d(jumps, kinks)
+        self.kinks = kinks
         self.tension = 1 / (SLACK * spread) ** 2
         self.parts: list[Stiffness] = []
         self.sums: Sums
@@ -63,7 +67,7 @@ class Smoother:
             most = MOST_FIRST_CELLS[axes - 1] if len(terms) == 1 else min(MOST_FIRST_CELLS[axes - 1], 2 ** (6 - axes))
             tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, self.jumps)
             few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
-            parts.append(supple(tensor, 2 if few else 3, weight, 0.6))
+            parts.append(supple(tensor, 2 if few else 3, weight, 0.6, rows))
         self._rebuild(parts)
 
     def reknot(self, finer: float = 1.0) -> bool:
@@ -78,28 +82,19 @@ class Smoother:
         self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
         return True
 
-    def keep_jumps(self, jumps: Array) -> None:
-        """Closes the other jumps of a single input. The fit must be loaded again."""
-        (part,), self.jumps = self.parts, jumps
-        self._rebuild([part.moved_to(Tensor((replace(part.tensor.axes[0], jumps=jumps),)))])
-
-    def start_finer(self, rows: float, weight: float) -> bool:
+    def refine(self, rows: float, weight: float) -> bool:
         """Starts a single input again with four times the knots, if the rows and the budget allow."""
         (part,), size = self.parts, knots.LARGEST[0]
-        if (cells := 4 * part.tensor.size) > min(size, rows / 4) or part.tensor.size < MOST_FIRST_CELLS[0]:
+        places = len(self.rulers[part.tensor.inputs[0]].levels)
+        if (cells := min(4 * part.tensor.size, size, rows / 1.5, places)) < 1.3 * part.tensor.size:
             return False
         tensor = knots.first_tensor(part.tensor.inputs, self.rulers, cells, size, self.jumps)
-        self._rebuild([supple(tensor, part.order, weight, 0.6)])
+        self._rebuild([supple(tensor, part.order, weight, 0.6, rows)])
         return True
 
     def crowded(self) -> bool:
         """Whether a sum of terms is near its budget of knots."""
         return len(self.parts) > 1 and len(self.coef) > 0.8 * knots.LARGEST_SUM
-
-    def soften(self, factor: float) -> None:
-        """Multiplies every bandwidth by `factor`."""
-        for part in self.parts:
-            part.field = part.field + 2 * part.order * np.log(factor)
 
     def wants_knots(self) -> bool:
         """Whether the knots limit the detail, and the budget allows many more."""
@@ -127,17 +122,21 @@ class Smoother:
         ]
 
     def _tension(self) -> Array | float:
-        """A curve with many knots has slopes that are steep for its range. Only its gaps keep the full tension."""
-        if self.basis.entries > 4 or len(self.coef) <= MOST_FIRST_CELLS[0] + 10:
+        """It is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range."""
+        if self.basis.entries > 4:
             return self.tension
         measured = (self.sums.moments[:, 1] > 0)[self.parts[0].steps[0].column].all(axis=1)
-        return self.tension * np.where(measured, (MOST_FIRST_CELLS[0] / len(self.coef)) ** 2, 1.0)
+        return self.tension * np.where(measured, min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / len(self.coef)) ** 2), 1.0)
 
     def _solve(self, held: list[Array] | None = None) -> Array:
         """Returns the ridge. `held` adds to the weight of each difference between neighbouring coefficients."""
         band, right = self.sums.gram.copy(), self.sums.moments.copy()
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
             tension = self._tension() * part.steps[2] + (held[k] if held else 0)
+            if len(self.kinks):
+                (axis,) = part.tensor.axes
+                tied = axis.first[np.searchsorted(axis.edges, self.kinks)] - 1
+                tension[tied] += TIE * np.maximum(self.sums.gram[tied, 0], self.sums.gram[tied + 1, 0])
             for rows, weights in ((part.rows[0], part.weights()), (part.steps[0], tension)):
                 rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
@@ -150,24 +149,33 @@ class Smoother:
         self.coef = self.base + change
         return ridge
 
-    def tune(self, steps: int) -> bool:
-        """Solves, learning the stiffness for at most `steps` steps. Returns whether it has settled."""
+    def tune(self, steps: int, ahead: bool = False) -> bool:
+        """Solves, learning the stiffness for at most `steps` steps. Returns whether it has settled.
+
+        With `ahead`, the last step is not solved for: it serves the next call, whose weights will differ anyway.
+        """
         densities, fixed = self._densities(), self._fix_bandwidths()
         ridge, moved = self._solve(), 0.0
-        for _ in range(steps):
+        for step in range(steps):
             freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
             for part, span, density, given in zip(self.parts, self.basis.spans, densities, fixed, strict=True):
-                spare = 0.0
+                spare = float(len(self.kinks))
                 if len(self.parts) > 1:
                     slopes = part.steps[0].shifted(span.start).forms(self.inverse)
                     spare = (ridge[span] * self.inverse[span, 0]).sum() + self.tension * (slopes * part.steps[2]).sum()
                 if not given:
                     moved = max(moved, part.update(self.coef[span], freedom[span], spare, density))
             self._fix_bandwidths()
-            ridge = self._solve()
+            if not (ahead and (moved < SETTLED or step == steps - 1)):
+                ridge = self._solve()
             if moved < SETTLED:
                 break
         return moved < SETTLED
+
+    def resume(self, other: "Smoother") -> None:
+        """Starts from the terms, knots and stiffness of another fit to the same rows."""
+        self.parts, self.basis, self._rows = [copy(part) for part in other.parts], other.basis, other._rows
+        self.coef = self.base = other.coef
 
     def _fix_bandwidths(self) -> list[bool]:
         """Applies the hint `bandwidth`, and says for each tensor whether that leaves nothing to learn."""
@@ -192,6 +200,12 @@ class Smoother:
             for j, share in zip(part.tensor.inputs, part.bandwidths(density), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
         return widths
+
+    def hold_bridges(self, low: float, high: float) -> None:
+        """Keeps a lone tensor within these limits where no row reaches: a spline is within the range of its coefficients."""
+        if len(self.parts) == 1:
+            measured = self.sums.moments[:, 1] * (high - low) ** 2 > 10
+            self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))
 
     def hold_ends(self, error: float) -> None:
         """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""

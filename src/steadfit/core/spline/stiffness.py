@@ -17,6 +17,7 @@ from steadfit.core.spline.basis import Axis, Tensor, in_order
 from steadfit.core.spline.blur import blur
 
 WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
+FEW_ROWS = 60  # with fewer, the window grows: the fit would else go limp wherever one row asks it to
 HASTE = 1.4  # above 1, each update overshoots, which converges in fewer steps
 WIDEST = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
 MOST_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
@@ -38,6 +39,7 @@ class Stiffness:
     order: int  # of the derivative
     level: Array  # per axis, logarithmic
     field: Array  # on the grid of splines, logarithmic
+    window: float  # in bandwidths
 
     @cached_property
     def rows(self) -> tuple[SparseRows, Array, Array, Array]:
@@ -128,7 +130,7 @@ class Stiffness:
         bent = 0.5 * (np.bincount(left, bending, tensor.size) + np.bincount(right, bending, tensor.size))
         sums = np.stack([freedom, bent.reshape(tensor.shape), freedom * before])
         for a, lengths in enumerate(detail):
-            keep = np.exp((lengths[1:] + lengths[:-1]) * (-0.5 / WINDOW[count - 1]))
+            keep = np.exp((lengths[1:] + lengths[:-1]) * (-0.5 / self.window))
             sums = blur(blur(sums, a + 1, keep), a + 1, keep)
         self.field = sums[2] / sums[0] + HASTE * np.clip(np.log(sums[0] / (sums[1] + 1e-300)), -3, 3)
         self._limit(density)
@@ -177,15 +179,15 @@ class Stiffness:
             low = np.minimum(place.astype(int), old.size - 2)
             share = along(place - low, a, field.ndim)
             field = field.take(low, a) * (1 - share) + field.take(low + 1, a) * share
-        return Stiffness(tensor, self.order, self.level, field)
+        return Stiffness(tensor, self.order, self.level, field, self.window)
 
 
-def supple(tensor: Tensor, order: int, density: float, cells: float) -> Stiffness:
+def supple(tensor: Tensor, order: int, density: float, cells: float, rows: float) -> Stiffness:
     """The stiffness that gives a bandwidth of about `cells` cells."""
     logs = [2 * order * np.log(cells * _cell_widths(axis)) for axis in tensor.axes]
     level = np.array([log.mean() for log in logs])
     field = reduce(np.add.outer, [(log - log.mean()) * (1 - 0.5 / order) / len(logs) for log in logs])
-    return Stiffness(tensor, order, level, field + np.log(density))
+    return Stiffness(tensor, order, level, field + np.log(density), WINDOW[len(logs) - 1] * max(1.0, FEW_ROWS / rows) ** 2)
 
 
 def _cell_widths(axis: Axis) -> Array:

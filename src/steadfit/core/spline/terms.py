@@ -14,6 +14,8 @@ BINS = ((3, 9, 41), (2, 4, 9), (2, 3, 5))  # per axis, by number of axes: each p
 ROWS_PER_BIN = 5
 MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
+MOST_CHANGES = 40
+WORTH_CROWDING = 0.9  # the factor by which the last terms must have cut the noise, for a crowded sum to take more
 MOST_TERMS = (64, 12, 4)  # by number of axes
 
 
@@ -86,7 +88,7 @@ class Patterns:
         return found
 
 
-def needed_terms(smoother: Smoother) -> list[Inputs]:
+def _needed_terms(smoother: Smoother) -> list[Inputs]:
     """The smoother's terms without the single input, if any, that the others make needless."""
     if len(smoother.parts) < 2:
         return smoother.terms
@@ -100,3 +102,34 @@ def needed_terms(smoother: Smoother) -> list[Inputs]:
             )
     weakest = min(evidence, key=lambda term: evidence[term], default=None)
     return [term for term in smoother.terms if term != weakest or evidence[term] > 6]
+
+
+class TermSearch:
+    """Adds and drops terms between the rounds of one fit. Without `patterns` there is one input, and one term."""
+
+    def __init__(self, inputs: list[int], patterns: Patterns | None, known: list[Inputs] | None) -> None:
+        self.inputs, self.patterns, self.known = inputs, patterns, known
+        self.tried: set[frozenset[Inputs]] = set()
+        self.noise_before = np.inf  # when terms were last added
+
+    def first(self, y: Array, weight: Array) -> list[Inputs]:
+        terms = self.known or [(j,) for j in self.inputs]
+        if self.patterns is not None and not self.known and weight.sum() < 10 * len(terms):
+            terms = self.patterns.more_terms([], y, weight, weight.sum()) or terms[:1]
+        self.tried.add(frozenset(terms))
+        return terms
+
+    def change(self, smoother: Smoother, residual: Array, precision: Array, rows: float, noise: float, may_drop: bool) -> bool:
+        if self.patterns is None or len(self.tried) > MOST_CHANGES:
+            return False
+        more = smoother.terms
+        if not smoother.crowded() or noise < WORTH_CROWDING * self.noise_before:
+            more = self.patterns.more_terms(smoother.terms, residual, precision, rows)
+            self.noise_before = noise if more != smoother.terms else self.noise_before
+        for terms in (more, None) if may_drop else (more,):
+            terms = terms or _needed_terms(smoother)
+            if frozenset(terms) not in self.tried:
+                self.tried.add(frozenset(terms))
+                smoother.use_terms(terms, rows, precision.sum())
+                return True
+        return False

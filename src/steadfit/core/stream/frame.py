@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, within
 from steadfit.core.hints import Hints
 from steadfit.core.reach import reach
-from steadfit.core.robust.judge import within
 from steadfit.core.spline.ruler import Ruler, ruler_of
 from steadfit.core.stream.sampling import Survey
 from steadfit.core.stream.sources import Batch, Source
@@ -20,6 +19,14 @@ class Frame(NamedTuple):
     high: Array
     reach: tuple[Array, Array]
     rulers: dict[int, Ruler]  # of the inputs that vary
+    mass: Array  # how many rows of the data each row of the sample stands for
+    unit_weight: float  # the user's weight that counts as 1 in the sample
+    unwrapped: Array  # the sample's inputs, before periodic ones were wrapped
+
+    def box(self) -> tuple[Array, Array]:
+        """Unbounded along the inputs that do not vary."""
+        used = np.isin(np.arange(len(self.low)), list(self.rulers))
+        return np.where(used, self.low, -np.inf), np.where(used, self.high, np.inf)
 
 
 def _ends(box: tuple[Array, Array], batch: Batch) -> tuple[Array, Array]:
@@ -52,13 +59,13 @@ def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     X, y, weight, _ = ordered = batch.take(order)
     new_place = np.concatenate([[True], (X[1:] != X[:-1]).any(axis=1)])
     starts = np.flatnonzero(new_place | np.concatenate([[True], y[1:] != y[:-1]]))
-    if len(starts) == len(y) or len(starts) - new_place.sum() > 0.05 * (len(y) - len(starts)) or len(starts) < 4:
+    if len(starts) == len(y) or len(starts) - new_place.sum() > 0.05 * min(len(starts), len(y) - len(starts)) or len(starts) < 4:
         return batch, mass
     weight = np.add.reduceat(np.ones(len(y)) if weight is None else weight, starts)
     return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
 
 
-def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Array, Frame]:
+def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Frame]:
     """Drops the sample's far rows, wraps its periodic inputs and puts it in an order that depends on nothing else."""
     batch, mass = _without_copies(batch, mass)
     box = reach(batch.X)
@@ -71,6 +78,7 @@ def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hi
         low, high = source.total(partial(_ends, box), _wider) or (low, high)
     if (high / 2 - low / 2 > 1e307).any():
         raise ValueError("an input's values span more than a float can hold")
+    unwrapped = batch.X
     if hints.period.any():
         high = np.where(hints.period > 0, low + hints.period, high)
         box = (np.where(hints.period > 0, -np.inf, box[0]), np.where(hints.period > 0, np.inf, box[1]))
@@ -82,7 +90,12 @@ def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hi
         order = np.lexsort([*keys, *(batch.X[:, j] for j in inputs[::-1])])
     batch = batch.take(order)
     rulers = {j: ruler_of(batch.X[:, j], low[j], high[j], bool(hints.period[j])) for j in inputs}
-    return batch, mass[order], Frame(low, high, box, rulers)
+    unit_weight = 1.0
+    if batch.weight is not None:  # in units in which the weights add up to the effective number of rows
+        relative = batch.weight / survey.heaviest
+        unit_weight = survey.heaviest * float((relative**2).sum() / relative.sum())
+        batch = batch._replace(weight=batch.weight / unit_weight)
+    return batch, Frame(low, high, box, rulers, mass[order], unit_weight, unwrapped[order] if hints.period.any() else batch.X)
 
 
 def stand_in(X: Array) -> dict[int, Ruler]:

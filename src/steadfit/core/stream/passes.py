@@ -1,77 +1,102 @@
 """The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.groups import Says
-from steadfit.core.robust.judge import Judge
-from steadfit.core.robust.learning import Lesson
+from steadfit.core.robust.mixture import HONEST
+from steadfit.core.robust.score import BY_CHANCE
 from steadfit.core.robust.regions import Grid
+from steadfit.core.robust.rule import Rule
+from steadfit.core.robust.learning import Lesson
 from steadfit.core.spline.smoother import Sums
 from steadfit.core.stream import line
 from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface, flat_index, locate
 
 KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason
+BLOCK = 16_384  # rows of one input that are worked on together: so few stay in the processor's cache
 
 
-class Added(NamedTuple):
-    sums: Sums
-    moments: Array  # of the rows that the table of a single input took
+class Judged(NamedTuple):
+    batch: Batch  # with periodic inputs wrapped
+    scale: Array
+    trust: Array
+    reason: Array
+    home: Array  # the cell of the rule's grid
+    cell: Array  # of the table, for a single input
+    place: Array
 
-    def joined(self, other: "Added") -> "Added":
-        return Added(self.sums.joined(other.sums), self.moments + other.moments)
+
+class Judging:
+    """Applies the rule to batches. A single input is looked up in a table, whose cells also end at `edges`."""
+
+    def __init__(self, surface: Surface, rule: Rule, edges: list[Array]) -> None:
+        self.surface, self.rule = surface, rule
+        self.line = line.Line(surface, rule, edges) if line.suits(surface) else None
+        self.places = np.empty(0) if self.line is None else rule.grid.cells(self.line.tops)
+
+    def __call__(self, batch: Batch) -> Iterator[Judged]:
+        rule, wrapped = self.rule, batch._replace(X=self.surface.wrap(batch.X))
+        if self.line is None:
+            _, scale, trust, reason = rule.verdicts(self.surface, batch.X, batch.y, batch.groups, batch.weight)
+            yield Judged(wrapped, scale, trust, reason, rule.grid.cells(wrapped.X), self.places, self.places)
+            return
+        for start in range(0, len(batch.y), BLOCK):
+            X, y, weight, groups = part = wrapped.take(slice(start, start + BLOCK))
+            cell, (place, fitted, scale) = self.line.look_up(X)
+            scale, home = rule.row_scale(scale, weight), self.places.take(cell)
+            yield Judged(part, scale, *rule.judge(X, y, groups, fitted, scale, home), home, cell, place)
 
 
 class Adder:
     """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
 
     def __init__(self, surface: Surface, lesson: Lesson, says: Says | None, unit_weight: float) -> None:
-        rounds = lesson.rounds
-        self.surface, self.judge, self.desert, self.says = surface, lesson.judge, lesson.desert, says
-        self.basis, self.base, self.quietest = rounds.smoother.basis, rounds.smoother.coef, rounds.quietest()
-        self.factor = 1 / (unit_weight * rounds.dispersion)  # from a row's weight and noise to its inverse variance
-        self.line = None
-        if line.suits(surface, self.judge):
-            borders = [] if self.desert is None else [self.desert.borders()]
-            self.line = line.Line(surface, self.judge, [self.basis.tensors[0].axes[0].edges, *borders])
-            self.line.aim(self.basis, self.base, self.quietest, self._factors(self.line.tops))
+        state, self.says = lesson.state, says
+        self.basis, self.base, self.quietest = state.smoother.basis, state.smoother.coef, state.quietest()
+        self.judging = Judging(surface, lesson.rule, [self.basis.tensors[0].axes[0].edges])
+        # Where hardly any row is honest, those near the curve are junk. Among many rows they would be enough to pull it.
+        peopled = np.clip(2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1, 0, 1)
+        self.per_weight, self.per_variance = 1 / unit_weight, peopled * state.say[:, 1] / state.dispersion
 
-    def _factors(self, X: Array) -> Array:
-        return np.full(len(X), self.factor) if self.desert is None else self.factor * ~self.desert.holds(X)
+    def _precision(self, judged: Judged) -> Array:
+        batch = judged.batch
+        weight = self.per_variance.take(judged.home) * judged.trust / np.maximum(judged.scale, self.quietest) ** 2
+        if batch.weight is not None:
+            weight *= batch.weight > 0 if self.judging.rule.unit_weight else self.per_weight * batch.weight
+        return weight if self.says is None or batch.groups is None else weight * self.says.of(batch.groups)
 
-    def __call__(self, batch: Batch) -> Added:
-        weight = batch.weight
-        if self.says is not None and batch.groups is not None:
-            weight = self.says.of(batch.groups) * (1.0 if weight is None else weight)
-        batch, moments = batch._replace(weight=weight), np.empty(0)
-        if self.line is not None:
-            moments, rest = self.line.add(self.surface.wrap(batch.X), batch.y, weight)
-            batch = batch.take(rest)
-        return Added(self.add(batch) if len(batch.y) else Sums.zero(self.basis), moments)
+    def __call__(self, batch: Batch) -> Sums:
+        """For a single input, the table's moments stand in the place of the sums."""
+        table = self.judging.line
+        sums = Sums.zero(self.basis) if table is None else Sums(np.empty(0), np.zeros((len(table.tops), line.MOMENTS)))
+        for judged in self.judging(batch):
+            X, y, weight = judged.batch.X, self.judging.rule.labels.scaled(judged.batch.y), self._precision(judged)
+            if table is not None:
+                table.add(judged.cell, judged.place, weight, y, sums.moments)
+            elif len(self.basis.tensors) == 1 and self.basis.entries == 64:
+                self._add_by_cell(X, y, weight, sums)
+            else:
+                self._add(X, y, weight, sums)
+        return sums
 
     def total(self, source: Source) -> Sums:
-        added = source.total(self, Added.joined)
-        assert added is not None
-        return added.sums if self.line is None else added.sums.joined(self.line.sums(added.moments))
+        sums, table = source.total(self, Sums.joined), self.judging.line
+        assert sums is not None
+        return sums if table is None else table.sums(sums.moments, self.basis, self.base)
 
-    def add(self, batch: Batch) -> Sums:
-        sums, weight = Sums.zero(self.basis), 1.0 if batch.weight is None else batch.weight
-        _, scale, trust, _ = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups)
-        X, y = self.surface.wrap(batch.X), self.judge.labels.scaled(batch.y)
-        weight = weight * trust * self._factors(X) / np.maximum(scale, self.quietest) ** 2
-        if len(self.basis.tensors) == 1 and self.basis.entries == 64:
-            return self._add_by_cell(X, y, weight, sums)
+    def _add(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
         size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
         for start in range(0, len(y), size):
             part = slice(start, start + size)
             rows = self.basis.rows(X[part])
             rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
-        return sums
 
-    def _add_by_cell(self, X: Array, y: Array, weight: Array, sums: Sums) -> Sums:
+    def _add_by_cell(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
         """Rows in one cell share their splines, so each cell is one dense product."""
         (tensor,) = self.basis.tensors
         cell = flat_index(locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))[0], tensor.shape)
@@ -79,7 +104,6 @@ class Adder:
         for part in np.array_split(order, len(order) // 2048 + 1):
             rows = self.basis.rows(X[part])
             rows.add_runs(weight[part], y[part] - rows.times(self.base), cell[part], *sums)
-        return sums
 
 
 class Counts(NamedTuple):
@@ -93,30 +117,19 @@ class Counts(NamedTuple):
 class Counter:
     """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
 
-    def __init__(self, surface: Surface, judge: Judge, grid: Grid, masks: bool) -> None:
-        self.surface, self.judge, self.grid, self.masks = surface, judge, grid, masks
-        self.line = line.Line(surface, judge, list(grid.edges)) if line.suits(surface, judge) else None
-        if self.line is not None:
-            self.slots = (4 * grid.cells(self.line.tops)[:, None] + KINDS[:4]).ravel()
+    def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
+        self.judging, self.grid, self.masks = Judging(surface, rule, list(grid.edges)), grid, masks
+        self.cells = None if self.judging.line is None else 4 * grid.cells(self.judging.line.tops)
 
     def __call__(self, batch: Batch) -> Counts:
-        if self.line is None or (batch.weight is not None and not batch.weight.all()):
-            reason, counts = self.count(batch)
-        else:
-            reason, fine = self.line.count(self.surface.wrap(batch.X), batch.y)
-            counts = np.bincount(self.slots, fine.ravel(), 4 * self.grid.size).astype(np.int64)
-            if counts.sum() < len(reason):
-                rest = np.flatnonzero(reason == line.UNDECIDED)
-                reason[rest], more = self.count(batch.take(rest))
-                counts += more
-        return Counts(counts.reshape(-1, 4), [reason == 0] if self.masks else [])
+        counts, masks = np.zeros(4 * self.grid.size, np.int64), []
+        for (X, _, weight, _), _, _, reason, _, cell, _ in self.judging(batch):
+            slots = (4 * self.grid.cells(X) if self.cells is None else self.cells.take(cell)) + KINDS.take(reason)
+            counts += np.bincount(slots if weight is None else slots[weight > 0], None, len(counts))
+            masks += [reason == 0] * self.masks
+        return Counts(counts.reshape(-1, 4), masks)
 
     def total(self, source: Source) -> Counts:
         counts = source.total(self, Counts.joined)
         assert counts is not None
         return counts
-
-    def count(self, batch: Batch) -> tuple[Array, Array]:
-        reason = self.judge.verdicts(self.surface, batch.X, batch.y, batch.groups).reason
-        slots = 4 * self.grid.cells(self.surface.wrap(batch.X)) + KINDS.take(reason)
-        return reason, np.bincount(slots if batch.weight is None else slots[batch.weight > 0], None, 4 * self.grid.size)

@@ -1,21 +1,21 @@
-"""The rule that says of any row how far it is trusted, and why not. It needs no training rows."""
+"""The rule that model files of version 1 hold. No mixture gives exactly its flags, so it is read as it was saved.
+
+Its numbers are part of that format, and never change.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, within
 from steadfit.core.robust.labels import Labels
+from steadfit.core.robust.mixture import ABOVE, FAR_INPUT, GROUP, SECOND_CURVE, STUCK, TRUSTED
 from steadfit.core.robust.noise import Noise
-from steadfit.core.robust.repeats import REACHED, Repeat
-from steadfit.core.robust.rival import Rival
-from steadfit.core.robust.tails import trust_within
-from steadfit.core.surface import Surface
+from steadfit.core.robust.rule import Verdicts
+from steadfit.core.surface import Surface, Term
 
-REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
-TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING = range(len(REASONS))
-BLOCK_CUT = 2.5  # in noise scales: the cut on the side of a block, among its rows
+BLOCK_CUT, REACHED, CLEAR = 2.5, 2.5, 2.8  # in noise scales
+SOFTNESS, FAINTEST, STRAY = 0.08, 0.1, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +27,49 @@ class Block:
     side: int  # of the fit on which the rule applies; 0 for both
 
 
-class Verdicts(NamedTuple):
-    expected: Array
-    scale: Array  # of the noise, in scaled labels
-    trust: Array
-    reason: Array  # an index into REASONS
+@dataclass(frozen=True)
+class Repeat:
+    """A row with this label is trusted by `share` where side * (fit - value) is at most `limit` noise scales.
+
+    Past that, labels within `leak` of the value, in scaled labels, are stuck as well.
+    """
+
+    value: float
+    side: int = 1
+    limit: float = -np.inf
+    share: float = 0.0
+    leak: float = 0.0
 
 
-def within(X: Array, low: Array, high: Array) -> Array:
-    inside = np.ones(len(X), np.bool_)
-    for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
-        inside &= (X[:, j] >= low[j]) & (X[:, j] <= high[j])
-    return inside
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """The second curve, in scaled labels: a mix of 1, the fit and its noise scale, plus a smooth remainder."""
+
+    mix: Array
+    terms: tuple[Term, ...]
+    width: float  # its noise over the honest noise
+    share: float
+
+    def values(self, X: Array, fitted: Array, scale: Array) -> Array:
+        return self.mix[0] + self.mix[1] * fitted + self.mix[2] * scale + sum(term.values(X) for term in self.terms)
+
+    def weigh(self, X: Array, y: Array, fitted: Array, scale: Array, level: float) -> tuple[Array, Array]:
+        """The chance that each row belongs to the first curve, and whether it plainly belongs to the second."""
+        curve = self.values(X, fitted, scale)
+        first, second = _densities(y, fitted, curve, np.maximum(scale, FAINTEST * level), self.width, self.share)
+        honest = (first + STRAY) / (first + second + STRAY)
+        return honest, (honest < 0.5) & (_distance(curve - fitted, scale, level, self.width) > 0.8 * CLEAR)
+
+
+def _distance(gap: Array, scale: Array, level: float, width: float) -> Array:
+    return np.abs(gap) / (np.maximum(scale, FAINTEST * level) * np.sqrt((1 + width**2) / 2))
+
+
+def _densities(y: Array, fitted: Array, rival: Array, scale: Array, width: float, share: float) -> tuple[Array, Array]:
+    first, second = (
+        np.minimum(np.abs(y - curve) / spread, 30) for curve, spread in ((fitted, scale), (rival, width * scale))
+    )
+    return (1 - share) * np.exp(-0.5 * first**2), share / width * np.exp(-0.5 * second**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +86,13 @@ class Judge:
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 
-    def verdicts(self, surface: Surface, X: Array, y: Array, groups: Array | None = None) -> Verdicts:
+    def verdicts(self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None) -> Verdicts:
         expected, X = surface.values(X), surface.wrap(X)
         fitted, scaled = self.labels.scaled(expected), self.labels.scaled(y)
         scale = self.noise.scale(X, fitted)
-        score = self.labels.past_rounding(scaled - fitted) / scale
-        trust = trust_within(score, *self.cuts)
+        score = (scaled - fitted - np.clip(scaled - fitted, -self.labels.step / 2, self.labels.step / 2)) / scale
+        reach = np.maximum(score * (1 / self.cuts[1]), score * (-1 / self.cuts[0]))
+        trust = np.clip((0.5 + 0.5 / SOFTNESS) - reach * (0.5 / SOFTNESS), 0, 1)
         reason = (trust < 0.5) * (np.uint8(ABOVE) + (score < 0))
         if self.rival is not None:
             honest, second = self.rival.weigh(X, scaled, fitted, scale, self.noise.level)

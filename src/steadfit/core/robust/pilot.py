@@ -45,15 +45,15 @@ def _interpolate(grid: Array, centres: list[Array], U: Array) -> Array:
     return out
 
 
-def slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float) -> Array:
-    """The backbone at each row, for up to three inputs. `limits` holds the known slope limits, or 0."""
+def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
+    """For up to three inputs."""
     rows, inputs = U.shape
     per_cell = np.clip(rows / 40, 1, ROWS_PER_CELL) if inputs == 1 else np.clip(rows / 30, 3, ROWS_PER_CELL)
     count = max(2, round(min(rows / per_cell, MOST_CELLS[inputs - 1]) ** (1 / inputs)))
     index, centres = zip(*(_cells(u, count) for u in U.T), strict=True)
     varied = [a for a in range(inputs) if len(centres[a]) > 1]
     if not varied:
-        return np.full(rows, median(y))
+        return np.full(len(at), median(y))
     shape = tuple(len(centres[a]) for a in varied)
     cell = flat_index(np.array([index[a] for a in varied]), shape)
     sizes = np.bincount(cell, minlength=np.prod(shape))
@@ -75,25 +75,34 @@ def slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float
         apart = np.abs(values - grid[..., None])
         scale = 4 * max(median(apart[mass > 0]), floor)
         grid = slope_limited_fit(values, mass / (1 + apart / scale), steps)
-    return _interpolate(grid, [centres[a] for a in varied], U[:, varied])
+    return _interpolate(grid, [centres[a] for a in varied], at[:, varied])
 
 
-def additive(U: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
-    """The backbone for many inputs, and how much each input adds to it.
+def _additive(U: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot for many inputs, and how much each input adds to it.
 
     A sum of lines, and then of cubics, is fitted to ever fewer and nearer rows. Neither can turn fast enough to
     follow a block.
     """
     rows, inputs = U.shape
     centred = 2 * U - 1
-    fitted, parts = np.full(rows, median(y)), np.zeros((rows, inputs))
+    fitted, parts = np.full(rows, median(y[weight > 0])), np.zeros((rows, inputs))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
         design = np.column_stack([np.ones(rows), *(centred**power for power in range(1, degree + 1))])
         for _ in range(6):
             apart = np.abs(y - fitted)
-            scale = 4 * max(float(np.quantile(apart, 0.4)), floor)
+            scale = 4 * max(float(np.quantile(apart[weight > 0], 0.4)), floor)
             weighted = design.T * (weight * np.exp(-0.5 * np.minimum(apart / scale, 30) ** 2))
             coef = np.linalg.lstsq(weighted @ design, weighted @ np.where(apart < 30 * scale, y, 0), rcond=1e-12)[0]
             fitted = design @ coef
         parts = (design[:, 1:] * coef[1:]).reshape(rows, degree, inputs).sum(axis=1)
     return fitted, parts.std(axis=0)
+
+
+def pilot(U: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot at each row, and the inputs that matter most to it. `limits` holds the known slope limits, or 0."""
+    rows = np.flatnonzero(weight)
+    if U.shape[1] <= 3:
+        return _slope_limited(U[rows], y[rows], weight[rows], limits, floor, U), np.arange(U.shape[1])
+    fitted, importance = _additive(U, y, weight, floor)
+    return fitted, np.argsort(-importance, kind="stable")[:4]

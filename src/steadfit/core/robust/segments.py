@@ -1,11 +1,11 @@
-"""Cuts rows into pieces: within a piece, neighbours differ by a usual step; between pieces lies a gap or a cliff."""
+"""Cuts rows into segments: within a segment, neighbours differ by a usual step; between segments lies a gap or a cliff."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array, median, plain
 from steadfit.core.jit import kernel
 
 OFFSETS = np.array([1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 12, -12])  # along one input: far ones reach past bad rows
@@ -13,6 +13,8 @@ NEIGHBOURS = 12
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
 JOINED = (0.35, 0.45)  # for one input and more: the share of pairs along a boundary that must touch, to remove it
+LOUDER = 4.0  # a stray row's step is more than this many times that of the rows that it lies among
+GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 class Links(NamedTuple):
@@ -20,7 +22,7 @@ class Links(NamedTuple):
     near: Array  # (rows, neighbours)
     step: Array  # each row's mean step to neighbours of its own kind
     along: Array  # (rows, neighbours): the rise to each neighbour that the local slope explains
-    piece: Array  # each row's piece, numbered from 0
+    segment: Array  # each row's segment, numbered from 0
 
 
 def neighbours(U: Array) -> Array:
@@ -97,8 +99,8 @@ def _slopes(r: Array, U: Array, near: Array, step: Array, usual: float, along: A
 
 
 @kernel
-def _touches(r: Array, along: Array, near: Array, step: Array, usual: float, touch: Array, piece: Array) -> None:
-    """Marks the neighbours that are level with each row, and starts pieces from those that are very nearly so.
+def _touches(r: Array, along: Array, near: Array, step: Array, usual: float, touch: Array, segment: Array) -> None:
+    """Marks the neighbours that are level with each row, and starts segments from those that are very nearly so.
 
     Rows are first averaged with their links, twice, so that one halfway up a cliff slides to one side.
     """
@@ -116,20 +118,20 @@ def _touches(r: Array, along: Array, near: Array, step: Array, usual: float, tou
                 total, links = total + link * rise, links + link
             level[i] = before[i] + total / links
     for i in range(rows):
-        piece[i], nearest = i, 0.3
+        segment[i], nearest = i, 0.3
         for k in range(count):
             j, steepest = near[i, k], 2 * along[i, k]  # any slope up to twice the row's own explains a rise
             rise = level[j] - level[i]
             apart = abs(rise - min(max(rise, min(steepest, 0.0)), max(steepest, 0.0))) / min(step[i], step[j])
             touch[i, k] = apart <= TOUCH
             if j < i and apart < nearest and step[i] < 3 * step[j]:
-                piece[i], nearest = j, apart
-        piece[i] = piece[piece[i]] if i // 64 == piece[i] // 64 else i
+                segment[i], nearest = j, apart
+        segment[i] = segment[segment[i]] if i // 64 == segment[i] // 64 else i
 
 
 @kernel
-def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
-    """Joins each piece to the larger one that the greatest share of its rim touches, until none is left to join."""
+def _merge(near: Array, touch: Array, joined: float, segment: Array) -> None:
+    """Joins each segment to the larger one that the greatest share of its rim touches, until none is left to join."""
     rows, count = near.shape
     size, met, touching = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
     head, following, rim, parent = (
@@ -140,29 +142,29 @@ def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
     )
     others = np.zeros(rows, np.int64)
     for i in range(rows):
-        size[piece[i]] += 1
+        size[segment[i]] += 1
         rim[i] = parent[i] = i
     on_rim, changed = rows, True
     while changed:
         changed, kept = False, 0
         for at in range(on_rim):
-            head[piece[rim[at]]] = -1
+            head[segment[rim[at]]] = -1
         for at in range(on_rim):
             i, foreign = rim[at], False
-            if 2 * size[piece[i]] > rows:  # it will never meet a larger piece
+            if 2 * size[segment[i]] > rows:  # it will never meet a larger segment
                 continue
             for j in near[i]:
-                foreign |= piece[j] != piece[i]
+                foreign |= segment[j] != segment[i]
             if foreign:
-                following[i], head[piece[i]], rim[kept], kept = head[piece[i]], i, i, kept + 1
+                following[i], head[segment[i]], rim[kept], kept = head[segment[i]], i, i, kept + 1
         on_rim = kept
         for at in range(on_rim):
-            own = piece[rim[at]]
+            own = segment[rim[at]]
             i, found = head[own], 0
             head[own] = -1
             while i >= 0:
                 for k in range(count):
-                    other = piece[near[i, k]]
+                    other = segment[near[i, k]]
                     if size[other] > size[own] or (size[other] == size[own] and other < own):
                         if not met[other]:
                             others[found], found = other, found + 1
@@ -177,22 +179,74 @@ def _merge(near: Array, touch: Array, joined: float, piece: Array) -> None:
         for i in range(rows):
             size[i] = 0
         for i in range(rows):
-            while parent[piece[i]] != piece[i]:
-                piece[i] = parent[piece[i]]
-            size[piece[i]] += 1
+            while parent[segment[i]] != segment[i]:
+                segment[i] = parent[segment[i]]
+            size[segment[i]] += 1
 
 
-def boundaries(near: Array, piece: Array) -> tuple[Array, Array]:
-    """The pairs of neighbours that lie in different pieces, as a row and a place in that row of `near`."""
-    return np.divmod(np.flatnonzero(piece[near] != piece[:, None]), near.shape[1])
+def boundaries(near: Array, segment: Array) -> tuple[Array, Array]:
+    """The pairs of neighbours that lie in different segments, as a row and a place in that row of `near`."""
+    return np.divmod(np.flatnonzero(segment[near] != segment[:, None]), near.shape[1])
 
 
 def link(U: Array, r: Array, floor: float) -> Links:
     """`r` holds the labels, less anything smooth that is known about them."""
-    near, step, piece = neighbours(U), np.empty(len(r)), np.empty(len(r), np.int64)
+    near, step, segment = neighbours(U), np.empty(len(r)), np.empty(len(r), np.int64)
     along, touch = np.empty(near.shape), np.empty(near.shape, np.bool_)
     _usual_steps(r, near, floor, USUAL, step)
     _slopes(r, plain(U), near, step, USUAL, along)
-    _touches(r, along, near, step, USUAL, touch, piece)
-    _merge(near, touch, JOINED[U.shape[1] > 1], piece)
-    return Links(r, near, step, along, (np.cumsum(np.bincount(piece) > 0) - 1)[piece])
+    _touches(r, along, near, step, USUAL, touch, segment)
+    _merge(near, touch, JOINED[U.shape[1] > 1], segment)
+    return Links(r, near, step, along, (np.cumsum(np.bincount(segment) > 0) - 1)[segment])
+
+
+def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
+    """The rows that stand for the others, in order, and each row's nearest one. Tied rows are in order of y.
+
+    Three rows stand for any number with the same inputs, so that usual steps are those from place to place.
+    """
+    order = np.lexsort(U.T[::-1]) if U.shape[1] > 1 else np.argsort(U[:, 0], kind="stable")
+    first = np.concatenate([[True], (U[order[1:]] != U[order[:-1]]).any(axis=1)])
+    own = np.arange(len(y))
+    if not first.all():
+        order = order[np.lexsort([y[order], np.cumsum(first)])]
+        starts, site = np.flatnonzero(first), np.cumsum(first) - 1
+        sizes = np.diff(starts, append=len(y))[site]
+        thirds = (np.array([1, 0, 2]) + 0.1 + 0.8 * (site[:, None] ** 2 * GOLDEN % 1)) / 3  # as scattered as the rows
+        picks = starts[site, None] + (thirds * sizes[:, None]).astype(np.int64)
+        own = picks[own, np.abs(y[order[picks]] - y[order, None]).argmin(axis=1)]
+    chosen = np.zeros(len(y), np.bool_)
+    chosen[own] = True
+    stands_for = np.empty(len(y), np.int64)
+    stands_for[order] = (np.cumsum(chosen) - 1)[own]
+    return order[chosen], stands_for
+
+
+class Segments(NamedTuple):
+    links: Links  # of the rows that stand for the others
+    count: int
+    segment: Array  # per row
+    step: Array
+    follows: Array  # False for a row that lies far from the one that stands for it, or strays among calmer ones
+
+
+def segments_of(U: Array, height: Array, floor: float) -> Segments:
+    """`U` holds the inputs on [0, 1], and `floor` is the least step."""
+    chosen, stands_for = _representatives(U, height)
+    V = U[chosen]
+    if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
+        V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
+    if len(chosen) < 6:
+        step = np.full(len(chosen), max(1.7 * median(np.abs(height - median(height))), floor))
+        off = np.abs(height[chosen] - median(height)) > USUAL * step
+        near = np.zeros((len(chosen), 0), np.int32)
+        links = Links(height[chosen], near, step, np.zeros(near.shape), off * np.cumsum(off))
+    else:
+        links = link(V, height[chosen], floor)
+    step, stray = links.step, np.zeros(len(chosen), np.bool_)
+    if count := links.near.shape[1]:
+        around = np.partition(step[links.near], count // 3, axis=1)[:, count // 3]
+        stray = (step > LOUDER * around) & ~links.along.any(axis=1)  # a steep flank has large steps too
+        step = np.minimum(step, 2 * around)
+    follows = ~stray[stands_for] & (np.abs(height - links.height[stands_for]) <= USUAL * links.step[stands_for])
+    return Segments(links, int(links.segment.max()) + 1, links.segment[stands_for], step[stands_for], follows)

@@ -1,0 +1,79 @@
+"""Doubts: where the comparison was close, and where the rows contradict a hint."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit.core.arrays import Array, ranked
+from steadfit.core.robust.refine import Proposal, State
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.score import Margin
+
+MATERIAL = 4.0  # in noise scales: explanations that lie nearer each other than this are not worth a doubt
+LEAST_ROWS = 5
+CLOSE_CLIFF = 0.25  # of all that was weighed: a smaller margin about a cliff is a doubt
+CLOSE_CURVES = 0.05  # of the disputed rows: the same between two curves
+FEW = 0.08  # of the rows: a peak that rests on fewer could have been planted
+HALF = (0.48, 0.8)  # a rejected value with such a share of the rows may be the truth
+
+JUMP = "a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz"
+PEAK = "a few rows draw a tall peak or a steep end, which may be real or planted", "lipschitz"
+TWO_CURVES = "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
+ONE_VALUE = "about half of the rows or more repeat one value, which may be the truth or a fault", "outliers"
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """Two explanations of the data were about equally good, or the rows contradict a hint."""
+
+    message: str
+    hint: str  # the setting that would settle it; empty if a setting is the cause
+    low: Array | None = None  # per input: the box around the rows in doubt
+    high: Array | None = None
+
+
+def doubt_at(kind: tuple[str, str], X: Array) -> Doubt:
+    return Doubt(*kind, X.min(axis=0), X.max(axis=0))
+
+
+def contradiction(setting: str, how: str, X: Array) -> Doubt:
+    return doubt_at((f"the rows contradict the setting {setting}: {how}", ""), X)
+
+
+def close_call(sample: Sample, state: State, proposal: Proposal, margin: Margin) -> tuple[str, str] | None:
+    """The kind of doubt, if any, that the margin between a state and a proposal leaves."""
+    gained, lost = (proposal.trust > 0.5) & (state.trust < 0.5), (proposal.trust < 0.5) & (state.trust > 0.5)
+    if proposal.name == "peaks":
+        return PEAK if -FEW < margin.total < 0 and lost.sum() >= LEAST_ROWS else None
+    if (gained | lost).sum() < LEAST_ROWS:
+        return None
+    if gained.any() and ranked((np.abs(sample.y - state.fitted) / state.scale)[gained]) < MATERIAL:
+        return None
+    if abs(margin.cliffs) > CLOSE_CURVES and abs(margin.total) < CLOSE_CLIFF * sum(map(abs, margin)):
+        return JUMP
+    swapped = min(sample.mass @ gained, sample.mass @ lost)
+    return TWO_CURVES if swapped > FEW / 2 and abs(margin.total) < 2 * CLOSE_CURVES * swapped else None
+
+
+def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
+    """Those that the final state shows by itself."""
+    doubts, side = [], sample.hints.side
+    shares = np.bincount(sample.repeat + 1, sample.mass, len(state.honest) + 1)[1:] * ~state.honest
+    if len(shares) and HALF[0] < shares.max() < HALF[1]:
+        doubts.append(doubt_at(ONE_VALUE, sample.X[sample.repeat == shares.argmax()]))
+    if any(sample.mass @ sheet > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust) for sheet in state.belongs[2:]):
+        doubts.append(doubt_at(TWO_CURVES, sample.X))
+    clean_side = -side * (sample.y - state.fitted)
+    if side and (wild := clean_side > 3 * MATERIAL * ranked(state.scale)).sum() >= LEAST_ROWS:
+        doubts.append(contradiction("outliers", "some lie far out on the side that it calls clean", sample.X[wild]))
+    return doubts
+
+
+def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
+    """Without those that a hint has settled, and with one for each set of overlapping places of a kind."""
+    given, kept = {"outliers": sample.hints.side, "lipschitz": sample.hints.lipschitz.any(), "": False}, []
+    for doubt in doubts:
+        same = (other for other in kept if other.message == doubt.message)
+        if not given[doubt.hint] and not any(np.all((o.low <= doubt.high) & (doubt.low <= o.high)) for o in same):
+            kept.append(doubt)
+    return kept
