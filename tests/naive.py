@@ -254,14 +254,6 @@ def term_value(term, x):
     )
 
 
-def step_in_a_parabola(x, y, second):
-    """The step, its standard error and the noise, by ordinary least squares."""
-    design = np.column_stack([second, np.vander(x, 3)])
-    coef, (squares,), *_ = np.linalg.lstsq(design, y)
-    noise = sqrt(squares / (len(y) - 4))
-    return coef[0], noise * sqrt(np.linalg.inv(design.T @ design)[0, 0]), noise
-
-
 # Certificates for an accurate fit
 
 

@@ -31,7 +31,13 @@ def read(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "from-lowess", "audit", "choosing", "peng-yang"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("tutorial", "from-lowess", "audit", "poisoning-certificates", "choosing", "peng-yang")
+        ),
+    ],
 )
 def test_a_pages_code_runs(page):
     """Its Python and its `steadfit` commands, in order. Commands that install or test are not run."""

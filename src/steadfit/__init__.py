@@ -6,27 +6,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from steadfit.core.lipschitz import lipschitz_projection
     from steadfit.estimators.adaptive_polynomial import AdaptivePolynomialRegressor
-    from steadfit.estimators.baseline import baseline as baseline
+    from steadfit.estimators.baseline import baseline
+    from steadfit.estimators.certified import CertifiedRegressor
     from steadfit.estimators.corrected import LipschitzCorrectedRegressor
     from steadfit.estimators.huber import HuberKernelRegressor
+    from steadfit.estimators.huber_spline import HuberSplineRegressor
     from steadfit.estimators.local_polynomial import LocalPolynomialRegressor
     from steadfit.estimators.partition import PartitionMedianRegressor
     from steadfit.estimators.piecewise_polynomial import PiecewisePolynomialRegressor
     from steadfit.estimators.screened import ScreenedRegressor
-    from steadfit.estimators.smooth import smooth
+    from steadfit.estimators.smooth import DoubtWarning, smooth
     from steadfit.estimators.steady import SteadyRegressor
     from steadfit.files.model import load, save
 
 __version__ = "0.1.0"
 __all__ = [
     "AdaptivePolynomialRegressor",
+    "CertifiedRegressor",
+    "DoubtWarning",
     "HuberKernelRegressor",
+    "HuberSplineRegressor",
     "LipschitzCorrectedRegressor",
     "LocalPolynomialRegressor",
     "PartitionMedianRegressor",
     "PiecewisePolynomialRegressor",
     "ScreenedRegressor",
     "SteadyRegressor",
+    "baseline",
     "lipschitz_projection",
     "load",
     "save",
@@ -37,6 +43,7 @@ __all__ = [
 _HOMES = {
     "AdaptivePolynomialRegressor": "estimators.adaptive_polynomial",
     "CertifiedRegressor": "estimators.certified",
+    "DoubtWarning": "estimators.smooth",
     "HuberKernelRegressor": "estimators.huber",
     "HuberSplineRegressor": "estimators.huber_spline",
     "LipschitzCorrectedRegressor": "estimators.corrected",

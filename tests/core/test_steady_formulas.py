@@ -7,7 +7,6 @@ from made_up_surfaces import jumpy_term, uneven_edges
 
 from steadfit import SteadyRegressor
 from steadfit.core.arrays import median
-from steadfit.core.robust.cliffs import step_between
 from steadfit.core.robust.misfit import roughness
 from steadfit.core.spline.banded import product_diagonal, solve_and_invert
 from steadfit.core.spline.basis import Axis, Basis, Tensor
@@ -93,11 +92,6 @@ def test_the_penalty_is_the_integral_of_a_squared_derivative(rng, order):
 def test_the_blur(rng):
     values, keep = rng.normal(size=(2, 7, 3)), rng.random(6)
     assert blur(values, 1, keep) == pytest.approx(np.apply_along_axis(naive.blurred, 1, values, keep))
-
-
-def test_the_step_at_a_cliff(rng):
-    x, y, second = rng.random(30), rng.normal(size=30), rng.random(30) < 0.5
-    assert step_between(x, y, second) == pytest.approx(naive.step_in_a_parabola(x, y, second))
 
 
 def test_roughness_measures_the_noise_and_not_a_line(rng):

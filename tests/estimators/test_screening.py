@@ -10,7 +10,7 @@ from steadfit import HuberKernelRegressor, SteadyRegressor, load, save
 PAPERS = [
     getattr(steadfit, name)
     for name in steadfit.__all__
-    if name.endswith("Regressor") and name not in ("SteadyRegressor", "ScreenedRegressor")
+    if name.endswith("Regressor") and name not in ("SteadyRegressor", "ScreenedRegressor", "CertifiedRegressor")
 ]
 
 

@@ -145,7 +145,9 @@ class Surface:
     monotone: Array | None = None  # per input: not 0 if the surface must also be monotone along it beyond the box
 
     def __post_init__(self) -> None:
-        if self.low.ndim != 1 or any(a is not None and a.shape != self.low.shape for a in (self.high, self.period, self.monotone)):
+        if self.low.ndim != 1 or any(
+            a is not None and a.shape != self.low.shape for a in (self.high, self.period, self.monotone)
+        ):
             raise ValueError("a surface needs a low end, a high end and a period for each input")
         if any(max(term.inputs) >= len(self.low) for term in self.terms):
             raise ValueError("a term uses an input that the surface does not have")

@@ -285,7 +285,9 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         """
         if _dask.is_lazy(X):
             work = self._on_workers("screen", X)
-            return Screening(*_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE))
+            return Screening(
+                *_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE)
+            )
         check_is_fitted(self, "surface_")
         X = _columns.queries(self, X)
         labels = _rows.column("y", y, len(X), complete=False)
@@ -296,7 +298,9 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS[reason]
         )
 
-    def _screen(self, X: Array, y: Array, weight: Array | None, keys: Array | None) -> tuple[Array, Array, Array, Array]:
+    def _screen(
+        self, X: Array, y: Array, weight: Array | None, keys: Array | None
+    ) -> tuple[Array, Array, Array, Array]:
         unplaced = np.isnan(X).any(axis=1)
         missing, X = unplaced | np.isnan(y), np.nan_to_num(X)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys, weight)

@@ -29,7 +29,6 @@ STORED_TYPES = {
     "grid": "core.robust.regions.Grid",
     "huber_fit": "core.huber.HuberFit",
     "huber_spline_fit": "core.huber_spline.HuberSpline",
-    "judge": "core.robust.judge.Judge",
     "jump": "core.robust.finish.Jump",
     "labels": "core.robust.labels.Labels",
     "local_fit": "core.local_fit.LocalFit",

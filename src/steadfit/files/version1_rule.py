@@ -86,7 +86,9 @@ class Judge:
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 
-    def verdicts(self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None) -> Verdicts:
+    def verdicts(
+        self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
+    ) -> Verdicts:
         expected, X = surface.values(X), surface.wrap(X)
         fitted, scaled = self.labels.scaled(expected), self.labels.scaled(y)
         scale = self.noise.scale(X, fitted)

@@ -23,7 +23,10 @@ def _scanned(sample: Sample, first: Start, trusted: Array) -> Cliffs:
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
         left, right = np.searchsorted(x, before, "right"), np.searchsorted(x, after)
         if rows[right] - rows[left - 1] < 3:
-            first.plain.setdefault((before, after, height > 0), (height, rows[max(left - WITNESSES, 0) : left], rows[right : right + WITNESSES]))
+            first.plain.setdefault(
+                (before, after, height > 0),
+                (height, rows[max(left - WITNESSES, 0) : left], rows[right : right + WITNESSES]),
+            )
     for (before, after, _), (height, *sides) in first.plain.items():
         if all(2 * np.count_nonzero(trusted[side]) > len(side) for side in sides):
             near = (found[:, 0] <= sample.line[sides[1][-1]]) & (found[:, 1] >= sample.line[sides[0][0]])
@@ -72,5 +75,12 @@ def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: A
     kinks = places[ends - 1] / 2 + places[ends] / 2
     hidden = np.searchsorted(sample.line, places[ends]) - np.searchsorted(sample.line, places[ends - 1], "right")
     apart = np.diff(np.concatenate([[-np.inf], ends, [np.inf]]))
-    kinks = kinks[(np.minimum(apart[1:], apart[:-1]) >= BESIDE_JUMP) & (places[ends - 1] < kinks) & (kinks < places[ends]) & (hidden < BESIDE_JUMP)]
-    return kinks[np.abs(np.searchsorted(x, kinks)[:, None] - np.searchsorted(x, jumps)).min(axis=1, initial=99) > BESIDE_JUMP][:MOST_JUMPS]
+    kinks = kinks[
+        (np.minimum(apart[1:], apart[:-1]) >= BESIDE_JUMP)
+        & (places[ends - 1] < kinks)
+        & (kinks < places[ends])
+        & (hidden < BESIDE_JUMP)
+    ]
+    return kinks[
+        np.abs(np.searchsorted(x, kinks)[:, None] - np.searchsorted(x, jumps)).min(axis=1, initial=99) > BESIDE_JUMP
+    ][:MOST_JUMPS]

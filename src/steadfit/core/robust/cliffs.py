@@ -15,7 +15,9 @@ ON_THE_FACE = (0, 2, 5)  # stray rows that may lie on a cliff without hiding it
 LOWEST = 3.0  # in noise scales: a lower step is no cliff
 SURE = (4.8, 7.0)  # standard errors at which a step starts to count as a cliff, and counts in full
 STEEPER = 2.5  # times the slope beside it that the curve may have between two places
-GAP_STEP = 0.002  # of the range: `usual` holds a slope that the curve may well have in a gap, for each such step of width
+GAP_STEP = (
+    0.002  # of the range: `usual` holds a slope that the curve may well have in a gap, for each such step of width
+)
 RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
 TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
 RIM_ROWS = 400  # at most, from which a rim is judged
@@ -87,7 +89,9 @@ def _sites(x: Array, y: Array, rough: Array, sites: Array) -> int:
 
 
 @kernel
-def _sureness(sites: Array, k: int, m: int, limit: float, usual: Array, left: Array, right: Array) -> tuple[float, float]:
+def _sureness(
+    sites: Array, k: int, m: int, limit: float, usual: Array, left: Array, right: Array
+) -> tuple[float, float]:
     """By how many standard errors the step from place k to place m is a cliff, and its height."""
     count, step, gap = len(sites), sites[m, 1] - sites[k, 1], sites[m, 0] - sites[k, 0]
     first, end, best, height = k, m, 0.0, 0.0
@@ -105,12 +109,19 @@ def _sureness(sites: Array, k: int, m: int, limit: float, usual: Array, left: Ar
         rise, steepest = right[0] - left[0], max(abs(left[2]), abs(right[2]))
         if end - first < 4:  # in a short gap the curve cannot turn round
             steepest = max(left[2] * np.sign(step), right[2] * np.sign(step), 0.0)
-        noise = max(np.sqrt((left[3] + right[3]) / max(left[4] + right[4], 1.0)), min(np.sqrt(left[5] * right[5]), 1.3 * min(left[5], right[5])))
+        noise = max(
+            np.sqrt((left[3] + right[3]) / max(left[4] + right[4], 1.0)),
+            min(np.sqrt(left[5] * right[5]), 1.3 * min(left[5], right[5])),
+        )
         for a in (k - 1, m):  # the steps that lead up to it, if they stand out of the noise
             beside = (sites[a + 1, 1] - sites[a, 1]) * np.sign(step) if 0 <= a < count - 1 else 0.0
             if beside > LOWEST * noise * (window > 1):
                 steepest = max(steepest, beside / max(sites[a + 1, 0] - sites[a, 0], 0.5 * gap))
-        allowed = limit * gap if limit else max(STEEPER * steepest * gap, usual[min(int(gap / GAP_STEP), len(usual) - 1)] * (gap - 1 / count))
+        allowed = (
+            limit * gap
+            if limit
+            else max(STEEPER * steepest * gap, usual[min(int(gap / GAP_STEP), len(usual) - 1)] * (gap - 1 / count))
+        )
         size = min(abs(rise), abs(step) + 2 * noise / np.sqrt(min(sites[k, 2], sites[m, 2]))) - allowed
         sureness = min(size / np.sqrt(left[1] + right[1]), size * SURE[0] / LOWEST) / noise
         if rise * step > 0 and sureness > best:
@@ -138,7 +149,10 @@ def _scan(x: Array, y: Array, rough: Array, limit: float, usual: Array, found: A
             if 2 < k < len(sites) - between - 4 and sites[k, 2] < TIED:  # most steps are plainly noise or slope
                 rise = sites[m, 1] + sites[m + 1, 1] + sites[m + 2, 1] - sites[k, 1] - sites[k - 1, 1] - sites[k - 2, 1]
                 beside = abs(sites[m + 3, 1] - sites[m, 1]) + abs(sites[k, 1] - sites[k - 3, 1])
-                if abs(rise) < 3 * LOWEST * min(sites[k, 4], sites[m, 4]) or abs(sites[m, 1] - sites[k, 1]) < beside / 2:
+                if (
+                    abs(rise) < 3 * LOWEST * min(sites[k, 4], sites[m, 4])
+                    or abs(sites[m, 1] - sites[k, 1]) < beside / 2
+                ):
                     continue
             sureness, height = _sureness(sites, k, m, limit, usual, left, right)
             belief = (sureness * (1 if m == k + 1 else 0.7 if turns else 0.4) - SURE[0]) / (SURE[1] - SURE[0])
@@ -178,4 +192,6 @@ def cliff_around(U: Array, height: Array, inner: Array, outer: Array, floor: flo
         behind = np.where(behind[:, 0] == own, behind[:, 1], behind[:, 0])
         steps.append(median(np.abs(height[rows[behind]] - height[rows[own]])))
     across = median(np.abs(height[inner[here]] - height[outer[there]]))
-    return across, float(np.clip(((across - steps[1]) / max(*steps, floor) - RIM_SURE[0]) / (RIM_SURE[1] - RIM_SURE[0]), 0, 1))
+    return across, float(
+        np.clip(((across - steps[1]) / max(*steps, floor) - RIM_SURE[0]) / (RIM_SURE[1] - RIM_SURE[0]), 0, 1)
+    )

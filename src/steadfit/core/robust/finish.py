@@ -12,7 +12,10 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.surface import Surface, Term
 
 PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
-SURE_END = (3.0, 0.02)  # in typical noise, and of the labels' range: past its rows a curve goes on while its error is less
+SURE_END = (
+    3.0,
+    0.02,
+)  # in typical noise, and of the labels' range: past its rows a curve goes on while its error is less
 CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
 
 
@@ -63,7 +66,9 @@ def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
         return []
     X = np.tile(sample.X[0], (2, len(at), 1))
     X[:, :, next(iter(sample.rulers))] = at, np.nextafter(at, np.inf)
-    return [Jump(float(x), float(size)) for x, size in zip(at, surface.values(X[1]) - surface.values(X[0]), strict=True)]
+    return [
+        Jump(float(x), float(size)) for x, size in zip(at, surface.values(X[1]) - surface.values(X[0]), strict=True)
+    ]
 
 
 def _broken(sample: Sample, state: State, setting: str, how: str, moved: Array) -> list[Doubt]:

@@ -43,7 +43,9 @@ def _lattice_step(values: Array, counts: Array) -> float:
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_REPEATED])
     gaps, weights = np.diff(values[commonest]), np.minimum(counts[commonest][1:], counts[commonest][:-1])
     steps = np.unique([*gaps[np.argsort(-weights, kind="stable")[:6]], np.sort(np.diff(values))[len(values) // 5]])
-    paired = np.array([np.minimum(counts, _counts_at(values, counts, values + step, ON_LATTICE * step)) for step in steps])
+    paired = np.array(
+        [np.minimum(counts, _counts_at(values, counts, values + step, ON_LATTICE * step)) for step in steps]
+    )
     for step, pairs in zip(steps, paired, strict=True):
         if pairs.sum() >= max(0.5 * paired.sum(axis=1).max(), 0.2 * (rows - counts.max())):
             if np.count_nonzero(pairs) > 1:

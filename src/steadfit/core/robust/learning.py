@@ -46,7 +46,10 @@ def _are_inverse_variances(sample: Sample, state: State) -> bool:
     """Whether the residuals shrink as the weights grow. Both guesses are scored under Laplace's law."""
     rows = ~state.aside & (np.abs(sample.y - state.fitted) < 100 * state.scale)
     sizes, root = np.abs(sample.y - state.fitted)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
-    return bool(rows.any() and rows.sum() * np.log(sizes.mean() / (sizes * root).mean()) + np.log(root).sum() > INVERSE_VARIANCES)
+    return bool(
+        rows.any()
+        and rows.sum() * np.log(sizes.mean() / (sizes * root).mean()) + np.log(root).sum() > INVERSE_VARIANCES
+    )
 
 
 def _sample(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints) -> Sample:

@@ -29,7 +29,9 @@ U = np.uint64
 
 
 @vector_kernel
-def _weigh(rows: tuple[Array, ...], tables: tuple[Array, ...], per_level: float, side: int, out: tuple[Array, ...]) -> None:
+def _weigh(
+    rows: tuple[Array, ...], tables: tuple[Array, ...], per_level: float, side: int, out: tuple[Array, ...]
+) -> None:
     (y, fitted, scale, cell), (shape, junk, sheets, floors, shares), (trust, reason, parts, slots) = rows, tables, out
     bins, keep = len(JUNK_EDGES), len(slots) > 0
     for i in range(len(y)):
@@ -87,7 +89,13 @@ class Mixture:
     side: int  # the hint `outliers`
 
     def __post_init__(self) -> None:
-        shapes = (self.shape.shape, self.junk.shape, self.sheets.shape[1:], self.floors.shape[1:], self.shares.shape[1:])
+        shapes = (
+            self.shape.shape,
+            self.junk.shape,
+            self.sheets.shape[1:],
+            self.floors.shape[1:],
+            self.shares.shape[1:],
+        )
         if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SHEET + len(self.sheets),)):
             raise ValueError("the parts of a mixture do not fit together")
 

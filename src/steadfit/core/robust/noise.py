@@ -43,5 +43,3 @@ class Noise:
         for factor in self.factors:
             scale *= factor.between(*locate_nodes(X, fitted, factor.column, factor.nodes))
         return np.maximum(scale, self.floor, out=scale)
-
-

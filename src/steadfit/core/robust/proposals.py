@@ -11,7 +11,6 @@ from steadfit.core.robust.misfit import FAINTLY, is_smooth
 from steadfit.core.robust.mixture import FIRST_SHEET, JUNK
 from steadfit.core.robust.mixture import REACHED as FLOOR_REACH
 from steadfit.core.robust.refine import APPROACHING, ROWS_PER_PLACE, Proposal, State
-from steadfit.core.robust.regions import patches
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import LOCAL, dispute, foresee, rows_around, straight_way
 from steadfit.core.robust.segments import segments_of
@@ -89,7 +88,9 @@ def _is_floor(sample: Sample, first: Start, state: State, rows: Array, alone: Ar
         both = np.flatnonzero(rows | trusted)
         turns = np.flatnonzero(rows[both][1:] != rows[both][:-1])
         rim = np.where(rows[both[turns]], both[turns], both[turns + 1])
-    return bool(large or (len(rim) and ranked((np.abs(state.fitted - value) - error)[rim], 0.6) < REACHED[1] * first.reach))
+    return bool(
+        large or (len(rim) and ranked((np.abs(state.fitted - value) - error)[rim], 0.6) < REACHED[1] * first.reach)
+    )
 
 
 def repeats(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
@@ -194,7 +195,9 @@ def _place(sample: Sample, state: State, own: Array, margin: bool = False) -> Ar
         return (place | (_local_share(state, own, np.ones(len(own))) > 0.1) if margin else place)[state.cell]
     first, last = np.flatnonzero(own)[[0, -1]]
     more = margin * (3 + int(MARGIN * (last - first)))
-    return (sample.line >= sample.line[max(first - more, 0)]) & (sample.line <= sample.line[min(last + more, len(own) - 1)])
+    return (sample.line >= sample.line[max(first - more, 0)]) & (
+        sample.line <= sample.line[min(last + more, len(own) - 1)]
+    )
 
 
 def segments(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
@@ -230,7 +233,9 @@ def gaps(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         unsure = usable & (state.trust < 0.5) & (state.variance > state.scale**2)
         trusted, residual = state.trust > 0.5, sample.y - state.fitted
         trend = state.fitted - np.interp(sample.line, sample.line[trusted], state.fitted[trusted])
-        unsure &= (residual**2 < TALL**2 * state.variance) | ((residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend)))
+        unsure &= (residual**2 < TALL**2 * state.variance) | (
+            (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
+        )
         if (unsure := unsure & (np.bincount(run, unsure)[run] < 2 * SOLID)).any():
             yield _like(state, "gaps", np.maximum(state.trust, unsure))
     if bare.sum() >= SOLID:
@@ -288,24 +293,38 @@ def branches(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     wide = _inflated(sample, first, state) & trusted
     if wide.sum() >= 2 * ROWS_PER_PLACE:
         for patch in _largest(dispute(sample, state, wide).place):
-            for side in (-sample.hints.side,) if sample.hints.side else (-1, 1) if (patch & wide).sum() >= 2 * ROWS_PER_PLACE else ():
+            for side in (
+                (-sample.hints.side,)
+                if sample.hints.side
+                else (-1, 1)
+                if (patch & wide).sum() >= 2 * ROWS_PER_PLACE
+                else ()
+            ):
                 chosen = _least(state, patch & trusted, -side * residual, 1.5 * NEAREST)
                 yield _like(state, "branches", np.where(patch, chosen, state.trust))
 
 
 def core(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Where the noise has long tails, takes its narrow middle: the tails may be junk."""
-    score, trusted = (sample.y - state.fitted) / (state.scale * sample.spread), (state.trust > 0.5) & (sample.repeat < 0)
+    score, trusted = (
+        (sample.y - state.fitted) / (state.scale * sample.spread),
+        (state.trust > 0.5) & (sample.repeat < 0),
+    )
     floor = state.trust * (sample.repeat >= 0)
     if floor.sum() > 0.1 * state.trust.sum():
         beside = trusted & (_local_share(state, floor, state.trust)[state.cell] > 0.7)
-        if SOLID < beside.sum() < 0.8 * trusted.sum() and 0.1 < np.mean(sample.y[beside] > ranked(sample.y[floor > 0])) < 0.9:
+        if (
+            SOLID < beside.sum() < 0.8 * trusted.sum()
+            and 0.1 < np.mean(sample.y[beside] > ranked(sample.y[floor > 0])) < 0.9
+        ):
             yield _like(state, "core", state.trust * ~beside)._replace(narrow=4)
     if trusted.sum() > 2 * SOLID:
         score -= ranked(score[trusted])
         middle = 1.48 * ranked(np.abs(score[trusted]))
         if middle < PEAKED * np.sqrt(np.mean(score[trusted] ** 2)):
-            yield _like(state, "core", state.trust * ((np.abs(score) < 2.5 * middle) | ~trusted))._replace(narrow=4 * (not len(state.mixture.floors)))
+            yield _like(state, "core", state.trust * ((np.abs(score) < 2.5 * middle) | ~trusted))._replace(
+                narrow=4 * (not len(state.mixture.floors))
+            )
 
 
 def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
@@ -324,7 +343,12 @@ def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     if found := seek_sheet(sample.y[rows], state.fitted[rows], noise[rows], state.trust[rows], state.density[0, rows]):
         trust, new = state.trust.copy(), np.zeros((1, len(near)))
         (trust[rows], new[0, rows]), flat = found
-        if sample.hints.side * (sample.y - state.fitted)[rows] @ (trust[rows] / trust[rows].sum() - new[0, rows] / new.sum()) > 0:
+        if (
+            sample.hints.side
+            * (sample.y - state.fitted)[rows]
+            @ (trust[rows] / trust[rows].sum() - new[0, rows] / new.sum())
+            > 0
+        ):
             trust[rows], new[0, rows], flat = found[0][1], found[0][0], False
         proposal = _like(state, "sheet", state.trust)
         yield proposal._replace(trust=trust, sheets=np.vstack([proposal.sheets, new]), level=(*state.level, flat))
@@ -340,7 +364,9 @@ def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         yield _like(state, "curves", state.trust)._replace(jumps=wanted)
     near = np.clip(np.searchsorted(sample.line, held)[:, None] + np.arange(-3, 3), 0, len(trusted) - 1)
     low, high = state.fitted[near].min(axis=1, keepdims=True), state.fitted[near].max(axis=1, keepdims=True)
-    on_face = (np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * first.step[near]) & ~state.aside[near]
+    on_face = (np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * first.step[near]) & ~state.aside[
+        near
+    ]
     if on_face.any():
         trust = np.maximum(state.trust, np.isin(np.arange(len(trusted)), near[on_face]))
         yield _like(state, "curves", trust)._replace(jumps=held[~on_face.any(axis=1)])

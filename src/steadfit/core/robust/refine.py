@@ -16,7 +16,6 @@ from steadfit.core.robust.shapes import LOUDEST, normal_shape, shape_of
 from steadfit.core.robust.shares import says, tallies
 from steadfit.core.robust.sheets import fit_sheets
 from steadfit.core.robust.start import Start
-from steadfit.core.spline.knots import NO_JUMPS
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.terms import TermSearch
 
@@ -80,7 +79,9 @@ class State:
         if not self.level:
             return self.trust
         on_curve = np.abs(y - self.fitted) < NEVER_FLAGGED * self.scale
-        return self.trust + np.minimum(self.belongs[FIRST_SHEET:].sum(axis=0) * on_curve, np.maximum(other - self.trust, 0))
+        return self.trust + np.minimum(
+            self.belongs[FIRST_SHEET:].sum(axis=0) * on_curve, np.maximum(other - self.trust, 0)
+        )
 
     def quietest(self) -> float:
         return QUIETEST * self.noise.level
@@ -110,7 +111,9 @@ def _says(state: State, score: Array) -> Array:
     """
     shape, rejected = state.grid.shape, state.belongs[JUNK]
     near = rejected * (np.abs(score) < APPROACHING)
-    counts = np.column_stack([np.bincount(state.cell, part, state.grid.size) for part in (~state.aside, rejected, near)])
+    counts = np.column_stack(
+        [np.bincount(state.cell, part, state.grid.size) for part in (~state.aside, rejected, near)]
+    )
     return says(counts, shape)
 
 
@@ -126,7 +129,9 @@ def _learn_noise(sample: Sample, state: State) -> float:
     squares = np.minimum(squares, (LOUDEST * before) ** 2)
     relative = squares / before**2
     kurtosis = (weight @ relative**2) * weight.sum() / ((weight @ relative) ** 2 + 1e-300)
-    state.noise, state.scale = sample.noise_learner.fit(state.fitted, squares, weight, 3 + KURTOSIS * max(kurtosis - 3, 0))
+    state.noise, state.scale = sample.noise_learner.fit(
+        state.fitted, squares, weight, 3 + KURTOSIS * max(kurtosis - 3, 0)
+    )
     relative = squares / np.maximum(state.scale, state.quietest()) ** 2
     state.dispersion = max(float((weight * relative).sum() / (weight.sum() + 1e-300)), 0.05)
     return float(np.abs(np.log(state.scale / before)).mean())
@@ -153,7 +158,9 @@ def _weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     sheets, kept = fit_sheets(sample, state.belongs[FIRST_SHEET:], state.level, state.fitted, scale)
     belongs = state.belongs[[HONEST, JUNK, *(FIRST_SHEET + kept)]]
     state.level = tuple(state.level[k] for k in kept)
-    bare = Mixture(old.shape, old.junk, sheets[:0], old.floors, np.ones((state.grid.size, 2)), state.noise.level, old.side)
+    bare = Mixture(
+        old.shape, old.junk, sheets[:0], old.floors, np.ones((state.grid.size, 2)), state.noise.level, old.side
+    )
     slots = bare.weigh(sample.y, without, scale, state.cell, parts=True).slots
     shares, scores, junk = tallies(belongs, weight, state.cell, slots, state.grid.shape, old.side)
     shape = normal_shape() if normal else shape_of(scores)
@@ -184,7 +191,9 @@ def _first_state(sample: Sample, first: Start, proposal: Proposal, terms: TermSe
     nothing = np.zeros(2 * len(JUNK_WIDTHS)), np.zeros((0, 5)), floors, np.ones((grid.size, 2))
     mixture, zeros = Mixture(normal_shape(), *nothing, noise.level, sample.hints.side), np.zeros(rows)
     described = proposal.honest, aside, held, belongs, proposal.level, noise, first.rough / sample.spread, mixture
-    state = State(smoother, grid, grid.cells(sample.X), *described, zeros, zeros, zeros + 1, zeros, np.ones((grid.size, 2)))
+    state = State(
+        smoother, grid, grid.cells(sample.X), *described, zeros, zeros, zeros + 1, zeros, np.ones((grid.size, 2))
+    )
     count, weight = float(sample.weight @ trust), precision(sample, state).sum()
     if like is not None and sample.line is None:
         smoother.resume(like.smoother)
@@ -206,7 +215,9 @@ def _first_state(sample: Sample, first: Start, proposal: Proposal, terms: TermSe
 
 def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None = None) -> State:
     """With several inputs, the search for terms goes on from those of `like`."""
-    terms = TermSearch(list(sample.rulers), sample.patterns if sample.line is None else None, like and like.smoother.terms)
+    terms = TermSearch(
+        list(sample.rulers), sample.patterns if sample.line is None else None, like and like.smoother.terms
+    )
     state, turn, rounds = _first_state(sample, first, proposal, terms, like), 0, 0
     smoother = state.smoother
     while True:
@@ -227,15 +238,21 @@ def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None 
         turn, rounds, residual = turn + 1, rounds + 1, sample.y - state.fitted
         state.say = _says(state, residual / (state.scale * sample.spread))
         if sample.line is not None:
-            state.extra = misfit.extra_weight(sample.line, residual, state.scale, (state.trust > 0.5) & (sample.repeat < 0))
+            state.extra = misfit.extra_weight(
+                sample.line, residual, state.scale, (state.trust > 0.5) & (sample.repeat < 0)
+            )
             settled &= bool(np.max(state.extra) < 5)
         residual = np.clip(residual, -4 * state.scale, 4 * state.scale)
-        if terms.change(smoother, residual, precision(sample, state), sample.weight @ state.trust, state.noise.level, calm):
+        if terms.change(
+            smoother, residual, precision(sample, state), sample.weight @ state.trust, state.noise.level, calm
+        ):
             turn = 0
         elif not (turn < MOST_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
             break
     jumps = np.setdiff1d(smoother.jumps, smoother.kinks)
-    if len(jumps) and sample.line is not None:  # a stretch between jumps that has lost its rows would be free to go anywhere
+    if (
+        len(jumps) and sample.line is not None
+    ):  # a stretch between jumps that has lost its rows would be free to go anywhere
         enough = np.bincount(np.searchsorted(jumps, sample.line), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
         if not enough.all():
             return refine(sample, first, proposal._replace(trust=state.trust, jumps=jumps[enough[1:] & enough[:-1]]))

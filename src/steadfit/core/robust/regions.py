@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, special
@@ -56,7 +55,9 @@ def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int, coarser: in
     if not inputs:
         return Grid((), ())
     per_cell = min(max(ROWS_PER_CELL[len(inputs) - 1], coarser), max(2, rows / 12))
-    cells = int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1] / (3 if coarser else 1)) ** (1 / len(inputs))) // 2 * 2 + 1
+    cells = (
+        int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1] / (3 if coarser else 1)) ** (1 / len(inputs))) // 2 * 2 + 1
+    )
     return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
 
 

@@ -99,7 +99,9 @@ class NoiseLearner:
         return Noise(level, tuple(factors), self.floor), np.maximum(scale, self.floor)
 
 
-def _table(grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array, kurtosis: float) -> tuple[float, Array]:
+def _table(
+    grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array, kurtosis: float
+) -> tuple[float, Array]:
     nodes, nearest = grid[0], grid[3]
     counts, squares, fourths, sizes = sums = np.zeros((4, len(nodes)))
     _tally(nearest, relative, weight, sums)

@@ -23,7 +23,11 @@ EACH_ROW = 0.1  # what trusting a row is worth where its place is covered anyway
 SATURATION = 5  # how soon a place counts as covered: with 5, 30% of its rows are worth 83% of all
 ONE_SIDE = 3  # how much less the number of trusted rows matters if the user has named the side of the bad ones
 BY_CHANCE = 0.15  # of a place's rows: fewer count for less, since junk lies near any curve
-CLIFF = (0.08, 0.08, 0.21)  # a cliff's cost, what each doubling of its height adds, and the most: more rejects larger stretches
+CLIFF = (
+    0.08,
+    0.08,
+    0.21,
+)  # a cliff's cost, what each doubling of its height adds, and the most: more rejects larger stretches
 ONE_SIDED = 0.5  # of that, for a stretch that joins the curve smoothly at its other end
 RIM = 1.3  # a cliff with several inputs costs as much as so many along one
 SMALL_RIM = 3.0  # times the rows of its place: the most that a rim costs, so that a few rows decide nothing large
@@ -100,8 +104,6 @@ def _hidden(sample: Sample, found: Cliffs, rows: Array) -> Array:
 def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: Array) -> float:
     """What the new rows save. Away from the dispute the old cliffs stand for both, so that chance there has no say."""
     found = [cliffs_of(sample, first, rows) for rows in (old, new)]
-    import os
-    if os.environ.get("LOG") == "2": print("     ", [np.round(np.array(f).T[:5] * [1,1,sample.labels.unit,1], 3).tolist() for f in found])
     if not any(len(cliffs.before) for cliffs in found):
         return 0.0
     disputed, counted = np.concatenate([[0], np.cumsum(where.place > 0)]), []
@@ -113,7 +115,9 @@ def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: 
         lone &= ~np.isin(place, where.place[[0, -1]])
         counted.append(inside * np.where(lone, np.sqrt(ONE_SIDED), 1))
     elsewhere = _cost(sample, first, found[0].height, found[0].belief * (counted[0] == 0))
-    before, after = (_cost(sample, first, f.height, f.belief * inside) for f, inside in zip(found, counted, strict=True))
+    before, after = (
+        _cost(sample, first, f.height, f.belief * inside) for f, inside in zip(found, counted, strict=True)
+    )
     return float(np.hypot(elsewhere, before) - np.hypot(elsewhere, after))
 
 
@@ -145,7 +149,9 @@ def foresee(sample: Sample, first: Start, state: State, trust: Array, seen_from:
 
 def rows_around(sample: Sample, where: Dispute, patch: Array) -> Array:
     if sample.line is None:
-        return (window_sums(np.bincount(where.cell, patch, where.grid.size), where.grid.shape, 1) > 0)[where.cell] & ~patch
+        return (window_sums(np.bincount(where.cell, patch, where.grid.size), where.grid.shape, 1) > 0)[
+            where.cell
+        ] & ~patch
     (first, last), around = np.flatnonzero(patch)[[0, -1]], np.zeros(len(patch), np.bool_)
     around[max(first - ROWS_PER_PLACE, 0) : first] = around[last + 1 : last + 1 + ROWS_PER_PLACE] = True
     return around
@@ -171,10 +177,14 @@ def _detour(sample: Sample, first: Start, where: Dispute, old: State, new: State
         if (share := sample.mass @ patch) < LOCAL and around.any():
             straight = straight if len(where.grid.inputs) == len(sample.rulers) else first.pilot
             bump = (old.fitted - new.fitted)[patch]
-            held = (old.fitted - straight)[patch] @ bump / (bump @ bump + 1e-300)  # 1 if all in the old, 0 if in the new
+            held = (
+                (old.fitted - straight)[patch] @ bump / (bump @ bump + 1e-300)
+            )  # 1 if all in the old, 0 if in the new
             winner, loser = (new, old) if held > 0.5 else (old, new)
             if ranked(winner.scale[patch]) > CAPPED * min(ranked(loser.scale[patch]), ranked(winner.scale[around])):
-                rows = min(np.maximum(side * (old.trust - new.trust)[patch], 0).mean() for side in (-1, 1))  # a bridge is no other way
+                rows = min(
+                    np.maximum(side * (old.trust - new.trust)[patch], 0).mean() for side in (-1, 1)
+                )  # a bridge is no other way
                 gain += DETOUR * share * min(1.0, rows / 0.12) * np.clip(3 * (held - 0.5), -1, 1)
     return float(gain)
 
@@ -205,6 +215,10 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)
     rows = sample.weight.sum()
     gained -= np.clip(gained, -1 / rows, 1 / rows) + SHEET * np.log(rows) / rows * (len(new.level) - len(old.level))
-    gained -= SHEET_ROW * sample.mass @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
+    gained -= (
+        SHEET_ROW
+        * sample.mass
+        @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
+    )
     swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
     return margin._replace(detour=_detour(sample, first, swapped, old, new), likelihood=float(gained))

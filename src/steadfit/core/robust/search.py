@@ -9,10 +9,8 @@ from steadfit.core.robust import proposals
 from steadfit.core.robust.doubts import Doubt, close_call, doubt_at
 from steadfit.core.robust.refine import Proposal, State, refine
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.score import DETOUR, Margin, apart, compare, foresee
+from steadfit.core.robust.score import DETOUR, apart, compare, foresee
 from steadfit.core.robust.start import Start, informed, start
-import os
-LOG = os.environ.get("LOG")
 
 MOST_REFINEMENTS = (24, 8)  # for one input and for more: more untangle more faults, and cost time where none help
 SAME = 0.25  # of the rows that a proposal changes: one that differs from an earlier one in fewer is not tried
@@ -49,17 +47,27 @@ class Search:
 
     def _take(self, state: State) -> None:
         self.state = state
-        self.first: Start = informed(self.sample, self.guess, state.fitted, state.scale * self.sample.spread, state.trust > 0.5)
+        self.first: Start = informed(
+            self.sample, self.guess, state.fitted, state.scale * self.sample.spread, state.trust > 0.5
+        )
 
     def _weigh(self, proposal: Proposal) -> bool:
         """Returns whether the proposal has won."""
         sample, first, state = self.sample, self.first, self.state
         trusted, new = state.trust > 0.5, None
         asked = (proposal.trust > 0.5).astype(np.int8) - trusted
-        model = (proposal.jumps is not None and 1 + len(proposal.jumps), proposal.narrow, len(proposal.level), int(proposal.honest.sum()))
+        model = (
+            proposal.jumps is not None and 1 + len(proposal.jumps),
+            proposal.narrow,
+            len(proposal.level),
+            int(proposal.honest.sum()),
+        )
         if proposal.name == "stretches":  # it has already won by the prior, so only its own failure counts against it
             model = (-1,)
-        if any(t.model == model and np.count_nonzero(t.edit != asked) <= SAME * np.count_nonzero(asked) for t in self.trials):
+        if any(
+            t.model == model and np.count_nonzero(t.edit != asked) <= SAME * np.count_nonzero(asked)
+            for t in self.trials
+        ):
             return False
         proposal = proposal._replace(trust=proposals.without_strays(sample, first, state, proposal.trust))
         margin, tidy = foresee(sample, first, state, proposal.trust), proposal
@@ -71,10 +79,8 @@ class Search:
             proposal, margin = tidy, margin if tidy is proposal else foresee(sample, first, state, tidy.trust)
             if margin.total + _hope(sample, proposal, edit) > 0:
                 self.left, new = self.left - 1, refine(sample, first, proposal, state)
-                seen, margin = margin, compare(sample, first, state, new, proposal.jumps is not None)
+                margin = compare(sample, first, state, new, proposal.jumps is not None)
                 proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
-                if LOG: print("YES" if margin.total > 0 else "no ", proposal.name, np.count_nonzero(edit), np.round(seen[:2], 3), np.round(margin, 3), round(new.trust.mean(), 3), new.level)
-        if LOG and new is None: print("  skip", proposal.name, np.count_nonzero(asked), np.round(margin, 3))
         kind = close_call(sample, state, proposal, margin)
         trial = Trial(model, asked, kind and doubt_at(kind, sample.X[(proposal.trust > 0.5) != trusted]))
         if won := new is not None and margin.total > 0 and _differs(state, new):

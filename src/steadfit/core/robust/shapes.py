@@ -18,7 +18,11 @@ TAILS = (0.0, 0.05, 0.12, 0.2, 0.3)  # Tukey's h
 GAMMAS = (0.3, 0.6, 1.0, 1.6, 2.5, 4.0)  # shape parameters
 WET = (0.12, 0.25, 0.4, 0.6, 0.8)  # the share of a gamma law's rows that are not exactly on its floor
 BLUR = 0.18  # in noise scales: softens a law's hard edge, since the fit and the scale are never exact
-OFF_SCALE = (0.04, 1.6, 0.3)  # the share of rows whose scale is taken to be too small, by what factor, and more per skewness
+OFF_SCALE = (
+    0.04,
+    1.6,
+    0.3,
+)  # the share of rows whose scale is taken to be too small, by what factor, and more per skewness
 PLAIN = 1.5  # the log prior odds of the normal law against each other one
 
 
@@ -43,7 +47,11 @@ def _library() -> tuple[Array, Array]:
     laws = [(np.expm1(g * normal) / g if g else normal) * np.exp(h * normal**2 / 2) for g in SKEWS for h in TAILS]
     laws = [law for law, (g, h) in zip(laws, ((g, h) for g in SKEWS for h in TAILS), strict=True) if g + 3 * h < 1.4]
     laws += [gammaincinv(shape, below) for shape in GAMMAS]
-    laws += [gammaincinv(shape, np.maximum(1 - (1 - below) / wet, 0)) + 1e-6 * normal for wet in WET for shape in GAMMAS[1::2]]
+    laws += [
+        gammaincinv(shape, np.maximum(1 - (1 - below) / wet, 0)) + 1e-6 * normal
+        for wet in WET
+        for shape in GAMMAS[1::2]
+    ]
     laws.insert(1, below)  # uniform noise
     nodes, edges = _scores(np.linspace(-1, 1, NODES)), _scores(np.linspace(-1, 1, 2 * NODES - 1)[1::2])
     edges = np.concatenate([[-1e12], edges, [1e12]])
@@ -51,7 +59,9 @@ def _library() -> tuple[Array, Array]:
     tables = []
     for law in laws:
         z = _standard(law, mass) * np.sqrt(1 - BLUR**2)
-        reached = (1 - share) * np.interp(edges, z, below) + share * np.interp(edges, (wider + skewed * min(mass @ z**3, 4)) * z, below)
+        reached = (1 - share) * np.interp(edges, z, below) + share * np.interp(
+            edges, (wider + skewed * min(mass @ z**3, 4)) * z, below
+        )
         tables.append(np.diff(reached) @ blur / np.diff(edges))
     table = np.array(tables + [table[::-1] for table in tables[len(TAILS) + 1 :]])
     table[:, [0, 1, -2, -1]] = 0

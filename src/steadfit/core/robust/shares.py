@@ -14,7 +14,10 @@ CLEARLY = 3.0  # standard deviations by which a window must differ from the wide
 LEAST_JUNK = 0.002  # of the rows anywhere: more flags nearer rows in clean data
 LOPSIDED = 3.0  # how much denser junk may be near the curve than past that, or on the other side
 EVERYWHERE = 0.9  # of a typical place's share of junk, which every place is taken to have
-TAINT = (0.1, 0.02)  # the excess of rejected rows, and of near ones, that halves a place's say in the noise and the curve
+TAINT = (
+    0.1,
+    0.02,
+)  # the excess of rejected rows, and of near ones, that halves a place's say in the noise and the curve
 LEAST_SAY = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
 LEAST_SHARE = 1e-4
 UNSEEN_JUNK = 1.0  # rows in each of junk's bins before any is seen
@@ -82,7 +85,9 @@ def _tally(belongs: Array, weight: Array, cell: Array, slots: Array, counts: Arr
         junk[slots[1, i]] += weight[i] * belongs[JUNK, i]
 
 
-def tallies(belongs: Array, weight: Array, cell: Array, slots: Array, shape: tuple[int, ...], side: int) -> tuple[Array, ...]:
+def tallies(
+    belongs: Array, weight: Array, cell: Array, slots: Array, shape: tuple[int, ...], side: int
+) -> tuple[Array, ...]:
     """The shares, the honest rows at each node of the shape's table, and junk's density."""
     counts, scores = np.zeros((prod(shape), len(belongs) + 1)), np.zeros(NODES)
     junk = np.full((2, len(JUNK_WIDTHS)), UNSEEN_JUNK)

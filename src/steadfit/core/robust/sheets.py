@@ -18,7 +18,9 @@ HOPE = 0.3  # log-likelihood per row of a sheet that the search may lose, since 
 TURNS = (4, 12)  # from each start of that search, and then from the best
 
 
-def fit_sheets(sample: Sample, belongs: Array, level: tuple[bool, ...], fitted: Array, scale: Array) -> tuple[Array, Array]:
+def fit_sheets(
+    sample: Sample, belongs: Array, level: tuple[bool, ...], fitted: Array, scale: Array
+) -> tuple[Array, Array]:
     """The sheets that stand clear of the curve, and which ones those are."""
     sheets, kept = np.zeros((len(level), 5)), []
     for k, flat in enumerate(level):
@@ -28,7 +30,9 @@ def fit_sheets(sample: Sample, belongs: Array, level: tuple[bool, ...], fitted: 
             continue
         typical = np.average(noise, weights=weight)
         unit = np.full(len(y), typical) if flat else noise
-        design = np.column_stack([np.ones(len(y))] + ([] if flat else [mean - np.average(mean, weights=weight), noise - typical]))
+        design = np.column_stack(
+            [np.ones(len(y))] + ([] if flat else [mean - np.average(mean, weights=weight), noise - typical])
+        )
         weighted = design.T * (weight / unit**2)
         ridge = (weight / unit**2).sum() * np.diag([0, 1e-3, 1e-3][: len(weighted)]) * typical**2
         coef = np.linalg.solve(weighted @ design + ridge, weighted @ (y - mean * (not flat)))
@@ -85,7 +89,11 @@ def _two_lines(rows: Array, band: Array, lines: Array, factors: Array, turns: in
         for b in range(len(factors)):
             pooled = squares[0, b] + squares[1, b] / lines[1, 3] ** 2 + 2 * factors[b] ** 2
             factors[b] = max(np.sqrt(pooled / (counts[0, b] + counts[1, b] + 2)), WIDTHS[0])
-            relative, first, second = relative + squares[1, b] / factors[b] ** 2, first + counts[0, b], second + counts[1, b]
+            relative, first, second = (
+                relative + squares[1, b] / factors[b] ** 2,
+                first + counts[0, b],
+                second + counts[1, b],
+            )
         lines[0, 2], lines[1, 2] = first / len(y), second / len(y)
         lines[1, 3] = min(max(np.sqrt(relative / second), 0.05), WIDTHS[1])
     return _responsibilities(rows, band, lines, factors, belongs)
@@ -122,7 +130,11 @@ def seek_sheet(y: Array, fitted: Array, noise: Array, trust: Array, density: Arr
     rows = np.array([fitted, y, noise, np.ones(len(y)), density * np.minimum(1.002 - trust, OTHERS) + 1e-200])
     trials, seen, seen_band = [], rows.take(few, axis=1), band[few]
     for offset, gain, width, follows in _starts(y[few], fitted[few], noise[few], trust[few]):
-        lines, factors, seen[3] = np.array([[0, 1, 0.8, 1], [offset, gain, 0.2, width]]), np.ones(bands), seen[2] if follows else 1.0
+        lines, factors, seen[3] = (
+            np.array([[0, 1, 0.8, 1], [offset, gain, 0.2, width]]),
+            np.ones(bands),
+            seen[2] if follows else 1.0,
+        )
         trials.append((_two_lines(seen, seen_band, lines, factors, TURNS[0]), lines, factors, follows))
     for _, lines, factors, follows in sorted(trials, key=lambda trial: -trial[0])[:2]:
         seen[3], rows[3] = (seen[2], noise) if follows else (1.0, 1.0)
@@ -132,7 +144,9 @@ def seek_sheet(y: Array, fitted: Array, noise: Array, trust: Array, density: Arr
         apart = np.abs((lines[0, 0] - lines[1, 0]) * rows[3] + (lines[0, 1] - lines[1, 1]) * fitted)
         apart /= noise * factors[band] * np.sqrt((1 + lines[1, 3] ** 2) / 2)
         size, mixed = belongs[second].sum(), belongs[second] @ trust
-        if belongs[second] @ (apart > CLEAR) > max(CLEAR_SHARE * size, LEAST_ROWS) and mixed > max(LEAST_ROWS / 2, 0.02 * size):
+        if belongs[second] @ (apart > CLEAR) > max(CLEAR_SHARE * size, LEAST_ROWS) and mixed > max(
+            LEAST_ROWS / 2, 0.02 * size
+        ):
             if gained > -HOPE * lines[second, 2] * len(few):
                 return belongs[[first, second]], bool(abs(lines[second, 1]) < 0.1 * abs(lines[first, 1]))
     return None

@@ -82,7 +82,10 @@ def start(sample: Sample, aside: Array) -> Start:
         # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
         far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in sample.rulers.values()) < pilot.FEW_LEVELS
         found = segments_of(U[np.ix_(rows, inputs)], residual if far_apart else y, floor)
-        trusted[rows], step[rows] = _chosen(found, residual, sample.mass[rows])[found.segment] & found.follows, found.step
+        trusted[rows], step[rows] = (
+            _chosen(found, residual, sample.mass[rows])[found.segment] & found.follows,
+            found.step,
+        )
         solid = found.follows & (np.bincount(found.segment)[found.segment] >= SOLID)
         grid = grid_for(sample.rulers, [list(sample.rulers)[a] for a in inputs[:3]], len(rows), 2 * SOLID)
         cell = grid.cells(sample.X[rows])
@@ -95,7 +98,17 @@ def start(sample: Sample, aside: Array) -> Start:
     kept = sample.y[trusted]
     reach = max(ranked(kept, 0.98) - ranked(kept, 0.02), ranked(y, 0.75) - ranked(y, 0.25), labels.floor, 1e-3)
     size = max(ranked(first, 0.98) - ranked(first, 0.02), 2 * (ranked(y, 0.7) - ranked(y, 0.3)), labels.floor)
-    return Start(trusted, first, rough, np.maximum(np.where(step, np.minimum(rough, 2 * step), rough), FLATTEST * reach), reach, inputs, size, {}, {})
+    return Start(
+        trusted,
+        first,
+        rough,
+        np.maximum(np.where(step, np.minimum(rough, 2 * step), rough), FLATTEST * reach),
+        reach,
+        inputs,
+        size,
+        {},
+        {},
+    )
 
 
 def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted: Array) -> Start:

@@ -9,7 +9,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
-from steadfit.core.spline.basis import Basis, Tensor
+from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness, supple
 
@@ -38,7 +38,14 @@ class Sums(NamedTuple):
 class Smoother:
     """Call `load` with rows, or set `sums`; then `tune`. Weights are inverse variances."""
 
-    def __init__(self, rulers: dict[int, Ruler], hints: Hints, spread: float, jumps: Array = knots.NO_JUMPS, kinks: Array = knots.NO_JUMPS) -> None:
+    def __init__(
+        self,
+        rulers: dict[int, Ruler],
+        hints: Hints,
+        spread: float,
+        jumps: Array = knots.NO_JUMPS,
+        kinks: Array = knots.NO_JUMPS,
+    ) -> None:
         """At `kinks` the curve is free to turn, but not to jump."""
         self.rulers, self.hints, self.spread, self.jumps = rulers, hints, spread, np.union1d(jumps, kinks)
         self.kinks = kinks

@@ -187,7 +187,9 @@ def supple(tensor: Tensor, order: int, density: float, cells: float, rows: float
     logs = [2 * order * np.log(cells * _cell_widths(axis)) for axis in tensor.axes]
     level = np.array([log.mean() for log in logs])
     field = reduce(np.add.outer, [(log - log.mean()) * (1 - 0.5 / order) / len(logs) for log in logs])
-    return Stiffness(tensor, order, level, field + np.log(density), WINDOW[len(logs) - 1] * max(1.0, FEW_ROWS / rows) ** 2)
+    return Stiffness(
+        tensor, order, level, field + np.log(density), WINDOW[len(logs) - 1] * max(1.0, FEW_ROWS / rows) ** 2
+    )
 
 
 def _cell_widths(axis: Axis) -> Array:

@@ -119,7 +119,9 @@ class TermSearch:
         self.tried.add(frozenset(terms))
         return terms
 
-    def change(self, smoother: Smoother, residual: Array, precision: Array, rows: float, noise: float, may_drop: bool) -> bool:
+    def change(
+        self, smoother: Smoother, residual: Array, precision: Array, rows: float, noise: float, may_drop: bool
+    ) -> bool:
         if self.patterns is None or len(self.tried) > MOST_CHANGES:
             return False
         more = smoother.terms

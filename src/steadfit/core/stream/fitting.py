@@ -129,13 +129,17 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         batch, frame = prepare(source, survey, batch, mass, hints)
         lesson = learn(batch, frame.mass, frame.rulers or stand_in(batch.X), hints, frame.reach, frame.unit_weight)
         may_grow = len(frame.rulers) == 1 and size < sampling.LARGEST_LINE
-        if not whole and ((may_grow and _too_rough(lesson)) or (_use_all_rows(source, lesson, frame, says) and may_grow)):
+        if not whole and (
+            (may_grow and _too_rough(lesson)) or (_use_all_rows(source, lesson, frame, says) and may_grow)
+        ):
             size *= 4
             continue
         doubts = finish(lesson.sample, lesson.state, frame.unwrapped)
         surface = surface_of(lesson.sample, lesson.state, *frame.box())
         used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs))
-        grid = grid_for(frame.rulers, telling_inputs(batch.X, lesson.state.trust < 0.5, frame.rulers, used), survey.rows)
+        grid = grid_for(
+            frame.rulers, telling_inputs(batch.X, lesson.state.trust < 0.5, frame.rulers, used), survey.rows
+        )
         counts = Counter(surface, lesson.rule, grid, masks).total(source)
         if whole or focus is not None or (focus := _unseen(grid, counts.cells, batch.X, size)) is None:
             return _summed_up(lesson, frame, surface, grid, counts, doubts)

@@ -59,7 +59,11 @@ def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     X, y, weight, _ = ordered = batch.take(order)
     new_place = np.concatenate([[True], (X[1:] != X[:-1]).any(axis=1)])
     starts = np.flatnonzero(new_place | np.concatenate([[True], y[1:] != y[:-1]]))
-    if len(starts) == len(y) or len(starts) - new_place.sum() > 0.05 * min(len(starts), len(y) - len(starts)) or len(starts) < 4:
+    if (
+        len(starts) == len(y)
+        or len(starts) - new_place.sum() > 0.05 * min(len(starts), len(y) - len(starts))
+        or len(starts) < 4
+    ):
         return batch, mass
     weight = np.add.reduceat(np.ones(len(y)) if weight is None else weight, starts)
     return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
@@ -95,7 +99,9 @@ def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hi
         relative = batch.weight / survey.heaviest
         unit_weight = survey.heaviest * float((relative**2).sum() / relative.sum())
         batch = batch._replace(weight=batch.weight / unit_weight)
-    return batch, Frame(low, high, box, rulers, mass[order], unit_weight, unwrapped[order] if hints.period.any() else batch.X)
+    return batch, Frame(
+        low, high, box, rulers, mass[order], unit_weight, unwrapped[order] if hints.period.any() else batch.X
+    )
 
 
 def stand_in(X: Array) -> dict[int, Ruler]:

@@ -70,7 +70,9 @@ class Line:
     def __init__(self, surface: Surface, rule: Rule, more_edges: list[Array]) -> None:
         (term,), labels, noise = surface.terms, rule.labels, rule.noise
         low, high = term.edges[0][[0, -1]]
-        edges = np.concatenate([*term.edges, *(factor.nodes for factor in noise.factors), *rule.grid.edges, *more_edges])
+        edges = np.concatenate(
+            [*term.edges, *(factor.nodes for factor in noise.factors), *rule.grid.edges, *more_edges]
+        )
         self.edges = np.unique(np.clip(edges, low, high))
         after = ((self.edges[1:-1] - low) * (BUCKETS / (high - low)) + 1.001).astype(np.int64)
         self.first = np.cumsum(np.bincount(after, minlength=BUCKETS + 2)[: BUCKETS + 1], dtype=np.uint32)
