@@ -125,15 +125,13 @@ def test_shuffled_labels_are_no_long_tail_where_neighbours_lie_far_apart(seed):
 
 @seeds
 @pytest.mark.parametrize(("zeros", "shape"), [(0, 0.5), (0.6, 1)])
-def test_a_spike_of_honest_noise_at_zero_is_not_taken_for_the_surface(zeros, shape, seed, request):
+def test_a_spike_of_honest_noise_at_zero_is_not_taken_for_the_surface(zeros, shape, seed):
     rng = np.random.default_rng(seed)
     X = rng.random((4000, 3))
     truth = 3 + wave(X[:, 0]) * X[:, 1]
     y = (rng.random(len(X)) >= zeros) * rng.gamma(shape, truth / shape / (1 - zeros))
     level = SteadyRegressor().fit(X, y).predict(X).mean()
     assert level > 2  # the truth averages 3, and the spike is at 0
-    if zeros and seed == 1:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="mostly zeros and a long tail are fitted too low"))
     assert level == pytest.approx(3, abs=0.4)
 
 

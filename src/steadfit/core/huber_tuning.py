@@ -67,7 +67,7 @@ def _shuffled(X: Array, y: Array, seed: int) -> Array:
 
 @np.errstate(over="ignore")
 def _pieces(U: Array, y: Array) -> tuple[Array, Array, Array, float]:
-    """Without the stray rows: the inputs, their labels in usual steps from the median, their segments, and that step."""
+    """Without the stray rows: the inputs, labels in usual steps from the median, segments, and that step."""
     y = np.clip(y, -1e290, 1e290) - (middle := np.quantile(y, 0.5, method="lower"))
     sizes = np.abs(y[y != 0])
     unit = ranked(sizes, 0.3) if len(sizes) else abs(middle) or 1.0

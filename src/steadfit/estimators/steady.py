@@ -281,7 +281,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
 
         Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
         whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
-        `sample_weight` matters only if the fit found its weights to be inverse variances: it then sets each row's noise.
+        `sample_weight` matters only if the fit found its weights to be inverse variances, and so to set the noise.
         """
         if _dask.is_lazy(X):
             work = self._on_workers("screen", X)

@@ -44,7 +44,8 @@ def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
     if sample.line is None or sample.hints.lipschitz.any() or sample.hints.period.any():
         return NO_JUMPS
-    x, rows, found, jumps = sample.line, np.flatnonzero(trusted), cliffs_of(sample, first, trusted), []
+    x, rows, found = sample.line, np.flatnonzero(trusted), cliffs_of(sample, first, trusted)
+    jumps: list[float] = []
     for before, after, belief in zip(found.before, found.after, found.belief, strict=True):
         left, right = np.searchsorted(x[rows], before, "right"), np.searchsorted(x[rows], after)
         if belief > 0.5 and left >= BESIDE_JUMP and right + BESIDE_JUMP <= len(rows) and len(jumps) < MOST_JUMPS:

@@ -31,6 +31,11 @@ class Doubt:
     low: Array | None = None  # per input: the box around the rows in doubt
     high: Array | None = None
 
+    def meets(self, other: "Doubt") -> bool:
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return True
+        return bool(((other.low <= self.high) & (self.low <= other.high)).all())
+
 
 def doubt_at(kind: tuple[str, str], X: Array) -> Doubt:
     return Doubt(*kind, X.min(axis=0), X.max(axis=0))
@@ -71,9 +76,9 @@ def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
 
 def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
     """Without those that a hint has settled, and with one for each set of overlapping places of a kind."""
-    given, kept = {"outliers": sample.hints.side, "lipschitz": sample.hints.lipschitz.any(), "": False}, []
+    given = {"outliers": sample.hints.side, "lipschitz": sample.hints.lipschitz.any(), "": False}
+    kept: list[Doubt] = []
     for doubt in doubts:
-        same = (other for other in kept if other.message == doubt.message)
-        if not given[doubt.hint] and not any(np.all((o.low <= doubt.high) & (doubt.low <= o.high)) for o in same):
+        if not given[doubt.hint] and not any(other.message == doubt.message and doubt.meets(other) for other in kept):
             kept.append(doubt)
     return kept

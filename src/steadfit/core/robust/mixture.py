@@ -102,8 +102,8 @@ class Mixture:
     def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array, parts: bool = False) -> Weighed:
         """All must be finite, and the scale above 0. `parts` and `slots` are empty unless asked for."""
         rows, kept = len(y), len(y) * parts
-        out = np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1], kept))
-        out += (np.empty((2 * parts, kept), np.int64),)
+        every = np.empty((self.shares.shape[1], kept)), np.empty((2 * parts, kept), np.int64)
+        out = np.empty(rows), np.empty(rows, np.uint8), *every
         tables = self.shape, self.junk, self.sheets, self.floors, self.shares
         _weigh((y, fitted, scale, cell), tables, 1 / self.level, self.side, out)
         return Weighed(*out)

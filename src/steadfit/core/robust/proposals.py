@@ -17,7 +17,7 @@ from steadfit.core.robust.segments import segments_of
 from steadfit.core.robust.shapes import normal_shape
 from steadfit.core.robust.shares import window_sums
 from steadfit.core.robust.sheets import seek_sheet
-from steadfit.core.robust.start import SOLID, Start
+from steadfit.core.robust.start import SOLID, Start, bare_rows
 
 Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
 MOST_PLACES = 8  # that each kind of proposal tries, the largest first
@@ -29,7 +29,7 @@ INFLATED = 1.8  # times the noise that neighbours show: a wider one may hide two
 TALL = 8.0  # in noise scales from the pilot
 MARGIN = 0.12  # of a segment's length: rows so near its ends start untrusted, since a fork may lie there
 NEAREST = 0.25  # of the rows of a place: so many are taken from one side of it
-PEAKED = 0.68  # the spread of the noise's middle over that of all: Student's t with 3 degrees of freedom has 0.65
+PEAKED = (0.68, 0.85)  # the spread of the noise's middle over that of all, below which it is tried; and amid junk
 ALONE = 0.85  # of the rows of a cell: a repeated value with more has the place to itself
 FARTHEST = 1e3  # in spreads of the labels: rows so far off are no feature
 NORMAL = (0.02, 1.4, 0.01)  # no sheet is sought if the density, the width and the near junk of the noise are so plain
@@ -40,7 +40,11 @@ MOST_SHEETS = 5
 def without_strays(sample: Sample, first: Start, state: State, trust: Array) -> Array:
     if sample.line is not None:
         rows, trust = np.flatnonzero(trust > 0.5), trust.copy()
-        rows = rows[strays_along(sample.line[rows], sample.y[rows], first.rough[rows])]
+        rows = rows[
+            strays_along(
+                sample.line[rows], sample.y[rows], np.minimum(first.rough, 3 * state.scale * sample.spread)[rows]
+            )
+        ]
         trust[rows] = state.trust[rows]
     return trust
 
@@ -54,7 +58,7 @@ def _like(state: State, name: str, trust: Array) -> Proposal:
     return Proposal(name, trust * 1.0, state.honest, sheets, state.level, tuple(state.mixture.floors[:, 0]), state.held)
 
 
-def _largest(number: Array, least: int = SOLID) -> Iterator[Array]:
+def _largest(number: Array, least: float = SOLID) -> Iterator[Array]:
     """The rows of each of the largest numbered sets, leaving out number 0."""
     sizes = np.bincount(number)[1:]
     return (number == k + 1 for k in np.argsort(-sizes, kind="stable")[:MOST_PLACES] if sizes[k] >= least)
@@ -175,7 +179,7 @@ def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, fl
         return
     axes = [list(sample.rulers).index(j) for j in state.grid.inputs]
     height = sample.y if len(axes) == len(sample.rulers) else sample.y - state.fitted
-    found = segments_of(sample.unit[np.ix_(rows, axes)], height[rows], sample.labels.floor)
+    found = segments_of(sample.unit[rows][:, axes], height[rows], sample.labels.floor)
     number, step = np.zeros(len(usable), np.int64), np.zeros(len(usable))
     number[rows], step[rows] = (found.segment + 1) * found.follows, found.step
     for own in _largest(number):
@@ -321,10 +325,20 @@ def core(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     if trusted.sum() > 2 * SOLID:
         score -= ranked(score[trusted])
         middle = 1.48 * ranked(np.abs(score[trusted]))
-        if middle < PEAKED * np.sqrt(np.mean(score[trusted] ** 2)):
+        junky = state.belongs[JUNK] @ (np.abs(score) < 2 * APPROACHING) > 3 * NORMAL[2] * len(score)
+        if middle < PEAKED[int(junky)] * np.sqrt(np.mean(score[trusted] ** 2)):
             yield _like(state, "core", state.trust * ((np.abs(score) < 2.5 * middle) | ~trusted))._replace(
                 narrow=4 * (not len(state.mixture.floors))
             )
+
+
+def everything(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Trusts the rows of all bare places at once, if they are many: a rough curve falls apart into short segments."""
+    if sample.line is not None and (bare := bare_rows(sample, state.trust > 0.5, state.aside)).any():
+        runs = np.count_nonzero(np.diff(np.flatnonzero(bare)) > SOLID)
+        if runs >= MOST_PLACES:
+            near = np.abs(sample.y - state.fitted) < first.reach
+            yield _like(state, "everything", np.maximum(state.trust, bare & near))
 
 
 def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
@@ -372,4 +386,8 @@ def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         yield _like(state, "curves", trust)._replace(jumps=held[~on_face.any(axis=1)])
 
 
-PROPOSERS: tuple[Proposer, ...] = (repeats, stretches, segments, sheet, shortcuts, branches, peaks, gaps, core, curves)
+# Along one input, and else: there each refinement is dear, so sheets go first.
+PROPOSERS: dict[bool, tuple[Proposer, ...]] = {
+    True: (repeats, stretches, everything, segments, sheet, shortcuts, branches, peaks, gaps, core, curves),
+    False: (repeats, sheet, segments, shortcuts, branches, peaks, gaps, core),
+}

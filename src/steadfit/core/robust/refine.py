@@ -155,6 +155,7 @@ def _weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     without = sample.y - (sample.y - state.fitted) / state.free
     noise, doubt = state.scale * sample.spread, state.variance / state.free
     scale = np.sqrt(noise**2 + doubt * (1 + OVERCONFIDENT * doubt / (doubt + noise**2)))
+    level = max(state.noise.level, sample.labels.floor)
     sheets, kept = fit_sheets(sample, state.belongs[FIRST_SHEET:], state.level, state.fitted, scale)
     belongs = state.belongs[[HONEST, JUNK, *(FIRST_SHEET + kept)]]
     state.level = tuple(state.level[k] for k in kept)
@@ -164,7 +165,7 @@ def _weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     slots = bare.weigh(sample.y, without, scale, state.cell, parts=True).slots
     shares, scores, junk = tallies(belongs, weight, state.cell, slots, state.grid.shape, old.side)
     shape = normal_shape() if normal else shape_of(scores)
-    state.mixture = Mixture(shape, junk, sheets, _floors(sample, state, scale), shares, state.noise.level, old.side)
+    state.mixture = Mixture(shape, junk, sheets, _floors(sample, state, scale), shares, level, old.side)
     trust, _, parts, _ = state.mixture.weigh(sample.y, without, scale, state.cell, parts=True)
     total = parts.sum(axis=0) + 1e-280
     state.density, belongs = np.array([total, parts[HONEST] / shares[state.cell, HONEST]]) / scale, parts / total
@@ -216,7 +217,7 @@ def _first_state(sample: Sample, first: Start, proposal: Proposal, terms: TermSe
 def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None = None) -> State:
     """With several inputs, the search for terms goes on from those of `like`."""
     terms = TermSearch(
-        list(sample.rulers), sample.patterns if sample.line is None else None, like and like.smoother.terms
+        list(sample.rulers), sample.patterns if sample.line is None else None, like.smoother.terms if like else None
     )
     state, turn, rounds = _first_state(sample, first, proposal, terms, like), 0, 0
     smoother = state.smoother
@@ -226,7 +227,7 @@ def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None 
         before, belongs = state.trust, _weigh_rows(sample, state, rounds < proposal.narrow)
         if rounds < CAREFUL or (sample.line is not None and rounds < MOST_CAREFUL):
             kept = proposal.trust * ~state.aside
-            if rounds >= CAREFUL:
+            if rounds >= CAREFUL and sample.line is not None:
                 kept *= misfit.in_runs(sample.line, sample.y - state.fitted, kept > 0.5) * (before > 0.5)
             kept = np.maximum(belongs[HONEST], kept)
             settled &= bool(rounds < CAREFUL or (kept - belongs[HONEST]).max() < 0.5)
@@ -244,7 +245,7 @@ def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None 
             settled &= bool(np.max(state.extra) < 5)
         residual = np.clip(residual, -4 * state.scale, 4 * state.scale)
         if terms.change(
-            smoother, residual, precision(sample, state), sample.weight @ state.trust, state.noise.level, calm
+            smoother, residual, precision(sample, state), float(sample.weight @ state.trust), state.noise.level, calm
         ):
             turn = 0
         elif not (turn < MOST_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MOST_ROUNDS):

@@ -103,6 +103,7 @@ def _hidden(sample: Sample, found: Cliffs, rows: Array) -> Array:
 
 def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: Array) -> float:
     """What the new rows save. Away from the dispute the old cliffs stand for both, so that chance there has no say."""
+    assert sample.line is not None
     found = [cliffs_of(sample, first, rows) for rows in (old, new)]
     if not any(len(cliffs.before) for cliffs in found):
         return 0.0
@@ -158,7 +159,7 @@ def rows_around(sample: Sample, where: Dispute, patch: Array) -> Array:
 
 
 def straight_way(sample: Sample, where: Dispute, patch: Array, fitted: Array) -> tuple[Array, Array]:
-    """The line or plane through a curve around a patch of cells, and the rows around it: none if they lie to one side."""
+    """The line or plane through a curve around a patch of cells, and the rows around it, if they enclose it."""
     around = rows_around(sample, where, patch)
     U = sample.unit[:, [list(sample.rulers).index(j) for j in where.grid.inputs]]
     if around.sum() <= U.shape[1] + 1:
@@ -206,7 +207,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     moved = apart(old, new)
     differs = (np.abs(old.trust - new.trust) > 0.2) | (moved > 1) * same_rows
     place, wider = dispute(sample, old, differs).place, np.maximum(old.scale, new.scale)
-    # Where the curves lie clear of each other, or only one has rows, the question is which is true, and not how many there are.
+    # Where the curves lie apart, or only one has rows, the question is which is true, and not how many there are.
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
     which = (np.abs(old.fitted - new.fitted) > CLEAR * wider) | ~both[old.cell]
     clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0

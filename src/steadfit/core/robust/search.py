@@ -12,7 +12,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import DETOUR, apart, compare, foresee
 from steadfit.core.robust.start import Start, informed, start
 
-MOST_REFINEMENTS = (24, 8)  # for one input and for more: more untangle more faults, and cost time where none help
+MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
 SAME = 0.25  # of the rows that a proposal changes: one that differs from an earlier one in fewer is not tried
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
@@ -43,12 +43,15 @@ class Search:
         self.trials: list[Trial] = []
         self.left = MOST_REFINEMENTS[sample.line is None] * (len(sample.y) >= 6)
         no_sheets = np.zeros((0, len(sample.y)))
-        self._take(refine(sample, self.guess, Proposal("start", self.guess.trusted * 1.0, honest, no_sheets)))
+        first = informed(
+            sample, self.guess, self.guess.pilot, self.guess.rough, self.guess.trusted, sample.aside(honest)
+        )
+        self._take(refine(sample, first, Proposal("start", first.trusted * 1.0, honest, no_sheets)))
 
     def _take(self, state: State) -> None:
         self.state = state
         self.first: Start = informed(
-            self.sample, self.guess, state.fitted, state.scale * self.sample.spread, state.trust > 0.5
+            self.sample, self.guess, state.fitted, state.scale * self.sample.spread, state.trust > 0.5, state.aside
         )
 
     def _weigh(self, proposal: Proposal) -> bool:
@@ -63,7 +66,7 @@ class Search:
             int(proposal.honest.sum()),
         )
         if proposal.name == "stretches":  # it has already won by the prior, so only its own failure counts against it
-            model = (-1,)
+            model = (-1, 0, 0, 0)
         if any(
             t.model == model and np.count_nonzero(t.edit != asked) <= SAME * np.count_nonzero(asked)
             for t in self.trials
@@ -72,7 +75,9 @@ class Search:
         proposal = proposal._replace(trust=proposals.without_strays(sample, first, state, proposal.trust))
         margin, tidy = foresee(sample, first, state, proposal.trust), proposal
         if margin.cliffs < 0:
-            kept = proposals.tidied(sample, first, state, proposal.trust)
+            kept = proposals.without_strays(
+                sample, first, state, proposals.tidied(sample, first, state, proposal.trust)
+            )
             tidy = proposal._replace(trust=kept, held=state.held | (proposal.trust - kept > 0.5))
         edit = (tidy.trust > 0.5).astype(np.int8) - trusted
         if not asked.any() or np.count_nonzero(edit * asked > 0) > SAME * np.count_nonzero(asked):
@@ -96,7 +101,11 @@ class Search:
 
     def run(self) -> tuple[State, list[Doubt]]:
         while self.left:
-            made = (p for propose in proposals.PROPOSERS for p in propose(self.sample, self.first, self.state))
+            made = (
+                p
+                for propose in proposals.PROPOSERS[self.sample.line is not None]
+                for p in propose(self.sample, self.first, self.state)
+            )
             if not any(self.left and self._weigh(proposal) for proposal in made):
                 break
         return self.state, [trial.doubt for trial in self.trials if trial.doubt]

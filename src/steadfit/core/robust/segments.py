@@ -1,4 +1,4 @@
-"""Cuts rows into segments: within a segment, neighbours differ by a usual step; between segments lies a gap or a cliff."""
+"""Cuts rows into segments: within one, neighbours differ by a usual step; between two lies a gap or a cliff."""
 
 from typing import NamedTuple
 
@@ -224,7 +224,7 @@ def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
 
 class Segments(NamedTuple):
     links: Links  # of the rows that stand for the others
-    count: int
+    number: int
     segment: Array  # per row
     step: Array
     follows: Array  # False for a row that lies far from the one that stands for it, or strays among calmer ones

@@ -20,6 +20,7 @@ TAINT = (
 )  # the excess of rejected rows, and of near ones, that halves a place's say in the noise and the curve
 LEAST_SAY = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
 LEAST_SHARE = 1e-4
+IN_THE_TAIL = 4.0  # rows in each of junk's nearest bins that are put down to a tail longer than the shape's
 UNSEEN_JUNK = 1.0  # rows in each of junk's bins before any is seen
 
 
@@ -92,7 +93,9 @@ def tallies(
     counts, scores = np.zeros((prod(shape), len(belongs) + 1)), np.zeros(NODES)
     junk = np.full((2, len(JUNK_WIDTHS)), UNSEEN_JUNK)
     _tally(belongs, weight, cell, slots, counts, scores, junk.reshape(-1))
-    density = junk / junk.sum() / JUNK_WIDTHS
+    total = junk.sum()
+    junk[:, :3] = np.maximum(junk[:, :3] - min(IN_THE_TAIL, LEAST_JUNK * weight.sum()), UNSEEN_JUNK)
+    density = junk / total / JUNK_WIDTHS
     if not side:  # junk is diffuse: what lies only near the curve and only on one side of it is the noise's own tail
         density[:, 0] = np.minimum(density[:, 0], LOPSIDED * np.maximum(density[:, 1], density[::-1, 0]))
     shares = local_shares(counts[:, :-1].copy(), shape)

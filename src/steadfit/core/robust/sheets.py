@@ -144,9 +144,10 @@ def seek_sheet(y: Array, fitted: Array, noise: Array, trust: Array, density: Arr
         apart = np.abs((lines[0, 0] - lines[1, 0]) * rows[3] + (lines[0, 1] - lines[1, 1]) * fitted)
         apart /= noise * factors[band] * np.sqrt((1 + lines[1, 3] ** 2) / 2)
         size, mixed = belongs[second].sum(), belongs[second] @ trust
-        if belongs[second] @ (apart > CLEAR) > max(CLEAR_SHARE * size, LEAST_ROWS) and mixed > max(
-            LEAST_ROWS / 2, 0.02 * size
+        if (
+            belongs[second] @ (apart > CLEAR) > max(CLEAR_SHARE * size, LEAST_ROWS)
+            and mixed > max(LEAST_ROWS / 2, 0.02 * size)
+            and gained > -HOPE * lines[second, 2] * len(few)
         ):
-            if gained > -HOPE * lines[second, 2] * len(few):
-                return belongs[[first, second]], bool(abs(lines[second, 1]) < 0.1 * abs(lines[first, 1]))
+            return belongs[[first, second]], bool(abs(lines[second, 1]) < 0.1 * abs(lines[first, 1]))
     return None

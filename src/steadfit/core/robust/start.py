@@ -38,21 +38,21 @@ class Start(NamedTuple):
 
 def _chosen(found: Segments, residual: Array, mass: Array) -> Array:
     """Per segment: whether it is trusted. They are taken in turn, and each is judged by those before it."""
-    links, rows = found.links, np.bincount(found.segment[found.follows], minlength=found.count)
+    links, rows = found.links, np.bincount(found.segment[found.follows], minlength=found.number)
     near_pilot = np.abs(residual) <= np.maximum(ranked(np.abs(residual), 0.6), USUAL * ranked(found.step, 0.3))
-    support = np.bincount(found.segment, mass * (near_pilot + 0.01), found.count)
+    support = np.bincount(found.segment, mass * (near_pilot + 0.01), found.number)
     row, k = boundaries(links.near, links.segment)
     other = links.near[row, k]
     rise, steepest = links.height[other] - links.height[row], 2 * links.along[row, k]
     unexplained = np.abs(rise - np.clip(rise, np.minimum(steepest, 0), np.maximum(steepest, 0)))
     own, beside = links.segment[row], links.segment[other]
     order = np.argsort(own, kind="stable")
-    ends = np.searchsorted(own[order], np.arange(found.count + 1))
-    chosen = np.zeros(found.count, np.bool_)
+    ends = np.searchsorted(own[order], np.arange(found.number + 1))
+    chosen = np.zeros(found.number, np.bool_)
     chosen[support.argmax()] = True
     solid = np.flatnonzero(rows >= SOLID)
     waiting = solid[np.argsort(-support[solid], kind="stable")].tolist()
-    touched = np.zeros(found.count, np.bool_)
+    touched = np.zeros(found.number, np.bool_)
     while waiting:
         s = next((s for s in waiting if touched[s] or chosen[s]), waiting[0])
         waiting.remove(s)
@@ -111,12 +111,26 @@ def start(sample: Sample, aside: Array) -> Start:
     )
 
 
-def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted: Array) -> Start:
+def bare_rows(sample: Sample, trusted: Array, aside: Array) -> Array:
+    """Along one input: the rejected rows that come in runs, and follow each other closely enough to be a curve."""
+    rows, bare = np.flatnonzero(~aside), np.zeros(len(aside), np.bool_)
+    off, y = ~trusted[rows], sample.y[rows]
+    if off.sum() >= SOLID:
+        run = np.cumsum(~off)
+        turns = np.bincount(run[1:-1], off[1:-1] & ((y[2:] - y[1:-1]) * (y[1:-1] - y[:-2]) < 0), run[-1] + 1)
+        lengths = np.bincount(run, off)
+        bare[rows] = off & ((lengths >= SOLID - 1) & (turns < 0.5 * lengths))[run]
+    return bare
+
+
+def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted: Array, aside: Array) -> Start:
     """Corrected by a fit: usual steps understate a noise with long tails, and say nothing of the curve's slopes."""
     if not trusted.any():
         return first
     first = first._replace(cliffs={}, rough=first.rough * np.clip(ranked((scale / first.rough)[trusted]), 1, 3))
     trusted = trusted & (sample.repeat < 0)
+    if sample.line is not None and 3 * (bare := bare_rows(sample, trusted, aside)).sum() > (~trusted & ~aside).sum():
+        trusted |= bare
     if sample.line is None or trusted.sum() < 3 or not (on := np.diff(sample.line) > 0).any():
         return first
     steps = np.abs(np.diff(sample.y[trusted])) / first.step[trusted][1:]

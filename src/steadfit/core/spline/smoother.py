@@ -209,7 +209,7 @@ class Smoother:
         return widths
 
     def hold_bridges(self, low: float, high: float) -> None:
-        """Keeps a lone tensor within these limits where no row reaches: a spline is within the range of its coefficients."""
+        """Keeps a lone tensor within limits where no row reaches: a spline stays in the range of its coefficients."""
         if len(self.parts) == 1:
             measured = self.sums.moments[:, 1] * (high - low) ** 2 > 10
             self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))

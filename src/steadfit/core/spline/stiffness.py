@@ -39,7 +39,7 @@ class Stiffness:
     order: int  # of the derivative
     level: Array  # per axis, logarithmic
     field: Array  # on the grid of splines, logarithmic
-    window: float  # in bandwidths
+    window: float = WINDOW[0]  # in bandwidths
 
     @cached_property
     def rows(self) -> tuple[SparseRows, Array, Array, Array]:

@@ -59,7 +59,7 @@ class Adder:
         state, self.says = lesson.state, says
         self.basis, self.base, self.quietest = state.smoother.basis, state.smoother.coef, state.quietest()
         self.judging = Judging(surface, lesson.rule, [self.basis.tensors[0].axes[0].edges])
-        # Where hardly any row is honest, those near the curve are junk. Among many rows they would be enough to pull it.
+        # Where hardly any row is honest, those near the curve are junk. Among many rows they would pull it.
         peopled = np.clip(2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1, 0, 1)
         self.per_weight, self.per_variance = 1 / unit_weight, peopled * state.say[:, 1] / state.dispersion
 
