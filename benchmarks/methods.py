@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 SPAN, ITERATIONS = 0.1, 3
+SPANS, FOLDS = [0.02, 0.05, 0.1, 0.2, 0.4], 5  # for cross-validation
 
 
 class Fit(NamedTuple):
@@ -59,6 +60,30 @@ def _lightgbm(X: Array, y: Array, new_rows: bool) -> Fit:
     return Fit(lambda X: np.asarray(model.predict(X)), lambda rows: np.asarray(model.predict(X[rows])))
 
 
+def _fastlowess_cv(X: Array, y: Array, new_rows: bool) -> Fit:
+    from fastlowess import Lowess
+
+    search = {"fractions": SPANS, "method": "kfold", "k": FOLDS}
+    return _curve(X[:, 0], Lowess(iterations=ITERATIONS, cv=search, seed=0).fit(X[:, 0], y).y)
+
+
+def _whittaker(X: Array, y: Array, new_rows: bool) -> Fit:
+    """The rows count as evenly spaced, since it refuses inputs as close as random ones are."""
+    from whittaker_eilers import WhittakerSmoother
+
+    order, fitted = np.argsort(X[:, 0]), np.empty(len(y))
+    search = WhittakerSmoother(lmbda=1, order=2, data_length=len(y)).smooth_optimal(y[order].tolist())
+    fitted[order] = search.get_optimal().get_smoothed()
+    return _curve(X[:, 0], fitted)
+
+
+def _pygam(X: Array, y: Array, new_rows: bool) -> Fit:
+    from pygam import LinearGAM
+
+    model = LinearGAM().gridsearch(X, y, progress=False)
+    return Fit(model.predict, lambda rows: model.predict(X[rows]))
+
+
 class Method(NamedTuple):
     fit: Callable[[Array, Array, bool], Fit]  # of X, y, and whether `predict` will be called
     most_inputs: float = np.inf
@@ -71,3 +96,10 @@ METHODS = {
     "statsmodels": Method(_statsmodels, 1),
     "LightGBM": Method(_lightgbm),
 }
+# Peers that choose their own smoothness. The first word of a name is the package.
+SELF_TUNING = {
+    "fastlowess CV": Method(_fastlowess_cv, 1),
+    "whittaker-eilers": Method(_whittaker, 1),
+    "pyGAM": Method(_pygam, 1),
+}
+TIMED = METHODS | SELF_TUNING

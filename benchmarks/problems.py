@@ -35,6 +35,10 @@ class Problem(NamedTuple):
         return truth + self.spread(truth) * random.normal(size=len(truth))
 
 
+def rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
 def _wave(x: Array) -> Array:
     return np.sin(TURN * x)
 

@@ -1,10 +1,13 @@
 """Time, memory and error of steadfit beside its peers.
 
 python -m benchmarks.speed [--rows 1000 10000] [--inputs 1 2] [--methods steadfit fastlowess] [--chart PNG]
+python -m benchmarks.speed --quick
 
 Each fit runs in its own process, on every core, after a warm-up that compiles it. steadfit's time includes its tuning
 and its verdict on each row. The lowess and loess peers use span 0.1 and 3 iterations; LightGBM has the L1 loss and
-its defaults. A peer is left out from the size at which it passes the cap, or would if time grew like the rows.
+its defaults. Three peers tune themselves: fastlowess by 5-fold cross-validation over 5 spans, whittaker-eilers by its
+own search, and pyGAM by its grid search. The last two are not robust.
+A peer is left out from the size at which it passes the cap, or would if time grew like the rows.
 A full run draws docs/img/speed.png. It needs Linux or macOS, and measures memory on Linux only.
 """
 
@@ -21,16 +24,29 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.markdown import figure, print_table
-from benchmarks.methods import METHODS
+from benchmarks.methods import SELF_TUNING, TIMED
 from benchmarks.timing import Measure
 
 MILLION = 1_000_000
 ROWS = [1000, 10_000, 100_000, MILLION, 10 * MILLION]
-RIVALS = {1: "fastlowess", 2: "fastloess", 8: "LightGBM"}  # the peer to beat, by inputs
+RIVALS = {  # the peer to beat, and at which sizes, by inputs
+    1: ("fastlowess", [1000, 10_000, MILLION]),
+    2: ("fastloess", [MILLION]),
+    3: ("fastloess", [MILLION]),
+    8: ("LightGBM", [100_000]),
+}
+QUICK_TUNED = [1000, 10_000]  # the sizes at which a quick run times the peers that tune themselves
 CHART = Path(__file__).parents[1] / "docs" / "img" / "speed.png"
-COLOURS = dict(zip(METHODS, ["#0b4f9e", "#e2571e", "#c9930a", "#9467bd", "#66788a"], strict=True))
+INKS = ["#0b4f9e", "#e2571e", "#c9930a", "#9467bd", "#66788a", "#8c3b1a", "#2a9d6f", "#d873b0"]
+COLOURS = dict(zip(TIMED, INKS, strict=True))
 
 Results = dict[tuple[int, int, str], Measure]  # by inputs, rows and method
+Plan = dict[tuple[int, str], list[int]]  # the sizes to time, by inputs and method
+
+
+def quick_plan() -> Plan:
+    plan = {(inputs, m): sizes for inputs, (rival, sizes) in RIVALS.items() for m in ("steadfit", rival)}
+    return plan | {(1, method): QUICK_TUNED for method in SELF_TUNING}
 
 
 def series(method: str, inputs: int, sizes: list[int], cap: float) -> Iterator[tuple[int, Measure]]:
@@ -65,15 +81,20 @@ def print_measures(results: Results, methods: list[str], title: str, cell: Calla
     print_table(["Inputs", "Rows", *methods], rows)
 
 
-def ratios(results: Results) -> Iterator[list[object]]:
-    """Each comparison that the results allow: what, the inputs, and the ratio."""
+def races(results: Results) -> Iterator[list[object]]:
+    """steadfit against each rival, and against the peers that tune themselves."""
+    for (inputs, rows, peer), theirs in sorted(results.items()):
+        rival, sizes = RIVALS[inputs]
+        if (peer in SELF_TUNING or (peer == rival and rows in sizes)) and (
+            ours := results.get((inputs, rows, "steadfit"))
+        ):
+            shares = ours.seconds / theirs.seconds, theirs.seconds / ours.seconds, theirs.error / ours.error
+            yield [peer, inputs, f"{rows:,}", *map(figure, shares)]
+
+
+def scaling(results: Results) -> Iterator[list[object]]:
+    """How steadfit's costs grow with the rows: what, the inputs, and the ratio."""
     ours = {key[:2]: measure for key, measure in sorted(results.items()) if key[2] == "steadfit"}
-    for inputs, rival in RIVALS.items():
-        if (mine := ours.get((inputs, MILLION))) and (theirs := results.get((inputs, MILLION, rival))):
-            yield [f"1,000,000 rows: {rival}'s time over steadfit's", inputs, figure(theirs.seconds / mine.seconds)]
-            yield [f"1,000,000 rows: {rival}'s error over steadfit's", inputs, figure(theirs.error / mine.error)]
-    if (mine := ours.get((1, 10_000))) and (theirs := results.get((1, 10_000, "fastlowess"))):
-        yield ["10,000 rows: steadfit's time over fastlowess's", 1, figure(mine.seconds / theirs.seconds)]
     for inputs in sorted({inputs for inputs, _ in ours}):
         steps = list(pairwise((rows, measure) for (n, rows), measure in ours.items() if n == inputs))
         if growth := [b.seconds / a.seconds for (few, a), (many, b) in steps if many == 10 * few]:
@@ -118,7 +139,7 @@ def draw(results: Results, path: Path) -> None:
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_locator(NullLocator())
     axes[1, 0].yaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    chart.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=len(lines), frameon=False)
+    chart.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=min(len(lines), 4), frameon=False)
     chart.savefig(path)
 
 
@@ -126,32 +147,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", nargs="+", type=int, default=ROWS)
     parser.add_argument("--inputs", nargs="+", type=int, choices=timing.SHAPES, default=list(timing.SHAPES))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=TIMED, default=list(TIMED))
     parser.add_argument("--cap", type=float, default=30, help="seconds for a peer's fit (default 30; 0 for no cap)")
     parser.add_argument("--chart", type=Path, help="where to draw; a subset is drawn only if this is given")
+    parser.add_argument("--quick", action="store_true", help="only the races, or those that the other options select")
     options = parser.parse_args()
     sizes, methods = sorted(set(options.rows)), options.methods
     if sizes[0] < 200 or options.cap < 0:
         parser.error("--rows must be at least 200, and --cap at least 0")
-    packages = ", ".join(f"{name} {version(name)}" for name in methods)
+    plan: Plan = {(n, m): sizes for n, m in product(options.inputs, methods) if n <= TIMED[m].most_inputs}
+    if options.quick:
+        plan = {key: [rows for rows in few if rows in sizes] for key, few in quick_plan().items() if key in plan}
+        methods = [method for method in methods if any(method == planned for _, planned in plan)]
+    packages = ", ".join(f"{name} {version(name)}" for name in dict.fromkeys(m.split()[0] for m in methods))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}\n")
     results: Results = {
         (inputs, rows, method): measure
-        for inputs, method in product(options.inputs, methods)
-        if inputs <= METHODS[method].most_inputs
-        for rows, measure in series(method, inputs, sizes, 0 if method == "steadfit" else options.cap)
+        for (inputs, method), planned in plan.items()
+        for rows, measure in series(method, inputs, planned, 0 if method == "steadfit" else options.cap)
     }
     if not results:
         parser.error("none of those methods takes that many inputs within the cap")
     print_measures(results, methods, "Seconds to fit", lambda m: figure(m.seconds))
     print_measures(results, methods, "Peak extra memory, in MB", lambda m: f"{np.round(m.memory / 1e6):,.0f}")
     print_measures(results, methods, "Root mean square error against the truth", lambda m: figure(m.error))
-    if comparisons := list(ratios(results)):
+    if comparisons := list(races(results)):
+        names = ["steadfit's time over the peer's", "The peer's time over steadfit's", "Its error over steadfit's"]
+        print_table(["Peer", "Inputs", "Rows", *names], comparisons, text_columns=1)
+    if comparisons := list(scaling(results)):
         print_table(["Comparison", "Inputs", "Ratio"], comparisons, text_columns=1)
-    full = (sizes, set(options.inputs), set(methods)) == (ROWS, set(timing.SHAPES), set(METHODS))
-    if options.chart or full:
+    full = (sizes, set(options.inputs), set(methods)) == (ROWS, set(timing.SHAPES), set(TIMED))
+    if options.chart or (full and not options.quick):
         draw(results, options.chart or CHART)
-    if "steadfit" in methods:
+    if "steadfit" in methods and not options.quick:
         print_predictions(options.inputs, min(sizes[-1], MILLION))
 
 

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.methods import METHODS, Array
-from benchmarks.problems import PROBLEMS
+from benchmarks.methods import TIMED, Array
+from benchmarks.problems import PROBLEMS, rms
 
 SHAPES = {1: "sine", 2: "waves", 3: "twist", 8: "eight"}  # the problem for each number of inputs
 REPEATS, PATIENCE = 9, 2.0  # the best of so many runs counts, or of as many as start within so many seconds
+WARM_ROWS = 100_000  # enough to load or compile the kernels for large data too
 QUERIES, KNOTS = 1_000_000, 1000
 
 
@@ -55,42 +56,49 @@ def _reset_peak() -> float:
     return _resident("VmRSS")
 
 
-def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
 
 
-def _best(work: Callable[[], Any], *earlier: float) -> float:
+def best(work: Callable[[], Any], *earlier: float) -> float:
     times = list(earlier)
     while len(times) < REPEATS and sum(times) < PATIENCE:
-        times.append(_timed(work)[0])
+        times.append(timed(work)[0])
     return min(times)
+
+
+def with_peak(work: Callable[[], Any]) -> tuple[float, float, Any]:
+    """The seconds, the whole process's peak in bytes meanwhile (NaN except on Linux), and the result."""
+    known = not np.isnan(_reset_peak())
+    seconds, result = timed(work)
+    return seconds, _resident("VmHWM") if known else np.nan, result
 
 
 def fitting(method: str, rows: int, inputs: int, cap: float) -> Measure:
     """The process ends if the fit takes more than `cap` seconds, unless that is 0."""
-    fit, (X, y) = METHODS[method].fit, make_rows(rows, inputs)
-    warm = 100_000 if method == "steadfit" else 200  # enough to load or compile the kernels for large data too
+    fit, (X, y) = TIMED[method].fit, make_rows(rows, inputs)
+    warm = WARM_ROWS if method == "steadfit" else 200
     fit(X[:warm], y[:warm], False)
     before = _reset_peak()
     signal.setitimer(signal.ITIMER_REAL, cap)
-    seconds, result = _timed(lambda: fit(X, y, False))
+    seconds, result = timed(lambda: fit(X, y, False))
     signal.setitimer(signal.ITIMER_REAL, 0)
     memory = before if np.isnan(before) else _resident("VmHWM") - before
     scored = slice(10_000)
-    error = np.sqrt(np.mean((result.fitted(scored) - PROBLEMS[SHAPES[inputs]].truth(X[scored])) ** 2))
+    error = rms(result.fitted(scored) - PROBLEMS[SHAPES[inputs]].truth(X[scored]))
     del result
-    return Measure(_best(lambda: fit(X, y, False), seconds), memory, float(error))
+    return Measure(best(lambda: fit(X, y, False), seconds), memory, error)
 
 
 def predicting(rows: int, inputs: int) -> tuple[float, float]:
     """Seconds for unsorted queries: by a fit to so many rows, and by `np.interp` on their first input."""
-    predict = METHODS["steadfit"].fit(*make_rows(rows, inputs), True).predict
+    predict = TIMED["steadfit"].fit(*make_rows(rows, inputs), True).predict
     queries, knots = np.random.default_rng(0).random((QUERIES, inputs)), np.linspace(0, 1, KNOTS)
     x, values = queries[:, 0].copy(), np.sin(knots)
     predict(queries)
-    return _best(lambda: predict(queries)), _best(lambda: np.interp(x, knots, values))
+    return best(lambda: predict(queries)), best(lambda: np.interp(x, knots, values))
 
 
 def _report(pipe: Connection, work: Callable[..., Any], *arguments: Any) -> None:
