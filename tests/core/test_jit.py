@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -43,3 +45,15 @@ def test_a_full_disk_only_costs_the_cache(monkeypatch):
         assert not comes_from_the_cache()
     assert not comes_from_the_cache()
     assert comes_from_the_cache()
+
+
+def test_a_cached_kernel_runs_without_loading_the_compiler(tmp_path):
+    (tmp_path / "made.py").write_text(
+        "import sys, numpy as np\n"
+        "from steadfit.core.jit import kernel\n"
+        "@kernel\n"
+        "def ranks(x): return np.argsort(np.exp(x))\n"
+        "print(ranks(np.array([3.0, 1.0])), 'numba.np.polynomial.polynomial_functions' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, tmp_path / "made.py"], text=True).strip() for _ in range(2)]
+    assert runs == ["[1 0] True", "[1 0] False"]

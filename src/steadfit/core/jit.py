@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,8 +18,10 @@ class _ForgivingCache(FunctionCache):
     """A cache only saves time, so one that is damaged or cannot be written counts as empty."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own method first imports its whole compiler, of which compiled code needs only the allocator."""
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise nearly anything
             self._forget()
             return None
