@@ -43,7 +43,7 @@ def empty_table(X: Any) -> Any:
     return np.empty((0, X.shape[1]), X.dtype)
 
 
-def _add(graph: Graph, label: str, tasks: Sequence[tuple[Any, ...]]) -> list[Hashable]:
+def add(graph: Graph, label: str, tasks: Sequence[tuple[Any, ...]]) -> list[Hashable]:
     """Puts tasks, each a function and the keys of its arguments, into the graph. Returns their keys."""
     name = f"steadfit-{label}-{uuid4().hex}"
     keys: list[Hashable] = [(name, i) for i in range(len(tasks))]
@@ -57,7 +57,7 @@ def _same(value: Any) -> Any:
 
 def _constant(graph: Graph, value: Any) -> Hashable:
     """A value that is sent once, however many tasks use it."""
-    return _add(graph, "constant", [(partial(_same, value),)])[0]
+    return add(graph, "constant", [(partial(_same, value),)])[0]
 
 
 def _compute(graph: Graph, key: Hashable) -> Any:
@@ -88,8 +88,8 @@ def _counted(graph: Graph, columns: dict[str, _Chunks]) -> dict[str, _Chunks]:
     if not unknown:
         return columns
     scratch = dict(graph)
-    counts = _add(scratch, "rows", [(len, key) for key in unknown])
-    rows = dict(zip(unknown, _compute(scratch, _add(scratch, "list", [(list, counts)])[0]), strict=True))
+    counts = add(scratch, "rows", [(len, key) for key in unknown])
+    rows = dict(zip(unknown, _compute(scratch, add(scratch, "list", [(list, counts)])[0]), strict=True))
     return {
         name: _Chunks(chunks.keys, tuple(rows.get(key, size) for key, size in zip(*chunks, strict=True)))
         for name, chunks in columns.items()
@@ -114,7 +114,7 @@ def _recut(graph: Graph, column: _Chunks, rows: tuple[int, ...]) -> list[Hashabl
     for start, stop in pairwise(new):
         first, last = np.searchsorted(old, start, "right") - 1, np.searchsorted(old, stop)
         tasks.append((partial(_cut, start - old[first], stop - old[first]), *column.keys[first:last]))
-    return _add(graph, "cut", tasks)
+    return add(graph, "cut", tasks)
 
 
 def _total_of_block(
@@ -168,18 +168,18 @@ class Blocks:
         if lazy:
             return _recut(self.graph, values, self.rows)
         parts = np.split(as_array(values), np.cumsum(self.rows)[:-1])
-        return _add(self.graph, name, [(partial(_same, part),) for part in parts])
+        return add(self.graph, name, [(partial(_same, part),) for part in parts])
 
-    def _each(self, graph: Graph, work: Callable[..., Any], columns: Sequence[str]) -> list[Hashable]:
+    def each(self, graph: Graph, work: Callable[..., Any], columns: Sequence[str]) -> list[Hashable]:
         shared, blocks = _constant(graph, work), zip(*(self.keys[name] for name in columns), strict=True)
-        return _add(graph, "block", [(call, shared, *block) for block in blocks])
+        return add(graph, "block", [(call, shared, *block) for block in blocks])
 
     def gather(self, work: Callable[..., Result], join: Callable[[Result, Result], Result], *columns: str) -> Any:
         """Joins what `work` makes of each block of X and these columns. None without rows."""
         graph, gather = dict(self.graph), partial(_join_some, join)
-        keys = self._each(graph, partial(_unless_empty, work), ["X", *columns])
+        keys = self.each(graph, partial(_unless_empty, work), ["X", *columns])
         while len(keys) > 1:
-            keys = _add(graph, "join", [(gather, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
+            keys = add(graph, "join", [(gather, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
         return _compute(graph, keys[0])
 
     def map(self, work: Callable[..., Any], empty: tuple[Array, ...], *columns: str) -> tuple[Any, ...]:
@@ -187,7 +187,7 @@ class Blocks:
         import dask.array as da
 
         graph, arrays = dict(self.graph), []
-        keys = self._each(graph, partial(_map_block, work, empty), ["X", *columns])
+        keys = self.each(graph, partial(_map_block, work, empty), ["X", *columns])
         for k, like in enumerate(empty):
             name, across = f"steadfit-result-{uuid4().hex}", like.shape[1:]
             tasks: Graph = {(name, i, *[0] * len(across)): (itemgetter(k), key) for i, key in enumerate(keys)}

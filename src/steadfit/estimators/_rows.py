@@ -27,6 +27,15 @@ def column(name: str, values: Any, rows: int, *, complete: bool = True) -> Array
     return column_or_1d(numbers[:, None], warn=True) if upright else numbers
 
 
+def series(y: Any, rows: int) -> list[Array]:
+    """The labels of one series, or of each column of a table, with NaN where they are missing."""
+    single = np.ndim(y) < 2
+    return [
+        column("y" if single else f"column {j} of y", values, rows, complete=False)
+        for j, values in enumerate(_tables.columns_of(_tables.of_inputs("y", y)))
+    ]
+
+
 def labels(y: Any, X: Array) -> Array:
     """The labels of a fit, with scikit-learn's errors."""
     if y is None:

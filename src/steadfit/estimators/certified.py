@@ -19,7 +19,16 @@ from steadfit.estimators import _columns, _dask, _inner, _rows, _settings, _unit
 from steadfit.estimators._screening import Screening
 from steadfit.estimators.steady import SteadyRegressor
 
-PASSED_ON = ("inlier_mask_", "suspect_regions_", "doubts_", "stuck_values_", "noise_", "n_rows_", "n_flagged_")
+PASSED_ON = (
+    "inlier_mask_",
+    "suspect_regions_",
+    "doubts_",
+    "jumps_",
+    "stuck_values_",
+    "noise_",
+    "n_rows_",
+    "n_flagged_",
+)
 PROBED_BAD_ROWS = 50  # around which bad rows are counted: more are surer to find the worst place, and slower
 TAIL = 0.05  # of each input's values at each end, that scale="auto" leaves out: more resist more stray inputs
 

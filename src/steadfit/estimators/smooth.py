@@ -1,6 +1,7 @@
 """The default fit in one call."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -9,23 +10,27 @@ from numpy.typing import ArrayLike
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.doubts import Doubt
-from steadfit.estimators import _columns, _rows, _tables
+from steadfit.estimators import _columns, _dask, _dask_series, _rows, _series, _tables
 from steadfit.estimators.steady import SteadyRegressor
 
 
 class DoubtWarning(UserWarning):
-    """`smooth` found two explanations about equally good, or rows that contradict a hint. `doubt` has the details."""
+    """`smooth` found two explanations about equally good, or rows that contradict a hint. `doubt` has the details.
+
+    Many series give one warning, whose `doubts` has those of each series in doubt, by column or key.
+    """
 
     doubt: Doubt
+    doubts: dict[Hashable, list[Doubt]]
 
 
-def _warn(doubt: Doubt, columns: _columns.Columns) -> None:
+def _warn(doubt: Doubt, columns: _columns.Columns, doubts: dict[Hashable, list[Doubt]], opening: str = "") -> None:
     assert doubt.low is not None
     assert doubt.high is not None
     spans = [_span(kind, low, high) for kind, low, high in zip(columns.kinds, doubt.low, doubt.high, strict=True)]
     remedy = f"; the setting {doubt.hint} would settle it" if doubt.hint else ""
-    warning = DoubtWarning(f"for x {' and '.join(spans[:3])}, {doubt.message}{remedy}")
-    warning.doubt = doubt
+    warning = DoubtWarning(f"{opening}for x {' and '.join(spans[:3])}, {doubt.message}{remedy}")
+    warning.doubt, warning.doubts = doubt, doubts
     warnings.warn(warning, stacklevel=3)
 
 
@@ -35,33 +40,36 @@ def _span(kind: str, low: float, high: float) -> str:
     return f"from {low:.6g} to {high:.6g}"
 
 
-def _placed(X: Array) -> Array:
-    """The rows that the default can use."""
-    return np.asarray(~np.isnan(X).any(axis=1))
-
-
-def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, **hints: Any) -> Array:
+def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, *, by: Any = None, **hints: Any) -> Array:
     """The robust smooth of `y` against `x`, at each row of `at`, or else of `x`, in the order given.
 
     `x` is one input, or (rows, inputs). Rows with a missing value are left out of the fit. A row that lacks only its
     label still gets a value, and one that lacks an input gets NaN. `hints` go to `SteadyRegressor`.
+
+    For many series, give `y` a column for each, or name each row's series in `by`. Each is fitted as it would be alone,
+    over `n_jobs` cores. A series with no usable row gets NaN, as does a row without a key. With `by`, `x` may be a Dask
+    collection, and the result is then a lazy array.
     """
-    model, table = SteadyRegressor(**hints), _tables.of_inputs("x", x)
-    columns, X = _columns.learn(table, "all", model.categorical)
-    labels = _rows.column("y", y, len(X), complete=False)
-    used = _placed(X) & ~np.isnan(labels)
-    if not used.any():
-        raise ValueError("there are no rows with both x and y to fit")
-    if any(columns.levels):  # a level that has no labelled row is unseen
-        columns = _columns.learn(_tables.take(table, np.flatnonzero(used)), "all", model.categorical)[0]
-        X = columns.encode(table)
-    model.fit(columns.marked(X[used]), labels[used])
-    for doubt in model.doubts_:
-        _warn(doubt, columns)
-    if len(columns.kinds) == 1:  # one input needs no name to be told from the others
-        columns = replace(columns, names=())
-    places = X if at is None else columns.encode(_tables.of_inputs("at", at))
-    known, values = _placed(places), np.full(len(places), np.nan)
-    if known.any():
-        values[known] = model.predict(columns.marked(places[known]))
-    return values
+    if by is not None and at is not None:
+        raise ValueError("at cannot be used with by; add those places as rows whose y is NaN")
+    if by is not None and _dask.is_lazy(x):
+        return _dask_series.smooth_by(x, y, by, hints)
+    columns, X = _columns.learn(_tables.of_inputs("x", x), "all", SteadyRegressor(**hints).categorical)
+    series, flat = _rows.series(y, len(X)), np.ndim(y) < 2
+    if by is None:
+        unnamed = replace(columns, names=()) if len(columns.kinds) == 1 else columns  # one input needs no name
+        places = X if at is None else unnamed.encode(_tables.of_inputs("at", at))
+        fits = list(_series.each_column(columns, hints, X, series, places))
+        if flat and not fits[0].rows:
+            raise ValueError("there are no rows with both x and y to fit")
+        values = np.array([fit.values for fit in fits]).reshape(len(fits), len(places)).T
+        doubts: dict[Hashable, list[Doubt]] = {j: fit.doubts for j, fit in enumerate(fits) if fit.doubts}
+    else:
+        values, doubts = _series.each_key(columns, hints, X, series, _series.read_keys(by, len(X)))
+    if flat and by is None:
+        for doubt in doubts.get(0, ()):
+            _warn(doubt, columns, doubts)
+    elif doubts:
+        first = next(iter(doubts))
+        _warn(doubts[first][0], columns, doubts, f"{len(doubts):,} series in doubt, such as {first!r}: ")
+    return values[:, 0] if flat else values
