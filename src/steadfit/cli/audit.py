@@ -36,10 +36,8 @@ Plot = Annotated[Path | None, option("--plot", "PNG", OUTPUTS, "Draw the damage 
 
 def budget_rows(text: str, rows: int) -> int:
     """From a number of rows, or a share such as `2%` or `0.02`, which is rounded up."""
-    try:
-        budget = int(text) if text.strip().isdecimal() else math.ceil(round(shared.share(text, "--budget") * rows, 6))
-    except ValueError:
-        budget = 0
+    given = shared.rows_or_share(text)
+    budget = int(given) if given >= 1 else math.ceil(round(given * rows, 6))
     if not 1 <= budget <= rows:
         raise ValueError(f"--budget must be a number of rows from 1 to {rows:,}, or a share such as 2%, got {text!r}")
     return budget

@@ -10,9 +10,16 @@ from steadfit.cli import options as shared
 from steadfit.cli.options import COLUMNS, ESTIMATOR, HINTS, OUTPUTS, option
 from steadfit.cli.terminal import compile_notice, progress
 
+MOST_WARNINGS = 5  # in the summary: with --by, every model may have one
+
 
 class Side(StrEnum):
     both = "both"
+    above = "above"
+    below = "below"
+
+
+class Peaks(StrEnum):
     above = "above"
     below = "below"
 
@@ -43,8 +50,14 @@ Period = Annotated[list[str] | None, option("--period", "[COL=]LENGTH", HINTS, "
 Bandwidth = Annotated[list[str] | None, option("--bandwidth", "[COL=]LENGTH", HINTS, "How far to smooth.")]
 Lipschitz = Annotated[list[str] | None, option("--lipschitz", "[COL=]SLOPE", HINTS, "The steepest believable slope.")]
 Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "What to predict outside the data.")]
+Budget = Annotated[
+    str | None, option("--budget", "N|N%", ESTIMATOR, "Prove how far this many bad rows can move the fit: 1%.")
+]
+Baseline = Annotated[
+    Peaks | None, option("--baseline", None, ESTIMATOR, "Fit the slow curve under peaks (above) or over dips (below).")
+]
 Seed = Annotated[int | None, option("--seed", "N", ESTIMATOR, "Salts the choice of sampled rows.")]
-Jobs = Annotated[int | None, option("--jobs", "N", ESTIMATOR, "Threads for the fit; by default one for each core.")]
+Jobs = Annotated[int | None, option("--jobs", "N", ESTIMATOR, "Cores for the fit; by default all.")]
 
 
 def fit(
@@ -77,6 +90,8 @@ def fit(
     bandwidth: Bandwidth = None,
     lipschitz: Lipschitz = None,
     extrapolate: Extrapolate = None,
+    budget: Budget = None,
+    baseline: Baseline = None,
     name: shared.Estimator = "steady",
     settings: shared.Settings = None,
     seed: Seed = None,
@@ -84,26 +99,32 @@ def fit(
 ) -> None:
     """Fit a curve or surface to a table, and find the rows that are wrong."""
     from steadfit.cli.reading import file_format, protecting, read_dataset
-    from steadfit.cli.settings import apply_hints, direction, length, make_estimator, per_input, slope
+    from steadfit.cli.settings import apply_hints, certified, direction, length, make_estimator, per_input, slope
     from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
     from steadfit.files.dataset import Roles
     from steadfit.files.model import save_bundle
     from steadfit.files.table import expand
 
+    allowed = None if budget is None else shared.rows_or_share(budget)
+    if allowed == 0:
+        raise ValueError(f"--budget must be a number of rows above 0, or a share such as 1%, got {budget!r}")
+    if baseline and (name != "steady" or settings or budget or categorical or len(x) > 1):
+        raise ValueError("--baseline takes one --x, and none of --estimator, --set, --budget and --categorical")
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files) as outputs:
         results = Results(outputs, out, plot, report, shared.band_level(level), events)
         staged_model = model and outputs.stage(model)
-        steady = name.lower() in ("steady", "steadyregressor")
+        steady = name.lower() in ("steady", "steadyregressor") and not baseline
         if categorical and not steady:
             raise ValueError(f"--estimator {name} does not take --categorical")
         declared = dict.fromkeys(categorical or (), ())
         roles = Roles(x, y, weights, groups, by, time=time, categories=declared, find_categories=steady)
         with read_dataset(files, roles, form) as data, compile_notice():
-            from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
+            from steadfit.estimators.baseline import BaselineRegressor  # late, so that a bad file is refused at once
+            from steadfit.files.fitting import check_columns, fit_table
 
-            estimator = make_estimator(name, settings)
+            estimator = BaselineRegressor(peaks=baseline.value) if baseline else make_estimator(name, settings)
             check_columns(estimator, weights is not None, groups is not None)
             if getattr(estimator, "categorical", None) is not None:
                 raise ValueError("name a category with --categorical COL, not with --set")
@@ -117,17 +138,21 @@ def fit(
                 "lipschitz": ("--lipschitz", per_input("--lipschitz", lipschitz, data.inputs, slope)),
                 "extrapolate": ("--extrapolate", extrapolate and extrapolate.value),
                 "random_state": ("--seed", seed),
-                "n_jobs": ("--jobs", jobs),
+                "n_jobs": ("--jobs", None if by and not hasattr(estimator, "n_jobs") else jobs),
             }
             apply_hints(estimator, hints)
+            estimator = certified(estimator, allowed) if allowed else estimator
+            warned: list[str] = []
             with progress("Fitting", None if data.small else data.table) as advance:
-                bundle = fit_table(estimator, data, advance)
+                bundle = fit_table(estimator, data, advance, jobs, warned.append)
             bundle.options["missing"] = list(form.missing)
             if time and data.time:
                 bundle.options["time"] = data.time.name
             if staged_model:
                 save_bundle(bundle, staged_model)
-            outcome = results.produce(data, bundle, context.obj)
+            notes = [f"Warning: {message}." for message in warned[:MOST_WARNINGS]]
+            notes += [f"And {len(warned) - MOST_WARNINGS:,} more warnings."] * (len(warned) > MOST_WARNINGS)
+            outcome = results.produce(data, bundle, context.obj, notes=notes)
             outcome.written |= {"model": str(model)} if model else {}
             facts = summarise(data, bundle, outcome, fitted=True)
     print_summary(facts, "Fitted", as_json, results.aside)

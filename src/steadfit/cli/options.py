@@ -60,6 +60,7 @@ Json = Annotated[bool, option("--json", FLAG, OUTPUTS, "Print the summary as JSO
 Level = Annotated[str, option("--level", "SHARE", OUTPUTS, "The coverage of the band from low to high.")]
 Band = Annotated[BandKind, option("--band", None, OUTPUTS, "Whether the band holds new rows or the true curve.")]
 Gradient = Annotated[bool, option("--gradient", FLAG, OUTPUTS, "Add the slope along each input.")]
+Proved = Annotated[bool, option("--proved", FLAG, OUTPUTS, "Add the proved range of a model fitted with --budget.")]
 
 Missing = Annotated[
     list[str] | None, option("--missing", "CODE", READING, "A number or word that means no value. Repeat for more.")
@@ -78,6 +79,8 @@ ESTIMATORS = {
     "local": "LocalPolynomialRegressor",
     "piecewise": "PiecewisePolynomialRegressor",
     "adaptive": "AdaptivePolynomialRegressor",
+    "spline": "HuberSplineRegressor",
+    "certified": "CertifiedRegressor",
 }
 Estimator = Annotated[str, option("--estimator", "NAME", ESTIMATOR, f"One of {', '.join(ESTIMATORS)}.")]
 Settings = Annotated[
@@ -94,6 +97,14 @@ def share(text: str, name: str) -> float:
     if not 0 <= value < 1:
         raise ValueError(f"{name} must be a share below 100%, such as 5% or 0.05, got {text!r}")
     return value
+
+
+def rows_or_share(text: str) -> float:
+    """The option --budget: a whole number of rows, or a share below 1. 0 if it is neither."""
+    try:
+        return int(text) if text.strip().isdecimal() else share(text, "--budget")
+    except ValueError:
+        return 0
 
 
 def band_level(text: str) -> float:

@@ -20,6 +20,7 @@ def predict(
     level: shared.Level = shared.DEFAULT_LEVEL,
     band: shared.Band = shared.BandKind.observation,
     gradient: shared.Gradient = False,
+    proved: shared.Proved = False,
     missing: shared.Missing = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
@@ -43,7 +44,7 @@ def predict(
         target = destination(outputs, out)
         with read_for_model(files, bundle, Roles(x or (), by=by), form) as data:
             inputs = bundle.inputs or data.inputs
-            predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient)
+            predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient, proved)
 
             def annotate(value: str | None, rows: Rows) -> "dict[str, Array] | None":
                 if value not in bundle.models:

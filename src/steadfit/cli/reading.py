@@ -24,7 +24,7 @@ def file_format(
     date_order: str | None,
     encoding: str,
     sheet: str | None,
-    header: str | None = None,
+    header: str | None,
 ) -> Format:
     names = tuple(name.strip() for name in header.split(",")) if header else ()
     return Format(tuple(missing or ()), decimal, date_order, encoding, sheet, names)

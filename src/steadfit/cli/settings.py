@@ -35,6 +35,17 @@ def make_estimator(name: str, settings: Sequence[str] | None = None) -> Any:
     return estimator
 
 
+def certified(estimator: Any, budget: float) -> Any:
+    """The estimator within a corridor, which a slope narrows if every input has one."""
+    if isinstance(estimator, steadfit.CertifiedRegressor):
+        return estimator.set_params(budget=budget)
+    if (beyond := getattr(estimator, "extrapolate", None)) in ("nan", "raise"):
+        raise ValueError(f"--budget gives every row a value, so it cannot be used with --extrapolate {beyond}")
+    slopes = getattr(estimator, "lipschitz", None)
+    sloped = isinstance(slopes, list) and all(slope and slope != math.inf for slope in slopes)
+    return steadfit.CertifiedRegressor(estimator=estimator, budget=budget, lipschitz=slopes if sloped else None)
+
+
 def _value(text: str) -> Any:
     words = {"none": None, "true": True, "false": False}
     if text.lower() in words:

@@ -108,6 +108,7 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
 
     return facts | {
         "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
+        "budget": getattr(model, "budget_", None),
         "idle_inputs": [name for j, name in enumerate(names) if j not in active],
         "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
@@ -153,6 +154,10 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
             yield from ["", f"  {facts['by']} {', '.join(values)}", *findings] if findings else []
     else:
         yield from _entry("Noise", [f"{figure(facts['noise'], 3)} (typical standard deviation of a good row)"])
+        if budget := facts.get("budget"):
+            yield from _entry(
+                "Certified", [f"against {budget:,} bad row{'s' * (budget > 1)}; predict --proved gives the range"]
+            )
         if facts.get("suspect_regions") == [] and facts["estimator"] == "SteadyRegressor":
             yield from _entry("Suspect regions", ["none"])
         yield from _findings(facts)

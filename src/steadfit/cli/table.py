@@ -24,6 +24,7 @@ def table(
     level: shared.Level = shared.DEFAULT_LEVEL,
     band: shared.Band = shared.BandKind.observation,
     gradient: shared.Gradient = False,
+    proved: shared.Proved = False,
 ) -> None:
     """Write a saved model as a lookup table."""
     from steadfit.cli.grid import read_axis
@@ -36,7 +37,7 @@ def table(
     inputs = input_columns(bundle)
     axes = per_input("--grid", grid, inputs, read_axis, unset=Axis()) or [Axis()] * len(inputs)
     lookup = Lookup(bundle, axes, points)
-    predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient)
+    predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient, proved)
     with protecting([], model) as outputs, compile_notice():
         target = destination(outputs, out)
         with progress("Tabulating", hidden=aside and sys.stdout.isatty()) as advance:

@@ -1,6 +1,7 @@
 """What `fit` and `screen` do alike once they have a model: judge every row, then write and draw."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,7 +72,9 @@ class Results:
         self._written = {kind: str(path) for kind, path in paths.items() if path}
         self.aside = "-" in (out, events)
 
-    def produce(self, data: Dataset, bundle: Bundle, command: str, title: str = "") -> Outcome:
+    def produce(
+        self, data: Dataset, bundle: Bundle, command: str, title: str = "", notes: Sequence[str] = ()
+    ) -> Outcome:
         from steadfit.files.events import EventFinder  # late, since it loads scikit-learn
 
         panel, digests = judges(bundle), {}
@@ -97,7 +100,7 @@ class Results:
 
         with progress("Judging rows", data.table, hidden=self.aside and sys.stdout.isatty()):
             tallies, renamed = annotate_table(data, annotate, BLANKS, self._out)
-        outcome = Outcome(tallies, notes_on(data, bundle, tallies, renamed), dict(self._written))
+        outcome = Outcome(tallies, [*notes_on(data, bundle, tallies, renamed), *notes], dict(self._written))
         if finder:
             with progress("Finding events", data.table):
                 outcome.events = events = finder.finish()

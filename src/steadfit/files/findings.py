@@ -10,8 +10,9 @@ from steadfit.files.bundle import Column
 
 def limiting_inputs(model: Any, box: Any) -> list[int]:
     """The inputs along which a box does not simply span the data."""
-    inside = (np.asarray(box.low) > model.surface_.low) | (np.asarray(box.high) < model.surface_.high)
-    return np.flatnonzero(inside & np.isfinite(model.surface_.low)).tolist()
+    surface = getattr(model, "estimator_", model).surface_  # a certified model passes on the findings of its fit
+    inside = (np.asarray(box.low) > surface.low) | (np.asarray(box.high) < surface.high)
+    return np.flatnonzero(inside & np.isfinite(surface.low)).tolist()
 
 
 def doubt_inputs(model: Any, doubt: Any) -> list[int]:

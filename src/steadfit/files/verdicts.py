@@ -54,6 +54,13 @@ def takes_holes(model: Any) -> bool:
     return hasattr(model, "__sklearn_tags__") and bool(get_tags(model).input_tags.allow_nan)
 
 
+def proved_range(model: Any, X: Array) -> tuple[Array, Array]:
+    """Where a certified model's predictions stay, whatever its own budget of bad rows holds."""
+    from steadfit.audit.poisoning import poisoning_range  # late, since few runs need the audit's imports
+
+    return poisoning_range(model, model.columns_.marked(X), model.budget_)
+
+
 class Judge:
     """One model of a bundle, asked about rows that may lack an input. Without a noise model it gives no bands."""
 
@@ -95,6 +102,11 @@ class Judge:
             low, high = self.model.predict_interval(self._typed(X[known]), level=level, kind=kind)
             return _spread(known, low), _spread(known, high)
         return np.full(len(X), np.nan), np.full(len(X), np.nan)
+
+    def proved(self, X: Array) -> tuple[Array, Array]:
+        known = self.placed(X)
+        low, high = proved_range(self.model, X[known]) if known.any() else (np.nan, np.nan)
+        return _spread(known, low), _spread(known, high)
 
     def support(self, X: Array) -> Array:
         known = self.placed(X)

@@ -153,8 +153,8 @@ class Story:
         if type(others[0].model) is CertifiedRegressor:
             clipped = int((others[0].predicted[1:] != own.predicted[1:]).sum())
             answer.append(
-                f"Within CertifiedRegressor(budget={budget}), {_limit(others[0])}. That changes today's prediction at "
-                f"{clipped or 'none'} of the {len(done.probes) - 1} rows probed."
+                f"With steadfit fit --budget {budget} (a CertifiedRegressor), {_limit(others[0])}. That changes "
+                f"today's prediction at {clipped or 'none'} of the {len(done.probes) - 1} rows probed."
             )
         return answer
 

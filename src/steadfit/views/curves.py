@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from steadfit.core.arrays import Array
 from steadfit.views.frame import Frame, Span
 from steadfit.views.scene import LEVEL_WIDTH, Scene
-from steadfit.views.style import BAND, CURVE, SUSPECT
+from steadfit.views.style import BAND, CURVE, PROVED, SUSPECT
 
 CURVE_POINTS = 1_500  # about one for each pixel
 SLOW_CURVE_POINTS = 400  # for an estimator that goes back to its rows for each prediction
@@ -48,6 +48,8 @@ def label_span(scene: Scene, curve: Array, y: Array) -> Span:
     usual = ~scene.rows.flagged
     if not scene.digest.judged and len(y):
         usual = scene.rows.badness <= 6 * np.median(scene.rows.badness)
+    if peaks := getattr(scene.model, "peaks", None):  # a baseline's peaks are the signal
+        usual = usual | (scene.rows.reason == peaks)
     return Span.around(scene.label, np.concatenate([curve, y[usual]]), y[~np.isnan(y)], LABEL_REACH)
 
 
@@ -57,6 +59,7 @@ def draw_curve(ax: Axes, scene: Scene) -> Frame:
     curve, measured, band = scene.predict(line), scene.measured(line), scene.band(line, "observation")
     shown = curve if band is None else np.concatenate([curve, band[0][measured], band[1][measured]])
     frame = Frame(ax, across, label_span(scene, shown, scene.rows.y))
+    _draw_proved(frame, scene, line, 0)
     _draw_line(frame, line[:, 0], curve, measured)
     _draw_band(frame, line[:, 0], band, f"{100 * scene.level:g}% band for rows", 0.2)
     _draw_band(frame, line[:, 0], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
@@ -89,6 +92,7 @@ def draw_slices(axes: list[Axes], scene: Scene, inputs: list[int], at: Array) ->
     for frame, j, line, curve, y in zip(frames, inputs, lines, curves, moved, strict=True):
         _draw_line(frame, line[:, j], curve, scene.measured(line))
         _draw_band(frame, line[:, j], scene.band(line, "curve"), f"{100 * scene.level:g}% band for the fit", 0.45)
+        _draw_proved(frame, scene, line, j)
         _draw_regions(frame, scene, j)
         frame.rows(scene.across(j), y, scene.digest)
     return frames
@@ -124,6 +128,15 @@ def _draw_band(frame: Frame, x: Array, band: tuple[Array, Array] | None, name: s
         frame.keys[name] = frame.ax.fill_between(
             frame.x.place(x), low, high, facecolor=(BAND, alpha), edgecolor=(BAND, 0.9 - 2 * alpha), lw=0.7, zorder=2.5
         )
+
+
+def _draw_proved(frame: Frame, scene: Scene, line: Array, j: int) -> None:
+    if (ends := scene.proved(line)) is not None:
+        x, low, high = _by_level(line[:, j], *ends) if frame.x.levels else (line[:, j], *ends)
+        budget = scene.model.budget_
+        name = f"proved range ({budget:,} bad row{'s' * (budget > 1)})"
+        for end in (low, high):
+            (frame.keys[name],) = frame.ax.plot(frame.x.place(x), frame.y.place(end), color=PROVED, lw=1.1, zorder=3.5)
 
 
 def _draw_regions(frame: Frame, scene: Scene, j: int) -> None:

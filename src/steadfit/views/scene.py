@@ -12,6 +12,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
 from steadfit.estimators._columns import marked
 from steadfit.files.bundle import Column, model_inputs, model_levels
+from steadfit.files.verdicts import proved_range
 from steadfit.views.digest import TICKET_SEED, Digest
 
 Name = str | Column
@@ -115,6 +116,9 @@ class Scene:
         if not hasattr(self.model, "support" if kind == "curve" else "predict_interval"):
             return None
         return self.model.predict_interval(marked(self.model, X), level=self.level, kind=kind)
+
+    def proved(self, X: Array) -> tuple[Array, Array] | None:
+        return proved_range(self.model, X) if hasattr(self.model, "corridor_") else None
 
     def measured(self, X: Array) -> Array:
         """False where the model says that no trusted row is near."""

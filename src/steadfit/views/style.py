@@ -14,6 +14,7 @@ BAND = "#4a90d9"
 TRUSTED = "#66788a"
 FLAGGED = "#e2571e"
 SUSPECT = "#f2b632"
+PROVED = "#1b7f5c"
 INK = "#26313d"
 FAINT = "#c3cbd4"
 
