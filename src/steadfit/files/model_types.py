@@ -8,6 +8,7 @@ from importlib import import_module
 
 STORED_TYPES = {
     "adaptive_polynomial": "estimators.adaptive_polynomial.AdaptivePolynomialRegressor",
+    "baseline": "estimators.baseline.BaselineRegressor",
     "certified": "estimators.certified.CertifiedRegressor",
     "huber_kernel": "estimators.huber.HuberKernelRegressor",
     "huber_spline": "estimators.huber_spline.HuberSplineRegressor",
