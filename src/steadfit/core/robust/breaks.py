@@ -22,11 +22,10 @@ def _scanned(sample: Sample, first: Start, trusted: Array) -> Cliffs:
     found = np.array(cliffs_along(x, sample.y[rows], first.step[rows], float(limit), first.slope)).T
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
         left, right = np.searchsorted(x, before, "right"), np.searchsorted(x, after)
-        if rows[right] - rows[left - 1] < 3:
-            first.plain.setdefault(
-                (before, after, height > 0),
-                (height, rows[max(left - WITNESSES, 0) : left], rows[right : right + WITNESSES]),
-            )
+        sides = rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]
+        if sides[1][0] - sides[0][0] < 3 and all(np.ptp(sample.y[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides):
+            level = [side[np.abs(sample.y[side] - sample.y[side[0]]) < 0.7 * abs(height)] for side in sides]
+            first.plain.setdefault((before, after, height > 0), (height, level[0][::-1], level[1]))
     for (before, after, _), (height, *sides) in first.plain.items():
         if all(2 * np.count_nonzero(trusted[side]) > len(side) for side in sides):
             near = (found[:, 0] <= sample.line[sides[1][-1]]) & (found[:, 1] >= sample.line[sides[0][0]])

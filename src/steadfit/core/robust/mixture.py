@@ -25,6 +25,7 @@ JUNK_BINS = np.searchsorted(JUNK_EDGES, NEAR * np.arange(257), "right") - 1  # b
 BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
 NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
 REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
+FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
 U = np.uint64
 
 
@@ -46,9 +47,10 @@ def _weigh(
         why, likeliest = BELOW - above, diffuse
         for k in range(len(sheets)):
             spread = sheets[k, WIDTH] + sheets[k, RELATIVE] * scale[i]
-            z = (y[i] - sheets[k, OFFSET] - sheets[k, GAIN] * fitted[i] - sheets[k, SHIFT] * scale[i]) / spread
+            sheet = sheets[k, OFFSET] + sheets[k, GAIN] * fitted[i] + sheets[k, SHIFT] * scale[i]
+            z = (y[i] - sheet) / spread
             part = 0.0
-            if abs(z) < 7 and may_be_bad:
+            if abs(z) < 7 and may_be_bad and max(abs(sheet - fitted[i]) / 3, scale[i]) * per_level > FAINTEST:
                 part = shares[c, FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
                 bad += part
                 if part > likeliest:

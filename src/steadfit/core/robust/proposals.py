@@ -8,7 +8,7 @@ from steadfit.core.arrays import Array, median, ranked
 from steadfit.core.robust.breaks import cliffs_of, jumps_of
 from steadfit.core.robust.cliffs import strays_along
 from steadfit.core.robust.misfit import FAINTLY, is_smooth
-from steadfit.core.robust.mixture import FIRST_SHEET, JUNK
+from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, JUNK
 from steadfit.core.robust.mixture import REACHED as FLOOR_REACH
 from steadfit.core.robust.refine import APPROACHING, ROWS_PER_PLACE, Proposal, State
 from steadfit.core.robust.sample import Sample
@@ -351,7 +351,7 @@ def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     if plain and state.belongs[JUNK] @ (score < APPROACHING) < NORMAL[2] * len(score):
         return
     near = np.abs(sample.y - state.fitted) < 5 * first.reach + 10 * state.scale
-    near &= ~_on_floor(sample, state)
+    near &= ~_on_floor(sample, state) & (state.scale > FAINTEST * state.noise.level)
     rows = np.flatnonzero(~state.aside & (sample.repeat < 0) & near & (state.belongs[FIRST_SHEET:].sum(axis=0) < 0.5))
     noise = np.maximum(np.minimum(first.rough, state.scale * sample.spread), state.quietest())
     if found := seek_sheet(sample.y[rows], state.fitted[rows], noise[rows], state.trust[rows], state.density[0, rows]):

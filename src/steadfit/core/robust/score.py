@@ -11,7 +11,7 @@ import numpy as np
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.robust.breaks import cliffs_of
 from steadfit.core.robust.cliffs import Cliffs, cliff_around
-from steadfit.core.robust.mixture import FIRST_SHEET, HONEST
+from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, HONEST
 from steadfit.core.robust.refine import ROWS_PER_PLACE, State
 from steadfit.core.robust.regions import Grid, grid_for, patches, telling_inputs
 from steadfit.core.robust.sample import Sample
@@ -211,7 +211,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
     which = (np.abs(old.fitted - new.fitted) > CLEAR * wider) | ~both[old.cell]
     clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0
-    weight = np.maximum(old.trust, new.trust) * ((place > 0) & ~clear[place] & (wider > old.quietest()))
+    weight = np.maximum(old.trust, new.trust) * ((place > 0) & ~clear[place] & (wider > FAINTEST * old.noise.level))
     weight *= (sample.repeat < 0) & (old.honest == new.honest).all()  # a point mass has no density to compare
     gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)
     rows = sample.weight.sum()

@@ -120,7 +120,7 @@ def bare_rows(sample: Sample, trusted: Array, aside: Array) -> Array:
         turns = np.bincount(run[1:-1], off[1:-1] & ((y[2:] - y[1:-1]) * (y[1:-1] - y[:-2]) < 0), run[-1] + 1)
         lengths = np.bincount(run, off)
         bare[rows] = off & ((lengths >= SOLID - 1) & (turns < 0.5 * lengths))[run]
-    return bare
+    return bare & (3 * bare.sum() > off.sum())  # or else they are chance among scattered rows
 
 
 def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted: Array, aside: Array) -> Start:
@@ -129,8 +129,8 @@ def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted:
         return first
     first = first._replace(cliffs={}, rough=first.rough * np.clip(ranked((scale / first.rough)[trusted]), 1, 3))
     trusted = trusted & (sample.repeat < 0)
-    if sample.line is not None and 3 * (bare := bare_rows(sample, trusted, aside)).sum() > (~trusted & ~aside).sum():
-        trusted |= bare
+    if sample.line is not None:
+        trusted |= bare_rows(sample, trusted, aside | (sample.repeat >= 0))
     if sample.line is None or trusted.sum() < 3 or not (on := np.diff(sample.line) > 0).any():
         return first
     steps = np.abs(np.diff(sample.y[trusted])) / first.step[trusted][1:]
