@@ -1,6 +1,7 @@
 """Encloses a surface, or a median of surfaces, on boxes. It follows Surface.values step by step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -57,13 +58,32 @@ class _TermBounds:
         return total(parts, among=len(self.surface.terms) + low.shape[1]) if self.surface.linear else parts[0]
 
 
+def _flattened(surface: Surface) -> Surface:
+    """The same terms, with the derived columns as further inputs."""
+    if not len(surface.derived):
+        return surface
+    sources, start, period = surface.derived.T
+    period = np.where(np.isinf(period), 0, period)
+    low, high = np.where(period, start, -np.inf), np.where(period, start + period, np.inf)
+    monotone = surface.monotone
+    return replace(
+        surface,
+        low=np.append(surface.low, low),
+        high=np.append(surface.high, high),
+        period=np.append(np.zeros(len(surface.low)) if surface.period is None else surface.period, period),
+        monotone=None if monotone is None else np.append(monotone, monotone[sources.astype(np.int64)]),
+        derived=surface.derived[:0],
+        fill=None,
+    )
+
+
 class SurfaceBounds:
     def __init__(self, surface: Surface) -> None:
-        self.surface = surface
-        self.terms = [_TermBounds(term, surface) for term in surface.terms]
+        self.whole, self.surface = surface, _flattened(surface)
+        self.terms = [_TermBounds(term, self.surface) for term in surface.terms]
 
     def values(self, X: Array) -> Array:
-        return self.surface.values(X)
+        return self.whole.values(X)
 
     def edges(self, column: int) -> Array:
         """Where the surface may jump along one input, in no order. Empty if the input is not used."""
@@ -78,6 +98,19 @@ class SurfaceBounds:
         return found if surface.bounds == (-np.inf, np.inf) else found.clipped(*surface.bounds)
 
     def enclose(self, low: Array, high: Array) -> Enclosure:
+        if not len(derived := self.whole.derived):
+            return self._wrapped(low, high)
+        sources, inputs = derived[:, 0].astype(np.int64), low.shape[1]
+        found = self._wrapped(
+            *(np.column_stack([ends, ends[:, sources] * (derived[:, 2] > 0)]) for ends in (low, high))
+        )
+        slope = found.slope[:, :inputs].copy()
+        np.add.at(slope.T, sources, found.slope[:, inputs:].T)  # a derived column moves with its input
+        return found._replace(
+            slope=slope, error=found.error + 2 * EPSILON * len(sources) * np.abs(found.slope).sum(axis=1)
+        )
+
+    def _wrapped(self, low: Array, high: Array) -> Enclosure:
         period = self.surface.period
         if period is None:
             return self._unwrapped(low, high)

@@ -28,8 +28,14 @@ def ranked(values: Array, share: float = 0.5) -> float:
 
 
 def within(X: Array, low: Array, high: Array) -> Array:
-    """Which rows lie in a box."""
+    """Which rows lie in a box. A missing cell lies in any."""
     inside = np.ones(len(X), np.bool_)
     for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
-        inside &= (X[:, j] >= low[j]) & (X[:, j] <= high[j])
+        inside &= ~((X[:, j] < low[j]) | (X[:, j] > high[j]))
     return inside
+
+
+def is_empty(X: Array) -> Array:
+    """Which rows have no input at all."""
+    empty = np.isnan(X[:, 0])
+    return np.asarray(np.isnan(X).all(axis=1)) if X.shape[1] > 1 and empty.any() else empty

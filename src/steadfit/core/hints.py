@@ -1,6 +1,9 @@
 """What the user knows about the curve, in the form that the fit uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from steadfit.core.arrays import Array
 
@@ -16,3 +19,14 @@ class Hints:
     lipschitz: Array
     bounds: tuple[float, float]
     linear: bool  # extrapolate along the gradient
+    levels: Array  # of a category, whose codes run from 0; the next code stands for an unseen level
+    time: int | None = None  # the input along which seasons and wander are sought
+    dated: bool = False  # whether that is in seconds
+    seasons: tuple[float, ...] | None = ()  # their periods; None to find them
+
+    def extended(self, columns: int) -> "Hints":
+        """With nothing known of the derived columns that follow the inputs, up to so many in all."""
+        more = (0, columns - len(self.period))
+        names = "monotone", "period", "bandwidth", "lipschitz", "levels"
+        padded: dict[str, Any] = {name: np.pad(getattr(self, name), more) for name in names}
+        return replace(self, **padded) if more[1] else self

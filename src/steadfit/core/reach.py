@@ -36,8 +36,12 @@ def _end(ordered: Array) -> tuple[float, float]:
 
 
 def _ends(X: Array) -> Array:
-    columns = (np.sort(x) for x in X.T)
-    return np.array([[np.negative(_end(-ordered[::-1])), _end(ordered)] for ordered in columns])
+    ends = np.tile([[-np.inf], [np.inf]], (X.shape[1], 1, 2))
+    for j, x in enumerate(X.T):
+        ordered = np.sort(x)
+        if len(ordered := ordered[: np.searchsorted(ordered, np.nan)]):  # missing cells are sorted last
+            ends[j] = np.negative(_end(-ordered[::-1])), _end(ordered)
+    return ends
 
 
 def data_box(X: Array) -> tuple[Array, Array]:

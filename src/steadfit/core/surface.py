@@ -1,6 +1,9 @@
 """The fitted model that prediction, gradients, certificates and the model file share."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -127,12 +130,30 @@ class Term:
         return Term(self.inputs, self.edges, lowered, self.coef * self.powers[:, axis] / widths[:, None])
 
 
+def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
+    """X with `fill` in its empty cells, and then a column for each row of `derived`: an input, a start and a period.
+
+    That column is the input's phase; or with an infinite period the input again; or with none, 1 where it is missing.
+    """
+    filled = np.where(np.isnan(X), fill, X) if fill is not None and np.isnan(X).any() else X
+    columns = [
+        np.isnan(X[:, j])
+        if not period
+        else filled[:, j]
+        if np.isinf(period)
+        else start + np.mod(filled[:, j] - start, period)
+        for j, start, period in zip(derived[:, 0].astype(np.int64), derived[:, 1], derived[:, 2], strict=True)
+    ]
+    return np.column_stack([filled, *columns]) if columns else filled
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
     """`offset` plus a sum of terms, cut to `bounds`.
 
     An input with a period is first wrapped into [low, low + period). Beyond the box from `low` to `high` the surface
-    holds the value at the nearest point of the box or, if `linear`, goes on from there along its gradient.
+    holds the value at the nearest point of the box or, if `linear`, goes on from there along its gradient. Terms may
+    also use derived columns, which follow the inputs and know no box: so seasons go on.
     """
 
     offset: float
@@ -143,19 +164,27 @@ class Surface:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     linear: bool = False
     monotone: Array | None = None  # per input: not 0 if the surface must also be monotone along it beyond the box
+    derived: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `with_derived`
+    fill: Array | None = None  # per input: what a missing cell counts as
 
     def __post_init__(self) -> None:
-        if self.low.ndim != 1 or any(
-            a is not None and a.shape != self.low.shape for a in (self.high, self.period, self.monotone)
-        ):
+        each = self.high, self.period, self.monotone, self.fill
+        if self.low.ndim != 1 or any(a is not None and a.shape != self.low.shape for a in each):
             raise ValueError("a surface needs a low end, a high end and a period for each input")
-        if any(max(term.inputs) >= len(self.low) for term in self.terms):
+        if self.derived.shape[1:] != (3,) or not np.isin(self.derived[:, 0], np.arange(len(self.low))).all():
+            raise ValueError("a derived column needs an input, a start and a period")
+        if any(max(term.inputs) >= len(self.low) + len(self.derived) for term in self.terms):
             raise ValueError("a term uses an input that the surface does not have")
+
+    def source(self, column: int) -> int:
+        """The input that a column is, or is derived from."""
+        return column if column < len(self.low) else int(self.derived[column - len(self.low), 0])
 
     def goes_on(self, term: Term, axis: int) -> bool:
         """Whether a term follows its slope beyond the box. It holds if that could turn another, monotone input's."""
-        others = [j for a, j in enumerate(term.inputs) if a != axis]
-        return self.linear and (self.monotone is None or not self.monotone[others].any())
+        others = [self.source(j) for a, j in enumerate(term.inputs) if a != axis]
+        free = self.monotone is None or not self.monotone[others].any()
+        return self.linear and free and term.inputs[axis] < len(self.low)
 
     def wrap(self, X: Array) -> Array:
         if self.period is None:
@@ -165,41 +194,57 @@ class Surface:
             X[:, j] = self.low[j] + np.mod(X[:, j] - self.low[j], self.period[j])
         return X
 
-    def values(self, X: Array) -> Array:
-        values = self._unbounded(self.wrap(X))
-        return values if self.bounds == (-np.inf, np.inf) else np.clip(values, *self.bounds)
+    def place(self, X: Array) -> Array:
+        """The columns that the terms use."""
+        return with_derived(self.wrap(X), self.derived, self.fill)
 
-    def gradient(self, X: Array) -> Array:
-        X = self.wrap(X)
-        beyond = X - np.clip(X, self.low, self.high)
-        slopes = np.where(beyond == 0, self._slopes(X), self._slopes(X, beyond=True) if beyond.any() else 0)
-        if self.linear:  # moving along a face of the box also changes the slope that leads out of it
-            for term in self.terms if beyond.any() else ():
-                for a, i in enumerate(term.inputs):
-                    for b, j in enumerate(term.inputs):
-                        if a != b and self.goes_on(term, b):
-                            twist = term.derivative(a).derivative(b).values(X)
-                            slopes[:, i] += np.where(beyond[:, i] == 0, twist * beyond[:, j], 0)
-        if self.bounds != (-np.inf, np.inf):
-            values = self._unbounded(X)
-            slopes[(values < self.bounds[0]) | (values > self.bounds[1])] = 0
-        return slopes
+    def _beyond(self, placed: Array) -> Array:
+        """How far each column lies outside the box."""
+        inputs, beyond = len(self.low), np.zeros(placed.shape)
+        beyond[:, :inputs] = placed[:, :inputs] - np.clip(placed[:, :inputs], self.low, self.high)
+        return beyond
 
-    def _unbounded(self, X: Array) -> Array:
-        total = np.zeros(len(X))
+    def parts(self, placed: Array) -> Iterator[Array]:
+        """Each term's values, with its share of the linear extrapolation."""
+        beyond = self._beyond(placed) if self.linear else placed[:0]
+        outside = np.flatnonzero(beyond.any(axis=1))
         for term in self.terms:
-            total += term.values(X)
-        if self.linear:
-            beyond = X - np.clip(X, self.low, self.high)
-            outside = np.flatnonzero(beyond.any(axis=1))
-            total[outside] += (self._slopes(X[outside], beyond=True) * beyond[outside]).sum(axis=1)
+            values = term.values(placed)
+            for axis, column in enumerate(term.inputs):
+                if len(outside) and self.goes_on(term, axis):
+                    values[outside] += term.derivative(axis).values(placed[outside]) * beyond[outside, column]
+            yield values
+
+    def _unbounded(self, placed: Array) -> Array:
+        total = reduce(iadd, self.parts(placed)) if self.terms else np.zeros(len(placed))
         total += self.offset
         return total
 
-    def _slopes(self, X: Array, beyond: bool = False) -> Array:
-        slopes = np.zeros(X.shape)
+    def values_at(self, placed: Array) -> Array:
+        values = self._unbounded(placed)
+        return values if self.bounds == (-np.inf, np.inf) else np.clip(values, *self.bounds, out=values)
+
+    def values(self, X: Array) -> Array:
+        return self.values_at(self.place(X))
+
+    def gradient(self, X: Array) -> Array:
+        """It is 0 along an input that is missing."""
+        placed, slopes = self.place(X), np.zeros(X.shape)
+        beyond = self._beyond(placed)
         for term in self.terms:
-            for axis, column in enumerate(term.inputs):
-                if not beyond or self.goes_on(term, axis):
-                    slopes[:, column] += term.derivative(axis).values(X)
-        return slopes
+            for a, i in enumerate(term.inputs):
+                slope, inside = term.derivative(a), beyond[:, i] == 0
+                if i >= len(self.low):
+                    inside = (term.edges[a][0] <= placed[:, i]) & (placed[:, i] <= term.edges[a][-1])
+                slopes[:, self.source(i)] += slope.values(placed) * (inside | self.goes_on(term, a))
+                for b, j in enumerate(
+                    term.inputs
+                ):  # moving along a face of the box changes the slope that leads out of it
+                    if a != b and self.goes_on(term, b) and beyond[:, j].any():
+                        slopes[:, self.source(i)] += np.where(
+                            inside, slope.derivative(b).values(placed) * beyond[:, j], 0
+                        )
+        if self.bounds != (-np.inf, np.inf):
+            values = self._unbounded(placed)
+            slopes[(values < self.bounds[0]) | (values > self.bounds[1])] = 0
+        return np.where(np.isnan(X), 0, slopes)

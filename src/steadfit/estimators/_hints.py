@@ -6,10 +6,12 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
-from steadfit.estimators import _settings, _units
+from steadfit.estimators import _cells, _settings, _units
 from steadfit.estimators._columns import Columns
 
 SIDES = {"both": 0, "above": 1, "below": -1}
+MOST_INPUTS = 5000  # the search for copies among them takes time and memory with their square
+MOST_SEASONS = 6  # that the user may name
 EXTRAPOLATIONS = ("hold", "linear", "nan", "raise")
 
 
@@ -46,8 +48,32 @@ def _bounds(value: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def time_input(columns: Columns, seasons: Any) -> int | None:
+    """The first input of dates or durations; else the only number, or the first if the user names seasons."""
+    numbers = [j for j, kind in enumerate(columns.kinds) if kind != "category"]
+    dates = [j for j in numbers if columns.kinds[j] in _cells.TIMES]
+    named = not (seasons is None or _settings.is_auto(seasons))
+    return next(iter(dates or numbers * (named or len(numbers) == 1)), None)
+
+
+def _seasons(value: Any, columns: Columns, time: int | None) -> tuple[float, ...] | None:
+    if value is None or _settings.is_auto(value):
+        return () if value is None else None
+    if time is None:
+        raise ValueError("seasons need an input of numbers or dates to run along")
+    one = Columns((), (columns.kinds[time],), ((),))
+    given = value if isinstance(value, list | tuple) or np.ndim(value) else [value]
+    periods = _settings.numbers([_units.lengths("seasons", [period], one)[0] for period in given])
+    if periods.ndim != 1 or len(periods) > MOST_SEASONS or not (np.isfinite(periods) & (periods > 0)).all():
+        raise _settings.refusal("seasons", f'"auto", None or up to {MOST_SEASONS} periods above 0', value)
+    return tuple(np.unique(periods).tolist())
+
+
 def hints_of(settings: Any, columns: Columns) -> Hints:
-    inputs = len(columns.kinds)
+    inputs, time = len(columns.kinds), time_input(columns, settings.seasons)
+    dated = time is not None and columns.kinds[time] in _cells.TIMES
+    if inputs > MOST_INPUTS:
+        raise ValueError(f"X has {inputs:,} inputs, and SteadyRegressor takes at most {MOST_INPUTS:,}")
     hints = Hints(
         side=SIDES[_settings.choice("outliers", settings.outliers, SIDES)],
         monotone=_monotone(settings.monotone, inputs),
@@ -56,7 +82,16 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
         lipschitz=_lengths("lipschitz", _units.slopes("lipschitz", settings.lipschitz, columns), inputs),
         bounds=_bounds(settings.bounds),
         linear=_settings.choice("extrapolate", settings.extrapolate, EXTRAPOLATIONS) == "linear",
+        levels=np.array([len(levels) for levels in columns.levels]),
+        time=time,
+        dated=dated,
+        seasons=_seasons(settings.seasons, columns, time),
     )
+    shaped = hints.monotone.astype(bool) | (hints.period > 0)
+    if (shaped & (hints.levels > 0)).any():
+        raise ValueError("a category has no order, so it can have neither a period nor a monotone direction")
+    if hints.seasons and shaped[time]:
+        raise ValueError("an input that has seasons can have neither a period nor a monotone direction")
     if (hints.monotone * hints.period).any():
         raise ValueError("an input cannot have both a period and a monotone direction")
     return hints

@@ -107,7 +107,7 @@ class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         if np.isnan(rows).any():
             like.support(like.columns_.marked(rows))  # raises, unless it can place such rows
         noise = like.screen(like.columns_.marked(rows), np.zeros(len(rows))).scale
-        return plain(like.surface_.wrap(rows)), np.where(noise > 0, noise, like.noise_) / like.judge_.labels.unit
+        return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_) / like.judge_.labels.unit
 
     def unscaled(self, values: Array) -> Array:
         """From scaled labels to the user's."""

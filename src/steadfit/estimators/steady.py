@@ -9,40 +9,32 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, within
+from steadfit.core.arrays import Array, is_empty, within
 from steadfit.core.robust.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
 from steadfit.core.robust.mixture import REASONS as JUDGED
 from steadfit.core.stream import fitting
 from steadfit.core.stream.sources import Batch, Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
-from steadfit.estimators import _columns, _dask, _events, _rows, _settings
+from steadfit.estimators import _columns, _components, _dask, _events, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
 from steadfit.estimators._events import Event
 from steadfit.estimators._hints import EXTRAPOLATIONS, hints_of
 from steadfit.estimators._screening import MARGIN, Box, Screening, beyond
 
-SUPPORTS = np.array(["bridged", "measured", "bridged", "outside"])
+SUPPORTS = np.array(["bridged", "measured", "bridged", "outside", "unseen", "missing"])
 REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
 NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
 BESIDE = ("y", "groups", "sample_weight")  # the columns that `screen` takes after X
+AHEAD = 0.25  # of the range: with seasons, rows so far past the data are judged, and at least a whole season
 MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
 
 
-def _refuse_categories(columns: Columns) -> None:
-    """UNSUPPORTED: the core cannot fit categories yet."""
-    columns.require_numbers("SteadyRegressor")
-
-
-def _refuse_missing_inputs(columns: Columns, X: Array) -> Array:
-    """UNSUPPORTED: the core cannot use a row that lacks an input yet."""
-    return columns.require_complete(X, "SteadyRegressor")
-
-
 def _batch(columns: Columns, X: Any, *beside: Any) -> Batch:
-    return _rows.batch_of(_refuse_missing_inputs(columns, columns.encode(X)), *beside)
+    return _rows.batch_of(columns.encode(X), *beside)
 
 
 def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any, **settings: Any) -> Any:
@@ -78,6 +70,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         The steepest slope of the true curve. Rows that only a steeper curve could reach do not start the fit.
     categorical : names or positions
         Inputs whose numbers are codes for levels. Text, category and boolean columns need not be listed.
+    seasons : "auto", None or periods
+        Cycles along time, such as ["1d", "1w"]. Time is the first input of dates, else the only or the first number.
     n_jobs : int
         Threads; None means every core. The result does not depend on it.
     random_state : int or RandomState
@@ -91,6 +85,10 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         Boxes in which most rows were rejected, each with `low`, `high`, `rows` and `rejected_share`.
     doubts_ : list
         Where two explanations were about equally good: each has a `message` and the `hint` that would settle it.
+    seasons_ : list of float
+        The periods in use, shortest first; in seconds along dates.
+    jumps_ : list
+        The level shifts that the fit believes, each with `at` and `size`.
     stuck_values_ : list of float
         Labels that repeat too often for chance, and were rejected wherever they occur.
     noise_ : float
@@ -119,6 +117,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         bandwidth: Any = "auto",
         lipschitz: Any = "auto",
         categorical: Any = None,
+        seasons: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -130,6 +129,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self.bandwidth = bandwidth
         self.lipschitz = lipschitz
         self.categorical = categorical
+        self.seasons = seasons
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -144,7 +144,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             columns = _columns.learn_streamed(empty, self.categorical, count_all)
             self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), masks=False)
             work = self._on_workers("screen", X, judged_box_=None)  # the fit judges rows of weight zero anywhere
-            self.inlier_mask_ = ~Screening(*blocks.map(work, NO_ROWS, *BESIDE)).flagged
+            self.inlier_mask_ = Screening(*blocks.map(work, NO_ROWS, *BESIDE)).reason == ""
             return self
         columns, rows = _columns.learn(X, "all", self.categorical)
         batch = _batch(columns, columns.marked(rows), y, sample_weight, groups)
@@ -171,6 +171,11 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         source = Batches(lambda: (_batch(columns, *batch) for batch in filled()), self._threads())
         return self._fit(columns, source, masks=False)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
@@ -180,7 +185,6 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         return jobs if rows > 70_000 else 1
 
     def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
-        _refuse_categories(columns)
         fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
         self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
@@ -193,13 +197,16 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         low, high = fit.surface.low, fit.surface.high
         margin = np.minimum(MARGIN * (high - low), MARGIN_IN_BANDWIDTHS * fit.bandwidths)
         margin[np.isinf(fit.bandwidths)] = np.inf  # the fit does not depend on that input
+        self.seasons_ = [float(period) for period in fit.surface.derived[:, 2] if 0 < period < np.inf]
+        for j, _, period in fit.surface.derived[np.isin(fit.surface.derived[:, 2], self.seasons_)]:
+            margin[int(j)] = max(margin[int(j)], period, AHEAD * (high - low)[int(j)])
         self.judged_box_: Box | None = (low - margin, high + margin)
         self.surface_ = fit.surface
         return self
 
     def _queries(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "surface_")
-        return _refuse_missing_inputs(self.columns_, _columns.queries(self, X))
+        return _columns.queries(self, X)
 
     def _surface(self) -> Surface:
         """`extrapolate` may be changed after the fit."""
@@ -219,6 +226,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         values = np.concatenate(list(map_chunks(lambda rows: work(X[rows]), len(X), self._threads())))
         if outside is not None:
             values[outside] = np.nan
+        values[is_empty(X)] = np.nan
         return values
 
     def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
@@ -250,14 +258,19 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         return self._by_rule(self._surface().gradient, X)
 
     def support(self, X: ArrayLike) -> Array:
-        """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data)."""
+        """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data).
+
+        A row with a level that the fit has not met is "unseen", and one with no input at all "missing".
+        """
         if _dask.is_lazy(X):
             return self._lazily("support", X, SUPPORTS[:0])[0]
         X = self._queries(X)
         return SUPPORTS[self._support(X)]
 
     def _support(self, X: Array) -> Array:
-        return np.where(self._outside(X), 3, self.cell_support_[self.grid_.cells(self.surface_.wrap(X))])
+        levels = np.array([len(names) or np.nan for names in self.columns_.levels])
+        support = np.where(self._outside(X), 3, self.cell_support_[self.grid_.cells(self.surface_.place(X))])
+        return np.where(is_empty(X), 5, np.where((levels == X).any(axis=1), 4, support))
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
         """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
@@ -269,6 +282,40 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         work = partial(self.bands_.interval, self._surface(), self.judge_, level, curve)
         low, high = self._by_rule(work, X).T.copy()
         return low, high
+
+    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> Array:
+        """The label that a share `q` of the honest rows lies below; for several shares, (rows, shares)."""
+        shares = _settings.numbers(q)
+        if shares.ndim > 1 or not shares.size or not ((shares > 0) & (shares < 1)).all():
+            raise _settings.refusal("q", "one or more numbers between 0 and 1", q)
+        if _dask.is_lazy(X):
+            return self._lazily("predict_quantile", X, np.empty((0, *shares.shape)), q=q)[0]
+        X = self._queries(X)
+        values = self._by_rule(partial(self.bands_.quantile, self._surface(), self.judge_, shares.ravel()), X)
+        return values if shares.ndim else values[:, 0]
+
+    def components(self, X: ArrayLike) -> dict[str, Array]:
+        """Each term's values by its name. They add up to the prediction.
+
+        One input gives "trend", a "season ..." for each season, and "wander" if there is any. More give "intercept",
+        and each input and interaction less its mean; time among them is "trend".
+        """
+        X = self._queries(X)
+        parts = _components.Parts(self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons)
+        return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
+
+    def component_errors(self, X: ArrayLike) -> dict[str, Array]:
+        """The standard errors of `components`, but for "intercept" and "wander"."""
+        X = self._queries(X)
+        return _components.Parts(
+            self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons
+        ).errors(X)
+
+    def to_ppoly(self) -> Any:
+        """The curve of one input over its range, as a `scipy.interpolate.PPoly`. Dates are in seconds."""
+        check_is_fitted(self, "surface_")
+        self.columns_.require_numbers("to_ppoly")
+        return _components.piecewise_polynomial(self.surface_)
 
     def events(self, X: ArrayLike, y: ArrayLike, time: Any = None, groups: ArrayLike | None = None) -> list[Event]:
         """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
@@ -301,8 +348,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     def _screen(
         self, X: Array, y: Array, weight: Array | None, keys: Array | None
     ) -> tuple[Array, Array, Array, Array]:
-        unplaced = np.isnan(X).any(axis=1)
-        missing, X = unplaced | np.isnan(y), np.nan_to_num(X)
+        unplaced = is_empty(X)
+        missing = unplaced | np.isnan(y)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys, weight)
         self._excuse_outside(X, np.nan_to_num(y), reason)
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))

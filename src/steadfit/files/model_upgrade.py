@@ -43,4 +43,4 @@ def _from_version_1(document: Node, array_bytes: int) -> None:
         state["columns_"] = {"type": "columns", "fields": {name: {"tuple": items} for name, items in fields.items()}}
         state["judged_box_"] = None
         if "judge_" in state:
-            state["jumps_"] = []
+            state["jumps_"], state["seasons_"] = [], []

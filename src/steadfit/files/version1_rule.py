@@ -89,7 +89,7 @@ class Judge:
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
     ) -> Verdicts:
-        expected, X = surface.values(X), surface.wrap(X)
+        expected, X = surface.values(X), surface.place(X)
         fitted, scaled = self.labels.scaled(expected), self.labels.scaled(y)
         scale = self.noise.scale(X, fitted)
         score = (scaled - fitted - np.clip(scaled - fitted, -self.labels.step / 2, self.labels.step / 2)) / scale

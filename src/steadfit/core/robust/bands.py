@@ -1,28 +1,64 @@
 """Bands for the curve and for new observations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from steadfit.core.arrays import Array, plain
+from steadfit.core.robust.noise import FITTED
 from steadfit.core.robust.rule import Rule
+from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
 from steadfit.core.surface import Surface
 
 SCORES = np.linspace(-3, 3, 25)  # the normal scores at which the noise's quantiles are kept
+ROWS_PER_NODE, MOST_NODES = 400, 9  # along which the noise's shape may change: more follow it closer, each less surely
 AS_IF_NORMAL = 60  # rows: with this many, the noise's shape is taken half from them and half from the normal law
+
+
+def _trend(surface: Surface) -> Surface:
+    return replace(surface, terms=tuple(term for term in surface.terms if max(term.inputs) < len(surface.low)))
 
 
 def noise_quantiles(score: Array, weight: Array) -> Array:
     """The quantiles of the trusted rows' scores, at `SCORES`."""
     order = np.flatnonzero(weight > 0)
-    order = order[np.argsort(score[order])]
+    order = order[np.argsort(score[order], kind="stable")]
     rows, below = weight.sum(), np.cumsum(weight[order]) - weight[order] / 2
     seen = np.interp(ndtr(SCORES) * rows, below, score[order])
     believed = rows / (rows + AS_IF_NORMAL * 0.025 / ndtr(-np.maximum(np.abs(SCORES), 2)))
     spread = np.sqrt(np.average(np.minimum(score[order] ** 2, 25), weights=weight[order])) if rows > 20 else 1.0
     return np.maximum.accumulate(believed * seen + (1 - believed) * spread * stdtrit(max(rows / 2, 1), ndtr(SCORES)))
+
+
+@dataclass(frozen=True, eq=False)
+class Skew:
+    """How the noise's quantiles change along one quantity."""
+
+    column: int  # an input, or FITTED
+    nodes: Array
+    quantiles: Array  # (nodes, SCORES)
+
+    def __post_init__(self) -> None:
+        if self.quantiles.shape != (*self.nodes.shape, len(SCORES)):
+            raise ValueError("the noise's skew needs quantiles at each of its nodes")
+
+
+def local_quantiles(along: Array, column: int, score: Array, weight: Array, overall: Array) -> Skew | None:
+    """None if there are too few rows to see a change."""
+    if (count := min(int(weight.sum() / ROWS_PER_NODE), MOST_NODES)) < 2:
+        return None
+    kept = weight > 0.5
+    along, order = along[kept], np.argsort(score[kept])
+    nodes = np.unique(np.quantile(along, (np.arange(count) + 0.5) / count))
+    place, score, weight = (
+        np.interp(along, nodes, np.arange(len(nodes)))[order],
+        score[kept][order],
+        weight[kept][order],
+    )
+    near = [weight * np.maximum(1 - np.abs(place - k), 0) for k in range(len(nodes))]
+    return Skew(column, nodes, np.array([noise_quantiles(score, part) if part.any() else overall for part in near]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +69,10 @@ class Bands:
     covariance: Array  # of the coefficients, as a band; without a basis, the variance of the constant
     quantiles: Array
     penalty: Array | None = None  # the prior's precision, in the layout of `covariance`
+    skew: Skew | None = None
+    means: Array | None = None  # of the splines over the trusted rows, if there are several terms
+    term_means: Array | None = None  # of the terms, likewise
+    wander: float = 0.0  # its variance
 
     def __post_init__(self) -> None:
         if (
@@ -56,18 +96,50 @@ class Bands:
 
     def interval(self, surface: Surface, judge: Rule, level: float, curve: bool, X: Array) -> Array:
         """(rows, 2): the low and high end, in the user's units."""
-        expected, unit, X = surface.values(X), judge.labels.unit, surface.wrap(X)
+        placed, unit, inputs = surface.place(X), judge.labels.unit, len(surface.low)
+        expected, X = surface.values_at(placed), placed[:, :inputs]
         edge = np.clip(X, surface.low, surface.high)
-        spread = np.sqrt(self.variance(edge))
+        spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]])))
         if (outside := (edge != X).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
             with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs(X - edge)[outside]
-                drift = (np.abs(surface.gradient(edge[outside])) / unit * beyond).sum(axis=1)
+                drift = (np.abs(_trend(surface).gradient(edge[outside])) / unit * beyond).sum(axis=1)
                 grown = spread[outside] * (1 + 10 * np.nan_to_num(beyond / (surface.high - surface.low)).sum(axis=1))
                 spread[outside] = np.fmin(grown + drift / 2, 1e30)
         normal = float(ndtri((1 + level) / 2))
-        if curve:
+        if curve:  # trend and seasons could be anywhere within the wander
+            spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
-        scale = judge.scale(X, expected)
+        scale = judge.scale(placed, expected)
         reach = [np.sign(score) * np.hypot(score * scale, normal * spread) for score in self.noise_reach(level)]
         return expected[:, None] + unit * np.column_stack(reach)
+
+    def quantile(self, surface: Surface, judge: Rule, shares: Array, X: Array) -> Array:
+        """(rows, shares): the labels that those shares of the honest rows lie below."""
+        placed, scores = surface.place(X), ndtri(shares)
+        expected, stretch = surface.values_at(placed), np.maximum(1, np.abs(scores) / SCORES[-1])
+        reach = np.interp(scores, SCORES, self.quantiles)
+        if (skew := self.skew) is not None:
+            along = judge.labels.scaled(expected) if skew.column == FITTED else placed[:, skew.column]
+            at_nodes = np.array([np.interp(scores, SCORES, quantiles) for quantiles in skew.quantiles])
+            reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
+        return np.asarray(
+            expected[:, None] + judge.labels.unit * judge.scale(placed, expected)[:, None] * reach * stretch
+        )
+
+    def term_errors(self, placed: Array, terms: list[int]) -> Array:
+        """The standard error of the sum of some terms, less its mean over the training rows."""
+        assert self.basis is not None
+        if self.means is None:
+            return np.sqrt(self.variance(placed))
+        chosen = np.concatenate(
+            [np.full(span.stop - span.start, k in terms) for k, span in enumerate(self.basis.spans)]
+        )
+        rows, covariance, means = self.basis.rows(placed), np.triu(dense(plain(self.covariance))), self.means * chosen
+        rows, with_mean = (
+            rows._replace(value=rows.value * chosen[rows.column]),
+            (covariance + np.triu(covariance, 1).T) @ means,
+        )
+        return np.sqrt(
+            np.maximum(rows.forms(plain(self.covariance)) - 2 * rows.times(with_mean) + means @ with_mean, 0)
+        )

@@ -19,12 +19,14 @@ def _scanned(sample: Sample, first: Start, trusted: Array) -> Cliffs:
     assert sample.line is not None
     rows, limit = np.flatnonzero(trusted), sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
     x = sample.line[rows]
-    found = np.array(cliffs_along(x, sample.y[rows], first.step[rows], float(limit), first.slope)).T
+    found = np.array(cliffs_along(x, sample.plain[rows], first.step[rows], float(limit), first.slope)).T
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
         left, right = np.searchsorted(x, before, "right"), np.searchsorted(x, after)
-        sides = rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]
-        if sides[1][0] - sides[0][0] < 3 and all(np.ptp(sample.y[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides):
-            level = [side[np.abs(sample.y[side] - sample.y[side[0]]) < 0.7 * abs(height)] for side in sides]
+        sides = [rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]]
+        if sides[1][0] - sides[0][0] < 3 and all(
+            np.ptp(sample.plain[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides
+        ):
+            level = [side[np.abs(sample.plain[side] - sample.plain[side[0]]) < 0.7 * abs(height)] for side in sides]
             first.plain.setdefault((before, after, height > 0), (height, level[0][::-1], level[1]))
     for (before, after, _), (height, *sides) in first.plain.items():
         if all(2 * np.count_nonzero(trusted[side]) > len(side) for side in sides):
@@ -49,9 +51,9 @@ def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
         left, right = np.searchsorted(x[rows], before, "right"), np.searchsorted(x[rows], after)
         if belief > 0.5 and left >= BESIDE_JUMP and right + BESIDE_JUMP <= len(rows) and len(jumps) < MOST_JUMPS:
             sides = rows[left - BESIDE_JUMP : left], rows[right : right + BESIDE_JUMP]
-            low, high = (ranked(sample.y[side]) for side in sides)
+            low, high = (ranked(sample.plain[side]) for side in sides)
             near = slice(sides[0][0], sides[1][-1] + 1)
-            misses = np.minimum(np.abs(sample.y[near] - [[low], [high]]), abs(high - low) / 2) ** 2
+            misses = np.minimum(np.abs(sample.plain[near] - [[low], [high]]), abs(high - low) / 2) ** 2
             cost, middles = np.cumsum(misses[0] - misses[1])[:-1], x[near][:-1] / 2 + x[near][1:] / 2
             cost[(middles <= x[near][:-1]) | (middles >= x[near][1:])] = np.inf
             if np.isfinite(cost.min()):
@@ -62,7 +64,7 @@ def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
 
 def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: Array) -> Array:
     """Where the curve runs into an exact floor or ceiling, along one input."""
-    if sample.line is None or not floors or sample.hints.period.any():
+    if sample.line is None or not floors or sample.periods or sample.hints.period.any():
         return NO_JUMPS
     x, on = sample.line[trusted], np.isin(sample.y[trusted], floors)
     places, starts, rows = np.unique(x, return_index=True, return_counts=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.robust.refine import Proposal, State
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import Margin
+from steadfit.core.robust.state import Proposal, State
 
 MATERIAL = 4.0  # in noise scales: explanations that lie nearer each other than this are not worth a doubt
 LEAST_ROWS = 5
@@ -65,12 +65,14 @@ def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
     doubts, side = [], sample.hints.side
     shares = np.bincount(sample.repeat + 1, sample.mass, len(state.honest) + 1)[1:] * ~state.honest
     if len(shares) and HALF[0] < shares.max() < HALF[1]:
-        doubts.append(doubt_at(ONE_VALUE, sample.X[sample.repeat == shares.argmax()]))
+        doubts.append(doubt_at(ONE_VALUE, sample.inputs[sample.repeat == shares.argmax()]))
     if any(sample.mass @ sheet > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust) for sheet in state.belongs[2:]):
-        doubts.append(doubt_at(TWO_CURVES, sample.X))
+        doubts.append(doubt_at(TWO_CURVES, sample.inputs))
     clean_side = -side * (sample.y - state.fitted)
     if side and (wild := clean_side > 3 * MATERIAL * ranked(state.scale)).sum() >= LEAST_ROWS:
-        doubts.append(contradiction("outliers", "some lie far out on the side that it calls clean", sample.X[wild]))
+        doubts.append(
+            contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])
+        )
     return doubts
 
 

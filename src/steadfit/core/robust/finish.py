@@ -1,14 +1,17 @@
 """From the refined spline to the surface that users get: bounds, bridges, ends and the hints on its shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.robust.bands import Bands, local_quantiles, noise_quantiles
 from steadfit.core.robust.doubts import Doubt, contradiction
 from steadfit.core.robust.misfit import is_smooth
-from steadfit.core.robust.refine import State
+from steadfit.core.robust.noise import FITTED, Factor, Noise
 from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.state import State
+from steadfit.core.robust.steps import precision
 from steadfit.core.surface import Surface, Term
 
 PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
@@ -48,23 +51,46 @@ def _line(sample: Sample) -> tuple[Term, ...]:
     return (Term((j,), (ruler.marks[[0, -1]],), np.array([[0], [1]]), coef[None]),)
 
 
-def surface_of(sample: Sample, state: State, low: Array, high: Array) -> Surface:
+def wander_term(sample: Sample, state: State) -> tuple[Term | None, Noise]:
+    """The wander as a broken line on one more derived column; and the noise, wider where the wander is unknown."""
+    if state.wander is None or state.mean is None:
+        return None, state.noise
+    (time, order), column = sample.clock, sample.X.shape[1]
+    nodes = state.wander.nodes(time)
+    at, weight = np.searchsorted(nodes, time), precision(sample, state)[order]
+    known = np.bincount(at, weight, len(nodes))
+    residual = np.bincount(at, weight * np.where(weight > 0, (sample.y - state.mean)[order], 0), len(nodes))
+    mean, variance = state.wander.smoothed(nodes, residual / (known + 1e-300), known)
+    mean[[0, -1]] = 0
+    term = Term(
+        (column,), (nodes,), np.array([[0], [1]]), sample.labels.unit * np.column_stack([mean[:-1], np.diff(mean)])
+    )
+    wider = Factor(column, nodes, np.sqrt(1 + variance / np.interp(nodes, time, state.scale[order]) ** 2))
+    return term, replace(state.noise, factors=(*state.noise.factors, wider))
+
+
+def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, high: Array, fill: Array) -> Surface:
     """`low` and `high` are infinite for an input that does not vary."""
     smoother, labels, hints, used = state.smoother, sample.labels, sample.hints, np.isfinite(low)
     if not used.any():
-        return Surface(labels.centre + labels.unit * float(state.fitted[0]), (), low, high, None, hints.bounds)
-    period = hints.period * used if hints.period[used].any() else None
-    few = len(sample.y) <= 3 and not hints.monotone.any() and period is None
-    terms = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit)
-    monotone = hints.monotone if hints.monotone.any() else None
-    return Surface(labels.centre, terms, low, high, period, _bounds(sample, state), hints.linear, monotone)
+        level = labels.centre + labels.unit * float(state.fitted[0])
+        return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
+    period, monotone = (hint[: len(low)] * used for hint in (hints.period, hints.monotone))
+    few = len(sample.y) <= 3 and not monotone.any() and not period.any() and not sample.factors.any()
+    terms, derived = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), sample.derived
+    if wander is not None:
+        terms, derived = (*terms, wander), np.vstack([derived, [hints.time, 0, np.inf]])
+    period, monotone = (hint if hint.any() else None for hint in (period, monotone))  # type: ignore[assignment]
+    return Surface(
+        labels.centre, terms, low, high, period, _bounds(sample, state), hints.linear, monotone, derived, fill
+    )
 
 
 def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
     at = np.setdiff1d(state.smoother.jumps, state.smoother.kinks)
     if not len(at):
         return []
-    X = np.tile(sample.X[0], (2, len(at), 1))
+    X = np.tile(sample.inputs[0], (2, len(at), 1))
     X[:, :, next(iter(sample.rulers))] = at, np.nextafter(at, np.inf)
     return [
         Jump(float(x), float(size)) for x, size in zip(at, surface.values(X[1]) - surface.values(X[0]), strict=True)
@@ -74,7 +100,7 @@ def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
 def _broken(sample: Sample, state: State, setting: str, how: str, moved: Array) -> list[Doubt]:
     far = np.abs(moved) > np.maximum(CONTRADICTED[0] * state.scale, CONTRADICTED[1] * np.sqrt(state.variance))
     far &= state.trust > 0.5
-    return [contradiction(setting, how, sample.X[far])] if sample.mass @ far > CONTRADICTED[2] else []
+    return [contradiction(setting, how, sample.inputs[far])] if sample.mass @ far > CONTRADICTED[2] else []
 
 
 def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
@@ -83,7 +109,7 @@ def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt
         order = np.argsort(unwrapped[:, j], kind="stable")
         residual = np.clip(sample.y - state.fitted, -3 * state.scale, 3 * state.scale)
         if np.var(residual) > np.var(state.fitted) and is_smooth(unwrapped[order, j], residual[order]):
-            return [contradiction("period", "they do not repeat with it", sample.X)]
+            return [contradiction("period", "they do not repeat with it", sample.inputs)]
     return []
 
 
@@ -104,3 +130,24 @@ def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
         doubts += _broken(sample, state, "bounds", "their curve goes beyond them", moved)
     smoother.hold_ends(max(SURE_END[0] * state.noise.level, SURE_END[1] * smoother.spread))
     return doubts
+
+
+def bands_of(sample: Sample, state: State, score: Array, varies: bool) -> Bands:
+    """`score` is each row's distance from the fit without it."""
+    smoother, weight = state.smoother, sample.weight * state.trust
+    quantiles = noise_quantiles(score, weight)
+    if not varies:
+        return Bands(None, state.variance[:1, None], quantiles)
+    along = FITTED if sample.line is None else next(iter(sample.rulers))
+    skew = local_quantiles(state.fitted if sample.line is None else sample.line, along, score, weight, quantiles)
+    rows, size = smoother.rows(sample.X), len(smoother.coef)
+    means = (
+        np.bincount(rows.column.ravel(), (rows.value * (weight / weight.sum())[:, None]).ravel(), size)
+        if len(smoother.parts) > 1
+        else None
+    )
+    each = (
+        None if means is None else np.add.reduceat(means * smoother.coef, [span.start for span in smoother.basis.spans])
+    )
+    wander = 0.0 if state.wander is None else state.wander.size
+    return Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each, wander)

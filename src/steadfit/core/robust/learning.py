@@ -8,26 +8,31 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.robust.doubts import Doubt, contradiction, merged, standing_doubts
+from steadfit.core.robust.finish import wander_term
 from steadfit.core.robust.groups import bad_groups
 from steadfit.core.robust.labels import read_labels
-from steadfit.core.robust.refine import State
 from steadfit.core.robust.rule import Rule, is_among
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.search import Search
-from steadfit.core.spline.ruler import Ruler
+from steadfit.core.robust.search import searched
+from steadfit.core.robust.state import State
+from steadfit.core.spline.ruler import category_ruler
+from steadfit.core.spline.terms import Patterns
+from steadfit.core.stream.frame import Frame, stand_in
 from steadfit.core.stream.sources import Batch
-from steadfit.core.surface import Surface
+from steadfit.core.surface import Surface, Term
 
 LEEWAY = 1.5  # of the user's slope limit: noise makes the fit steeper than the truth
 TOO_MANY = 0.25  # of the rows: if the slope limit rules out more, it is more likely wrong than they are
 INVERSE_VARIANCES = 10.0  # the gain in log-likelihood for which weights are taken to give each row's noise
 MOST_SEARCHES = 4
+MOST_INPUTS = 30  # with more, only those that show a pattern by themselves are used
 
 
 class Lesson(NamedTuple):
     sample: Sample
     state: State
     rule: Rule
+    wander: Term | None
     doubts: list[Doubt]
 
 
@@ -52,38 +57,63 @@ def _are_inverse_variances(sample: Sample, state: State) -> bool:
     )
 
 
-def _sample(batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints) -> Sample:
+def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     labels, values = read_labels(batch.y)
-    ones = np.ones(len(mass))
-    weight = ones if batch.weight is None else batch.weight
-    repeat = np.where(is_among(batch.y, values), np.searchsorted(values, batch.y), -1)
-    described = rulers, labels, hints, values, repeat, np.zeros(len(mass), np.bool_)
-    return Sample(batch.X, labels.scaled(batch.y), weight, mass * weight / (mass @ weight), ones, *described)
+    weight, y = np.ones(len(batch.y)) if batch.weight is None else batch.weight, labels.scaled(batch.y)
+    rulers, inputs = frame.rulers or stand_in(batch.X), len(frame.low)
+    if len(rulers) > MOST_INPUTS:  # all later work grows with the inputs, and most of so many are idle
+        ranks = np.argsort(np.argsort(y, kind="stable"), kind="stable") / len(y)
+        chosen = Patterns(batch.X, rulers).telling(ranks, weight) or list(rulers)[:1]
+        rulers = {j: ruler for j, ruler in rulers.items() if j in chosen}
+    holes = {
+        j: category_ruler(batch.X[:, j], 2, derived=True)
+        for j, source in enumerate(frame.derived[:, 0], inputs)
+        if source in rulers
+    }
+    return Sample(
+        X=batch.X,
+        y=y,
+        weight=weight,
+        mass=frame.mass * weight / (frame.mass @ weight),
+        spread=np.ones(len(y)),
+        rulers=rulers,
+        labels=labels,
+        hints=hints.extended(batch.X.shape[1]),
+        values=values,
+        repeat=np.where(is_among(batch.y, values), np.searchsorted(values, batch.y), -1),
+        barred=np.zeros(len(y), np.bool_),
+        derived=frame.derived,
+        more_rulers=holes,
+        total=float(frame.mass.sum()),
+    )
 
 
-def learn(
-    batch: Batch, mass: Array, rulers: dict[int, Ruler], hints: Hints, reach: tuple[Array, Array], unit_weight: float
-) -> Lesson:
-    """The rows must be sorted, and have no far inputs. Their weights are in units of `unit_weight`."""
-    sample, bad, noise_weight, contradictions = _sample(batch, mass, rulers, hints), None, 0.0, []
-    state, doubts = Search(sample).run()
-    if batch.weight is not None and _are_inverse_variances(sample, state):
-        typical = float(np.exp(np.log(batch.weight).mean()))
-        sample = replace(sample, weight=sample.spread, mass=mass / mass.sum(), spread=np.sqrt(typical / batch.weight))
-        noise_weight, (state, doubts) = typical * unit_weight, Search(sample).run()
+def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
+    """The rows are as `prepare` leaves them."""
+    sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
+    search = searched(sample)
+    if batch.weight is not None and _are_inverse_variances(sample, search.state):
+        typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
+        sample = replace(sample, weight=sample.spread, mass=mass, spread=np.sqrt(typical / batch.weight))
+        noise_weight, search = typical * frame.unit_weight, searched(sample)
     for _ in range(MOST_SEARCHES - 1):
-        barred, kept = _too_steep(sample, state) & ~sample.barred, ~sample.barred
+        state = search.state
+        barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
         if sample.mass @ barred > TOO_MANY:
-            contradictions.append(contradiction("lipschitz", "their curve is steeper", sample.X[barred]))
+            contradictions.append(contradiction("lipschitz", "their curve is steeper", sample.inputs[barred]))
             break
         if batch.groups is not None and not barred.any():
             more = bad_groups(batch.groups[kept], ((sample.y - state.fitted) / state.scale)[kept], state.trust[kept])
-            bad, barred = more if bad is None else np.union1d(bad, more), np.isin(batch.groups, more)
+            bad, barred = np.union1d(bad, more), np.isin(batch.groups, more)
         if not barred.any():
             break
         sample = replace(sample, barred=sample.barred | barred)
-        state, doubts = Search(sample).run()
+        search = searched(sample)
+    sample, state = search.sample, search.state
+    wander, noise = wander_term(sample, state)
     repeats = sample.values[~state.honest], sample.values[state.honest]
-    bad = bad if bad is not None and len(bad) else None
-    rule = Rule(sample.labels, state.noise, state.mixture, state.grid, reach, *repeats, noise_weight, bad)
-    return Lesson(sample, state, rule, merged(doubts + standing_doubts(sample, state) + contradictions, sample))
+    rule = Rule(
+        sample.labels, noise, state.mixture, state.grid, frame.reach, *repeats, noise_weight, bad if len(bad) else None
+    )
+    doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
+    return Lesson(sample, state, rule, wander, doubts)

@@ -12,6 +12,8 @@ LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quant
 ROWS_PER_CELL = 24
 MOST_CELLS = (96, 324, 343)  # by number of inputs
 STEEPER = 3.0  # the slope limit over the typical slope: more lets wide blocks in, less leaves more to the chains
+FEW_ROWS = 4  # a level with no more has no median of its own
+MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows lie far apart
 FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
 
 
@@ -78,31 +80,42 @@ def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: floa
     return _interpolate(grid, [centres[a] for a in varied], at[:, varied])
 
 
-def _additive(U: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
-    """The pilot for many inputs, and how much each input adds to it.
+def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
+    """Per code, the median of those rows' labels, drawn towards 0 where they are few."""
+    order = rows[np.lexsort([y[rows], codes[rows]])]
+    counts = np.bincount(codes[rows], minlength=codes.max() + 1)
+    return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > FEW_ROWS)
+
+
+def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot for many inputs, or for `factors` among them; and how much each other input adds to it.
 
     A sum of lines, and then of cubics, is fitted to ever fewer and nearer rows. Neither can turn fast enough to
-    follow a block.
+    follow a block. Each level of a factor adds its median.
     """
-    rows, inputs = U.shape
-    centred = 2 * U - 1
-    fitted, parts = np.full(rows, median(y[weight > 0])), np.zeros((rows, inputs))
+    codes, centred = [np.unique(u, return_inverse=True)[1] for u in U.T[factors]], 2 * U[:, ~factors] - 1
+    (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
+    curve, parts, effects = np.full(rows, median(y[seen])), np.zeros((rows, inputs)), np.zeros((len(codes), rows))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
         design = np.column_stack([np.ones(rows), *(centred**power for power in range(1, degree + 1))])
-        for _ in range(6):
-            apart = np.abs(y - fitted)
-            scale = 4 * max(float(np.quantile(apart[weight > 0], 0.4)), floor)
+        for turn in range(6):
+            for k, code in enumerate(codes if turn % 2 == 0 else ()):
+                effects[k] = _level_medians(code, y - curve - effects.sum(axis=0) + effects[k], seen)[code]
+            rest = y - effects.sum(axis=0)
+            apart = np.abs(rest - curve)
+            scale = 4 * max(float(np.quantile(apart[seen], 0.4)), floor)
             weighted = design.T * (weight * np.exp(-0.5 * np.minimum(apart / scale, 30) ** 2))
-            coef = np.linalg.lstsq(weighted @ design, weighted @ np.where(apart < 30 * scale, y, 0), rcond=1e-12)[0]
-            fitted = design @ coef
+            coef = np.linalg.lstsq(weighted @ design, weighted @ np.where(apart < 30 * scale, rest, 0), rcond=1e-12)[0]
+            curve = design @ coef
         parts = (design[:, 1:] * coef[1:]).reshape(rows, degree, inputs).sum(axis=1)
-    return fitted, parts.std(axis=0)
+    return curve + effects.sum(axis=0), parts.std(axis=0)
 
 
-def pilot(U: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
-    """The pilot at each row, and the inputs that matter most to it. `limits` holds the known slope limits, or 0."""
+def pilot(U: Array, factors: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot at each row, and the inputs in which rows count as neighbours. `limits` holds known slopes, or 0."""
     rows = np.flatnonzero(weight)
-    if U.shape[1] <= 3:
+    if U.shape[1] <= 3 and not factors.any():
         return _slope_limited(U[rows], y[rows], weight[rows], limits, floor, U), np.arange(U.shape[1])
-    fitted, importance = _additive(U, y, weight, floor)
-    return fitted, np.argsort(-importance, kind="stable")[:4]
+    fitted, importance = _additive(U, factors, y, weight, floor)
+    ordered = np.flatnonzero(~factors)[np.argsort(-importance, kind="stable")]
+    return fitted, (ordered if len(ordered) else np.arange(U.shape[1]))[:MOST_NEIGHBOURLY]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, plain, within
+from steadfit.core.arrays import Array, is_empty, plain, within
 from steadfit.core.robust.labels import Labels
-from steadfit.core.robust.mixture import FAR_INPUT, GROUP, STUCK, Mixture
+from steadfit.core.robust.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Mixture
 from steadfit.core.robust.noise import Noise
 from steadfit.core.robust.regions import Grid
 from steadfit.core.surface import Surface
@@ -54,10 +54,11 @@ class Rule:
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
     ) -> Verdicts:
-        expected, X = surface.values(X), surface.wrap(X)
+        placed = surface.place(X)
+        expected = surface.values_at(placed)
         fitted = self.labels.scaled(expected)
-        scale = self.row_scale(self.noise.scale(X, fitted), weight)
-        return Verdicts(expected, scale, *self.judge(X, y, groups, fitted, scale, self.grid.cells(X)))
+        scale = self.row_scale(self.noise.scale(placed, fitted), weight)
+        return Verdicts(expected, scale, *self.judge(X, y, groups, fitted, scale, self.grid.cells(placed)))
 
     def row_scale(self, scale: Array, weight: Array | None) -> Array:
         if weight is None or not self.unit_weight:
@@ -73,6 +74,7 @@ class Rule:
             off = np.flatnonzero(reason)
             reason[off[is_among(y[off], self.honest_repeats)]] = STUCK
         barred = [(STUCK, is_among(y, self.stuck)), (FAR_INPUT, ~within(X, *self.reach))]
+        barred.append((MISSING, is_empty(X)))
         if groups is not None and self.bad_groups is not None:
             barred.append((GROUP, np.isin(groups, self.bad_groups)))
         for why, rows in barred:

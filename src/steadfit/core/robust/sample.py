@@ -1,6 +1,6 @@
 """The rows that the robust fit learns from, and all that is known of them before any fit. None of it changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,15 +9,19 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.robust.labels import Labels
 from steadfit.core.robust.scales import NoiseLearner
-from steadfit.core.spline.ruler import Ruler
+from steadfit.core.spline.ruler import Ruler, ruler_of
+from steadfit.core.spline.smoother import FEW_VALUES
 from steadfit.core.spline.terms import Patterns
+from steadfit.core.surface import with_derived
+
+ROWS_PER_VALUE = 10  # that an input needs, for its few values to be taken for names
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The rows are in the order of their inputs."""
 
-    X: Array
+    X: Array  # the inputs with their holes filled, and then the derived columns
     y: Array  # scaled labels
     weight: Array  # how many rows each counts for in the fit
     mass: Array  # the share of the data that each stands for
@@ -28,11 +32,85 @@ class Sample:
     values: Array  # the labels that repeat too often for chance, as the user has them
     repeat: Array  # per row: which of those it has, or -1
     barred: Array  # rows that a hint or their group rules out
+    derived: Array  # as a `Surface` has it
+    more_rulers: dict[int, Ruler]  # of the derived columns
+    total: float  # the rows of the data
+    seasonal: Array | float = 0.0  # a first guess at the sum of the seasons
+
+    @cached_property
+    def axes(self) -> dict[int, Ruler]:
+        return self.rulers | self.more_rulers
+
+    @property
+    def inputs(self) -> Array:
+        """X without the derived columns."""
+        return self.X[:, : self.X.shape[1] - len(self.derived)]
+
+    @cached_property
+    def plain(self) -> Array:
+        """The labels as cliffs are sought in them."""
+        return self.y - self.seasonal
+
+    @cached_property
+    def periods(self) -> list[float]:
+        return [period for period in self.derived[:, 2].tolist() if period]
+
+    @property
+    def cycles(self) -> float:
+        """How often the longest season comes round."""
+        return float(np.ptp(self.clock[0])) / max(self.periods)
+
+    @property
+    def timed(self) -> bool:
+        """Whether seasons and wander may be sought: there is a time, and no hint on the curve along it."""
+        time, hints = self.hints.time, self.hints
+        return time in self.rulers and not any(
+            hint[time] for hint in (hints.monotone, hints.period, hints.bandwidth, hints.lipschitz)
+        )
+
+    @property
+    def may_wander(self) -> bool:
+        """Wander is followed from row to row, so it needs them all."""
+        return self.timed and self.total <= len(self.y)
+
+    @cached_property
+    def clock(self) -> tuple[Array, Array]:
+        """The times in order, and the rows in that order."""
+        order = np.argsort(self.X[:, self.hints.time], kind="stable")
+        return self.X[order, self.hints.time], order
+
+    @cached_property
+    def holed(self) -> Array:
+        """Marks the rows that lack an input."""
+        return np.asarray(self.X[:, self.inputs.shape[1] :][:, self.derived[:, 2] == 0].any(axis=1))
+
+    @cached_property
+    def factors(self) -> Array:
+        """Per column of `unit`: whether its values may be mere names. Neighbours along it say nothing of each other."""
+        few = min(FEW_VALUES, len(self.y) / ROWS_PER_VALUE) * (len(self.rulers) > 1)
+        return np.array([ruler.counts is not None or ruler.distinct <= few for ruler in self.rulers.values()])
+
+    def with_seasons(self, periods: tuple[float, ...], guess: Array) -> "Sample":
+        assert self.hints.time is not None
+        start, columns = self.rulers[self.hints.time].marks[0], self.X.shape[1]
+        more = np.array([[self.hints.time, start, period] for period in periods])
+        X, rulers = with_derived(self.X, more, None), dict(self.more_rulers)
+        for j, period in enumerate(periods, columns):
+            phases = start + period * (
+                np.round((X[:, j] - start) / period, 6) % 1
+            )  # rounding errors make no new phases
+            rulers[j] = replace(ruler_of(phases, start, start + period, True), derived=True)
+        hints, derived = self.hints.extended(X.shape[1]), np.vstack([self.derived, more])
+        return replace(self, X=X, hints=hints, derived=derived, more_rulers=rulers, seasonal=guess)
 
     @cached_property
     def line(self) -> Array | None:
         """The input, if there is just one."""
-        return np.ascontiguousarray(self.X[:, next(iter(self.rulers))]) if len(self.rulers) == 1 else None
+        return (
+            np.ascontiguousarray(self.X[:, next(iter(self.rulers))])
+            if len(self.rulers) == 1 and not self.factors[0]
+            else None
+        )
 
     @cached_property
     def unit(self) -> Array:
@@ -49,11 +127,11 @@ class Sample:
 
     @cached_property
     def noise_learner(self) -> NoiseLearner:
-        return NoiseLearner(self.X, self.rulers, self.labels.floor)
+        return NoiseLearner(self.X, self.axes, self.labels.floor)
 
     @cached_property
     def patterns(self) -> Patterns:
-        return Patterns({j: ruler.place(self.X[:, j]) for j, ruler in self.rulers.items()})
+        return Patterns(self.X, self.axes)
 
     def aside(self, honest: Array) -> Array:
         """The rows that are not weighed, if the repeated values marked `honest` are."""

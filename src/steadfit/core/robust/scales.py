@@ -9,6 +9,7 @@ from steadfit.core.spline.ruler import Ruler, ruler_of
 
 ROWS_PER_NODE, MOST_NODES = 8, 97
 WIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
+MOST_FACTORS = 4  # besides one for each derived column
 SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 
@@ -70,6 +71,7 @@ class NoiseLearner:
 
     def __init__(self, X: Array, rulers: dict[int, Ruler], floor: float) -> None:
         self.X, self.floor = X, floor
+        self.most = MOST_FACTORS + sum(ruler.derived for ruler in rulers.values())
         self.cells = min(MOST_NODES, len(X) // ROWS_PER_NODE) // 2 * 2
         self.grids = {j: self._grid(j, ruler, X[:, 0]) for j, ruler in rulers.items()} if self.cells else {}
 
@@ -87,7 +89,7 @@ class NoiseLearner:
         level = float(np.sqrt((weight * squares).sum() / total + 1e-4 * self.floor**2))
         scale, left = np.full(len(fitted), level), dict(grids)
         factors: list[Factor] = []
-        while left and len(factors) < 4 and total > 1:
+        while left and len(factors) < self.most and total > 1:
             relative = squares / scale**2
             tables = {j: _table(grid, relative, weight, kurtosis) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}

@@ -12,22 +12,18 @@ from steadfit.core.arrays import Array, ranked
 from steadfit.core.robust.breaks import cliffs_of
 from steadfit.core.robust.cliffs import Cliffs, cliff_around
 from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, HONEST
-from steadfit.core.robust.refine import ROWS_PER_PLACE, State
 from steadfit.core.robust.regions import Grid, grid_for, patches, telling_inputs
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.shares import window_sums
 from steadfit.core.robust.sheets import CLEAR
 from steadfit.core.robust.start import Start
+from steadfit.core.robust.state import ROWS_PER_PLACE, State
 
 EACH_ROW = 0.1  # what trusting a row is worth where its place is covered anyway: more keeps second curves in the noise
 SATURATION = 5  # how soon a place counts as covered: with 5, 30% of its rows are worth 83% of all
 ONE_SIDE = 3  # how much less the number of trusted rows matters if the user has named the side of the bad ones
 BY_CHANCE = 0.15  # of a place's rows: fewer count for less, since junk lies near any curve
-CLIFF = (
-    0.08,
-    0.08,
-    0.21,
-)  # a cliff's cost, what each doubling of its height adds, and the most: more rejects larger stretches
+CLIFF = (0.08, 0.08, 0.21)  # a cliff's cost, what doubling its height adds, and the most: more rejects longer stretches
 ONE_SIDED = 0.5  # of that, for a stretch that joins the curve smoothly at its other end
 RIM = 1.3  # a cliff with several inputs costs as much as so many along one
 SMALL_RIM = 3.0  # times the rows of its place: the most that a rim costs, so that a few rows decide nothing large
@@ -91,7 +87,7 @@ def _cost(sample: Sample, first: Start, height: Array, belief: Array) -> float:
 def _hidden(sample: Sample, found: Cliffs, rows: Array) -> Array:
     """Marks the cliffs whose rise the other explanation, which trusts `rows`, must also make, though in a gap."""
     assert sample.line is not None
-    x, y = sample.line[rows], sample.y[rows]
+    x, y = sample.line[rows], sample.plain[rows]
     left, right = np.searchsorted(x, found.before, "right"), np.searchsorted(x, found.after)
     hidden = np.zeros(len(left), np.bool_)
     for k in np.flatnonzero((left > 0) & (right < len(x))):
@@ -125,6 +121,9 @@ def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: 
 def _rim_cliffs(sample: Sample, first: Start, where: Dispute, own: Array, other: Array, fitted: Array) -> float:
     """The cost of the cliffs around the rows of `own` that `other` lacks, as seen from the curve `fitted`."""
     axes = [list(sample.rulers).index(j) for j in where.grid.inputs]
+    axes = [a for a in axes if not sample.factors[a]] or axes * (len(axes) > 1)
+    if not axes:
+        return 0.0
     U, height, shared = sample.unit[:, axes], sample.y - fitted, np.flatnonzero(own & other)
     found = np.zeros((where.places + 1, 2))
     for place in np.flatnonzero(np.bincount(where.place[own & ~other], minlength=2)[1:] >= 5) + 1:
@@ -205,7 +204,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     """`same_rows` says that the proposal was about the curve, and not about which rows to trust."""
     margin = foresee(sample, first, old, new.covering(sample.y, old.trust), new.fitted)
     moved = apart(old, new)
-    differs = (np.abs(old.trust - new.trust) > 0.2) | (moved > 1) * same_rows
+    differs = (np.abs(old.trust - new.trust) > 0.2) | same_rows
     place, wider = dispute(sample, old, differs).place, np.maximum(old.scale, new.scale)
     # Where the curves lie apart, or only one has rows, the question is which is true, and not how many there are.
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)

@@ -5,26 +5,42 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.robust import proposals
 from steadfit.core.robust.doubts import Doubt, close_call, doubt_at
-from steadfit.core.robust.refine import Proposal, State, refine
+from steadfit.core.robust.proposals import proposals_from
+from steadfit.core.robust.proposals.pieces import tidied, without_strays
+from steadfit.core.robust.refine import refine
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.score import DETOUR, apart, compare, foresee
-from steadfit.core.robust.start import Start, informed, start
+from steadfit.core.robust.score import DETOUR, Margin, apart, compare, foresee
+from steadfit.core.robust.seasons import find_seasons
+from steadfit.core.robust.start import informed, start
+from steadfit.core.robust.state import Proposal, State
 
 MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
 SAME = 0.25  # of the rows that a proposal changes: one that differs from an earlier one in fewer is not tried
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
+FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
-BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", "curves")  # proposals that may win though the prior loses
+OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
+BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", *OTHER_CURVE)  # those that may win though the prior loses
 
 
 class Trial(NamedTuple):
     """A proposal that has been weighed."""
 
-    model: tuple[int, ...]  # what it has besides its rows
+    model: tuple[object, ...]  # what it has besides its rows
     edit: Array  # per row: 1 where it adds trust, and -1 where it takes it away
     doubt: Doubt | None
+
+
+def _model(proposal: Proposal) -> tuple[object, ...]:
+    if proposal.name in ("stretches", "wander"):  # these are not undone by another proposal of the same rows
+        return (proposal.name,)
+    jumps = None if proposal.jumps is None else len(proposal.jumps)
+    return jumps, proposal.narrow, len(proposal.level), int(proposal.honest.sum()), proposal.order
+
+
+def _edit(state: State, trust: Array) -> Array:
+    return np.asarray((trust > 0.5).astype(np.int8) - (state.trust > 0.5))
 
 
 def _hope(sample: Sample, proposal: Proposal, edit: Array) -> float:
@@ -33,85 +49,114 @@ def _hope(sample: Sample, proposal: Proposal, edit: Array) -> float:
     return np.inf if proposal.name in BY_LIKELIHOOD else (DETOUR * gained + lost) * (gained > 0.1 * lost)
 
 
+def _differs(old: State, new: State) -> bool:
+    """Whether the proposal has led to another fixed point at all."""
+    same_model = old.level == new.level and (old.honest == new.honest).all()
+    return bool(not same_model or apart(old, new).max() > 0.5 or np.abs(old.trust - new.trust).mean() > 0.01)
+
+
 class Search:
     def __init__(self, sample: Sample) -> None:
         counts = np.bincount(sample.repeat + 1, minlength=len(sample.values) + 1)[1:]
         honest, fewest = np.zeros(len(counts), np.bool_), max(FEWEST_OTHERS[0], FEWEST_OTHERS[1] * len(sample.y))
         while not honest.all() and np.count_nonzero(~sample.aside(honest)) < fewest:
             honest[np.argmax(counts * ~honest)] = True
-        self.sample, self.guess = sample, start(sample, sample.aside(honest))
+        aside = sample.aside(honest)
+        self.sample, self.guess = sample, start(sample, aside)
         self.trials: list[Trial] = []
-        self.left = MOST_REFINEMENTS[sample.line is None] * (len(sample.y) >= 6)
-        no_sheets = np.zeros((0, len(sample.y)))
-        first = informed(
-            sample, self.guess, self.guess.pilot, self.guess.rough, self.guess.trusted, sample.aside(honest)
-        )
-        self._take(refine(sample, first, Proposal("start", first.trusted * 1.0, honest, no_sheets)))
+        self.left = MOST_REFINEMENTS[sample.line is None] * (len(sample.y) >= FEWEST_ROWS)
+        first = informed(sample, self.guess, self.guess.pilot, self.guess.rough, self.guess.trusted, aside)
+        self._take(refine(sample, first, Proposal("start", first.trusted * 1.0, honest, np.zeros((0, len(aside))))))
 
     def _take(self, state: State) -> None:
-        self.state = state
-        self.first: Start = informed(
-            self.sample, self.guess, state.fitted, state.scale * self.sample.spread, state.trust > 0.5, state.aside
+        scale = state.scale * self.sample.spread
+        self.state, self.first = (
+            state,
+            informed(self.sample, self.guess, state.fitted, scale, state.trust > 0.5, state.aside),
         )
+        if state.wander is not None:  # a step that the wander could take is no cliff
+            self.first = self.first._replace(step=np.maximum(self.first.step, np.sqrt(state.wander.size)))
+
+    def _is_new(self, proposal: Proposal, edit: Array) -> bool:
+        model, least = _model(proposal), SAME * np.count_nonzero(edit) if proposal.name != "wander" else np.inf
+        return not any(trial.model == model and np.count_nonzero(trial.edit != edit) <= least for trial in self.trials)
+
+    def _foreseen(self, proposal: Proposal, asked: Array) -> tuple[Proposal, Margin, bool]:
+        """The proposal without its strays and blocks; the terms that need no fit; and whether it could still win."""
+        known = self.sample, self.first, self.state
+        proposal = proposal._replace(trust=without_strays(*known, proposal.trust))
+        margin, tidy = foresee(*known, proposal.trust), proposal
+        if margin.cliffs < 0:
+            kept = without_strays(*known, tidied(*known, proposal.trust))
+            tidy = proposal._replace(trust=kept, held=self.state.held | (proposal.trust - kept > 0.5))
+        edit = _edit(self.state, tidy.trust)
+        if proposal.name not in OTHER_CURVE and asked.any() and np.mean((edit == asked)[asked != 0]) <= SAME:
+            return proposal, margin, False
+        margin = margin if tidy is proposal else foresee(*known, tidy.trust)
+        return tidy, margin, margin.total + _hope(self.sample, tidy, edit) > 0
 
     def _weigh(self, proposal: Proposal) -> bool:
         """Returns whether the proposal has won."""
-        sample, first, state = self.sample, self.first, self.state
-        trusted, new = state.trust > 0.5, None
-        asked = (proposal.trust > 0.5).astype(np.int8) - trusted
-        model = (
-            proposal.jumps is not None and 1 + len(proposal.jumps),
-            proposal.narrow,
-            len(proposal.level),
-            int(proposal.honest.sum()),
-        )
-        if proposal.name == "stretches":  # it has already won by the prior, so only its own failure counts against it
-            model = (-1, 0, 0, 0)
-        if any(
-            t.model == model and np.count_nonzero(t.edit != asked) <= SAME * np.count_nonzero(asked)
-            for t in self.trials
-        ):
+        sample, state, asked, new = self.sample, self.state, _edit(self.state, proposal.trust), None
+        if not self._is_new(proposal, asked):
             return False
-        proposal = proposal._replace(trust=proposals.without_strays(sample, first, state, proposal.trust))
-        margin, tidy = foresee(sample, first, state, proposal.trust), proposal
-        if margin.cliffs < 0:
-            kept = proposals.without_strays(
-                sample, first, state, proposals.tidied(sample, first, state, proposal.trust)
-            )
-            tidy = proposal._replace(trust=kept, held=state.held | (proposal.trust - kept > 0.5))
-        edit = (tidy.trust > 0.5).astype(np.int8) - trusted
-        if not asked.any() or np.count_nonzero(edit * asked > 0) > SAME * np.count_nonzero(asked):
-            proposal, margin = tidy, margin if tidy is proposal else foresee(sample, first, state, tidy.trust)
-            if margin.total + _hope(sample, proposal, edit) > 0:
-                self.left, new = self.left - 1, refine(sample, first, proposal, state)
-                margin = compare(sample, first, state, new, proposal.jumps is not None)
-                proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
+        proposal, margin, hopeful = self._foreseen(proposal, asked)
+        if hopeful:
+            self.left, new = self.left - 1, refine(sample, self.first, proposal, state)
+            margin = compare(sample, self.first, state, new, proposal.name in OTHER_CURVE)
+            proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
         kind = close_call(sample, state, proposal, margin)
-        trial = Trial(model, asked, kind and doubt_at(kind, sample.X[(proposal.trust > 0.5) != trusted]))
-        if won := new is not None and margin.total > 0 and _differs(state, new):
-            moved = apart(state, new) > MOVED
-            self.trials = [t for t in self.trials if np.count_nonzero(t.edit[moved]) <= 0.5 * np.count_nonzero(t.edit)]
-            if np.abs(new.trust - state.trust).mean() > SAME:
-                self.trials = [t for t in self.trials if t.doubt]
-            back = trusted.astype(np.int8) - (new.trust > 0.5)
-            self.trials.append(Trial((False, 0, len(new.level), int(new.honest.sum())), back, None))
+        trial = Trial(
+            _model(proposal), asked, kind and doubt_at(kind, sample.inputs[_edit(state, proposal.trust) != 0])
+        )
+        won = new is not None and margin.total > 0 and _differs(state, new)
+        if won and new is not None:
+            moved, far = apart(state, new) > MOVED, np.abs(new.trust - state.trust).mean() > SAME
+            self.trials = [
+                t
+                for t in self.trials
+                if np.count_nonzero(t.edit[moved]) <= 0.5 * np.count_nonzero(t.edit) and (t.doubt or not far)
+            ]
+            self.trials.append(Trial(_model(new.but("back", state.trust)), _edit(new, state.trust), None))
             self._take(new)
         self.trials.append(trial)
         return won
 
-    def run(self) -> tuple[State, list[Doubt]]:
-        while self.left:
-            made = (
-                p
-                for propose in proposals.PROPOSERS[self.sample.line is not None]
-                for p in propose(self.sample, self.first, self.state)
-            )
-            if not any(self.left and self._weigh(proposal) for proposal in made):
-                break
-        return self.state, [trial.doubt for trial in self.trials if trial.doubt]
+    def run(self) -> "Search":
+        while self.left and any(
+            self.left and self._weigh(p) for p in proposals_from(self.sample, self.first, self.state)
+        ):
+            pass
+        return self
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return [trial.doubt for trial in self.trials if trial.doubt]
 
 
-def _differs(old: State, new: State) -> bool:
-    """Whether the proposal has led to another fixed point at all."""
-    same_model = old.level == new.level and (old.honest == new.honest).all()
-    return bool(not same_model or apart(old, new).max() > 0.5 or np.abs(old.trust - new.trust).mean() > 0.01)
+def _seasonal(plain: Search) -> Sample | None:
+    """The sample with the seasons that the user names, or else with those that its rows suggest."""
+    sample, state, hints = plain.sample, plain.state, plain.sample.hints
+    if hints.seasons == () or hints.time not in sample.rulers or not (hints.seasons or sample.timed):
+        return None
+    rows = np.flatnonzero(state.trust > 0.5)
+    y = sample.y
+    if sample.line is None:  # less what the other inputs explain
+        others = np.repeat(
+            [hints.time not in inputs for inputs in state.smoother.terms],
+            np.diff([0, *(s.stop for s in state.smoother.basis.spans)]),
+        )
+        y = y - state.smoother.rows(sample.X).times(state.smoother.coef * others)
+    found = find_seasons(sample.X[:, hints.time], y, rows, sample.total, hints.dated, hints.seasons or ())
+    return sample.with_seasons(*found) if found.periods else None
+
+
+def searched(sample: Sample) -> Search:
+    """Seasons change what counts as a cliff, so they get a start of their own; the comparison then picks one start."""
+    plain = Search(sample)
+    if (with_seasons := _seasonal(plain)) is None:
+        return plain.run()
+    seasonal = Search(with_seasons).run()
+    if sample.hints.seasons or compare(with_seasons, seasonal.first, plain.state, seasonal.state, True).total > 0:
+        return seasonal
+    return plain.run()

@@ -18,6 +18,7 @@ END_TO_END = 70  # pairs of neighbours: segments with more between them lie side
 NEAREST = 4  # neighbours of a row: only these count where segments meet end to end, since a slope explains farther ones
 STEP_PER_NOISE = 1.15  # the mean step between two rows, in standard deviations
 FLATTEST = 0.002  # of the labels' spread: cliffs are sought as if the noise were at least so large
+WHOLE_ROWS = 0.1  # the share of rows that must have all inputs, for the start to be found from them alone
 RARE = 0.005  # the share of steps between neighbours by which their tails are measured
 OFTEN = 3.0  # a slope is usual for a gap if the curve has it over so many times that gap's share of the rows
 FAINTEST = 0.02  # of the typical step: places with less noise than this are not taken to have less at the start
@@ -67,54 +68,61 @@ def _chosen(found: Segments, residual: Array, mass: Array) -> Array:
     return chosen
 
 
+def _by_segments(sample: Sample, rows: Array, floor: float) -> tuple[Array, ...]:
+    """The pilot and its inputs; and for those rows: which are trusted, their steps, and which show the noise."""
+    U, seen = sample.unit, np.zeros(len(sample.y))
+    seen[rows] = sample.mass[rows]
+    first, inputs = pilot.pilot(U, sample.factors, sample.plain, seen, sample.slope_limits, floor)
+    residual = (sample.plain - first)[rows]
+    # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
+    far_apart = (
+        U.shape[1] > 3 or sample.factors.any() or min(r.distinct for r in sample.rulers.values()) < pilot.FEW_LEVELS
+    )
+    found = segments_of(U[np.ix_(rows, inputs)], residual if far_apart else sample.plain[rows], floor)
+    trusted = _chosen(found, residual, sample.mass[rows])[found.segment] & found.follows
+    solid = found.follows & (np.bincount(found.segment)[found.segment] >= SOLID)
+    cell = grid_for(sample.rulers, [list(sample.rulers)[a] for a in inputs[:3]], len(rows), 2 * SOLID).cells(
+        sample.X[rows]
+    )
+    alone = solid & (np.bincount(cell, trusted) < 0.1 * np.bincount(cell))[cell]  # all that their place has to show
+    if sample.slope_limits.all():
+        trusted &= np.abs(residual) <= 2 * USUAL * np.maximum(found.step, median(found.step))
+    return first + sample.seasonal, inputs, trusted, found.step, trusted | alone
+
+
 def start(sample: Sample, aside: Array) -> Start:
     """The rows that are `aside` are not looked at."""
-    rows, labels, U = np.flatnonzero(~aside), sample.labels, sample.unit
+    holed = sample.holed & ~aside & (np.count_nonzero(~sample.holed & ~aside) > WHOLE_ROWS * len(aside))
+    rows, labels = np.flatnonzero(~aside & ~holed), sample.labels
     y, floor = sample.y[rows], max(labels.floor, 0.9 * labels.step)
-    trusted, step, inputs = np.zeros(len(aside), np.bool_), np.zeros(len(aside)), np.arange(U.shape[1])
-    telling = trusted.copy()  # rows that are all that a place has to show its noise
+    trusted, telling, step = np.zeros(len(aside), np.bool_), np.zeros(len(aside), np.bool_), np.zeros(len(aside))
     if len(rows) < 6:
-        first, spread = np.full(len(aside), median(y)), max(median(np.abs(y - median(y))), floor)
-        trusted[rows], step[rows] = (np.abs(y - median(y)) < 1e3 * spread) | (len(y) < 4), spread
+        first, inputs = np.full(len(aside), median(y)), np.arange(len(sample.rulers))
+        step[rows] = max(median(np.abs(y - median(y))), floor)
+        trusted[rows] = (np.abs(y - median(y)) < 1e3 * step[rows]) | (len(y) < 4)
     else:
-        first, inputs = pilot.pilot(U, sample.y, sample.mass * ~aside, sample.slope_limits, floor)
-        residual = y - first[rows]
-        # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
-        far_apart = U.shape[1] > 3 or min(len(ruler.levels) for ruler in sample.rulers.values()) < pilot.FEW_LEVELS
-        found = segments_of(U[np.ix_(rows, inputs)], residual if far_apart else y, floor)
-        trusted[rows], step[rows] = (
-            _chosen(found, residual, sample.mass[rows])[found.segment] & found.follows,
-            found.step,
-        )
-        solid = found.follows & (np.bincount(found.segment)[found.segment] >= SOLID)
-        grid = grid_for(sample.rulers, [list(sample.rulers)[a] for a in inputs[:3]], len(rows), 2 * SOLID)
-        cell = grid.cells(sample.X[rows])
-        telling[rows] = solid & (np.bincount(cell, trusted[rows]) < 0.1 * np.bincount(cell))[cell]
-        if sample.slope_limits.all():
-            trusted[rows] &= np.abs(residual) <= 2 * USUAL * np.maximum(found.step, median(found.step))
-        trusted = trusted if trusted.any() else ~aside
+        first, inputs, trusted[rows], step[rows], telling[rows] = _by_segments(sample, rows, floor)
+    if holed.any():  # what a missing input would have told is noise, so these rows are no one's neighbours
+        off = np.abs(sample.y - first)[holed]
+        step[holed] = max(ranked(off, 0.75), floor)
+        trusted[holed] = off < 2 * USUAL * step[holed]
+    trusted = trusted if trusted.any() else ~aside
     squares = np.maximum(step, FAINTEST * ranked(step[trusted])) ** 2 / STEP_PER_NOISE**2
     rough = sample.noise_learner.fit(first, squares, sample.weight * (trusted | telling))[1]
-    kept = sample.y[trusted]
-    reach = max(ranked(kept, 0.98) - ranked(kept, 0.02), ranked(y, 0.75) - ranked(y, 0.25), labels.floor, 1e-3)
-    size = max(ranked(first, 0.98) - ranked(first, 0.02), 2 * (ranked(y, 0.7) - ranked(y, 0.3)), labels.floor)
-    return Start(
-        trusted,
-        first,
-        rough,
-        np.maximum(np.where(step, np.minimum(rough, 2 * step), rough), FLATTEST * reach),
-        reach,
-        inputs,
-        size,
-        {},
-        {},
-    )
+    reach = max(_spread(sample.y[trusted], 0.02), _spread(y, 0.25), labels.floor, 1e-3)
+    size = max(_spread(first, 0.02), 2 * _spread(y, 0.3), labels.floor)
+    step = np.maximum(np.where(step, np.minimum(rough, 2 * step), rough), FLATTEST * reach)
+    return Start(trusted, first, rough, step, reach, inputs, size, {}, {})
+
+
+def _spread(values: Array, tail: float) -> float:
+    return ranked(values, 1 - tail) - ranked(values, tail)
 
 
 def bare_rows(sample: Sample, trusted: Array, aside: Array) -> Array:
     """Along one input: the rejected rows that come in runs, and follow each other closely enough to be a curve."""
     rows, bare = np.flatnonzero(~aside), np.zeros(len(aside), np.bool_)
-    off, y = ~trusted[rows], sample.y[rows]
+    off, y = ~trusted[rows], sample.plain[rows]
     if off.sum() >= SOLID:
         run = np.cumsum(~off)
         turns = np.bincount(run[1:-1], off[1:-1] & ((y[2:] - y[1:-1]) * (y[1:-1] - y[:-2]) < 0), run[-1] + 1)
@@ -133,9 +141,9 @@ def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted:
         trusted |= bare_rows(sample, trusted, aside | (sample.repeat >= 0))
     if sample.line is None or trusted.sum() < 3 or not (on := np.diff(sample.line) > 0).any():
         return first
-    steps = np.abs(np.diff(sample.y[trusted])) / first.step[trusted][1:]
+    steps = np.abs(np.diff(sample.plain[trusted])) / first.step[trusted][1:]
     rare = max(RARE * len(steps), 6) / len(steps)
     tails = ranked(steps, 1 - rare) / (np.sqrt(2) * ndtri(1 - rare / 2)) if rare < 0.1 else 1.0
-    slopes = np.sort(np.abs(np.diff(fitted)[on]) / np.diff(sample.line)[on])[::-1]
+    slopes = np.sort(np.abs(np.diff(fitted - sample.seasonal)[on]) / np.diff(sample.line)[on])[::-1]
     slope = slopes[np.minimum(OFTEN * GAP_STEP * np.arange(1, 26) * len(slopes) + 2, len(slopes) - 1).astype(np.int64)]
     return first._replace(step=first.step * np.clip(tails, 1, 4), slope=1.5 * slope)

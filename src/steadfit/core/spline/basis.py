@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -35,14 +36,15 @@ def _pieces(knots: Array, first: Array, out: Array) -> None:
 def _widen(
     cell: Array, place: Array, pieces: Array, columns: Array, start: int, done: int, column: Array, value: Array
 ) -> None:
-    """Multiplies the `done` entries from `start` of each row by the four splines of one more axis."""
+    """Multiplies the `done` entries from `start` of each row by the splines of one more axis."""
+    width = columns.shape[1]
     for i in range(len(cell)):
         c, t = np.uint64(cell[i]), place[i]
         for a in range(done - 1, -1, -1):
             source = np.uint64(start + a)
             base, factor = column[i, source], value[i, source]
-            for j in range(4):
-                target = np.uint64(start + 4 * a + j)
+            for j in range(width):
+                target = np.uint64(start + width * a + j)
                 column[i, target] = base + columns[c, j]
                 value[i, target] = factor * (
                     pieces[c, j, 0] + t * (pieces[c, j, 1] + t * (pieces[c, j, 2] + t * pieces[c, j, 3]))
@@ -57,6 +59,7 @@ class Axis:
     edges: Array
     jumps: Array
     periodic: bool = False
+    degree = 3
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or len(self.edges) < (5 if self.periodic else 2) or self.column < 0:
@@ -109,10 +112,74 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
+class Hats:
+    """Linear splines of one input: cheaper than cubic ones where several are multiplied."""
+
+    column: int
+    edges: Array
+    periodic: bool = False
+    degree = 1
+
+    def __post_init__(self) -> None:
+        Axis(self.column, self.edges, self.edges[:0])  # checks them
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.edges) - self.periodic
+
+    @cached_property
+    def splines(self) -> Array:
+        return (np.arange(len(self.edges) - 1)[:, None] + FOUR[:2]) % self.size
+
+    @cached_property
+    def pieces(self) -> Array:
+        return np.tile([[1.0, -1, 0, 0], [0, 1, 0, 0]], (len(self.edges) - 1, 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """One coefficient for each level of a category, after one for all of them if there is a `base`."""
+
+    column: int
+    own: Array  # per code: its coefficient among the levels', or -1 if it has none
+    base: bool
+    periodic = False
+    degree = 0
+
+    def __post_init__(self) -> None:
+        if (
+            self.own.ndim != 1
+            or self.own.dtype.kind != "i"
+            or not 0 <= self.own.max() < len(self.own)
+            or self.column < 0
+        ):
+            raise ValueError("a category needs an input, and a coefficient for some of its levels")
+
+    @cached_property
+    def edges(self) -> Array:
+        return np.arange(len(self.own) + 1) - 0.5
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.own.max()) + 1 + self.base
+
+    @cached_property
+    def splines(self) -> Array:
+        own = np.maximum(self.own, 0)[:, None].astype(np.int64)
+        return np.column_stack([0 * own, own + 1]) if self.base else own
+
+    @cached_property
+    def pieces(self) -> Array:
+        pieces = np.zeros((*self.splines.shape, 4))
+        pieces[:, 0, 0], pieces[:, -1, 0] = 1, self.own >= 0
+        return pieces
+
+
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """The products of the splines of one to three inputs."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[Any, ...]  # each an Axis, Hats or Levels
 
     @cached_property
     def inputs(self) -> tuple[int, ...]:
@@ -147,17 +214,17 @@ class Tensor:
 
     @cached_property
     def reach(self) -> int:
-        if len(self.axes) == 1 and not self.axes[0].periodic:
+        if len(self.axes) == 1 and self.axes[0].degree == 3 and not self.axes[0].periodic:
             return 3
         return sum(int(np.ptp(o[axis.splines], axis=1).max()) for o, axis in zip(self.offsets, self.axes, strict=True))
 
     def term(self, coef: Array) -> Term:
         """The same function as a polynomial in each cell."""
-        grid, count = coef[self.positions], len(self.axes)
+        grid, count, sizes = coef[self.positions], len(self.axes), [axis.degree + 1 for axis in self.axes]
         for axis in self.axes:  # each turn takes the first dimension and appends (cell, power)
-            grid = np.einsum("cj...,cjp->...cp", grid[axis.splines], axis.pieces)
-        grid = grid.transpose(*range(0, 2 * count, 2), *range(1, 2 * count, 2)).reshape(-1, 4**count)
-        powers = np.indices((4,) * count).reshape(count, -1).T.copy()
+            grid = np.einsum("cj...,cjp->...cp", grid[axis.splines], axis.pieces[..., : axis.degree + 1])
+        grid = grid.transpose(*range(0, 2 * count, 2), *range(1, 2 * count, 2)).reshape(-1, prod(sizes))
+        powers = np.indices(sizes).reshape(count, -1).T.copy()
         return Term(self.inputs, tuple(axis.edges for axis in self.axes), powers, np.ascontiguousarray(grid))
 
 
@@ -185,18 +252,19 @@ class Basis:
 
     @cached_property
     def entries(self) -> int:
-        return sum(4 ** len(tensor.axes) for tensor in self.tensors)
+        return sum(prod(axis.splines.shape[1] for axis in tensor.axes) for tensor in self.tensors)
 
     def rows(self, X: Array) -> SparseRows:
         column, value = np.empty((len(X), self.entries), np.uint32), np.empty((len(X), self.entries))
         start = 0
         for tensor, span in zip(self.tensors, self.spans, strict=True):
             cell, place = locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))
-            column[:, start], value[:, start] = span.start, 1.0
-            for done, a in enumerate(sorted(range(len(cell)), key=lambda a: tensor.shape[a])[::-1]):
+            column[:, start], value[:, start], done = span.start, 1.0, 1
+            for a in sorted(range(len(cell)), key=lambda a: tensor.shape[a])[::-1]:
                 axis = tensor.axes[a]
-                _widen(cell[a], place[a], axis.pieces, tensor.offsets[a][axis.splines], start, 4**done, column, value)
-            start += 4 ** len(cell)
+                _widen(cell[a], place[a], axis.pieces, tensor.offsets[a][axis.splines], start, done, column, value)
+                done *= axis.splines.shape[1]
+            start += done
         folded = any(axis.periodic for tensor in self.tensors for axis in tensor.axes)
         return in_order(column, value) if folded else SparseRows(column, value)
 

@@ -15,11 +15,11 @@ LARGEST_SUM = 1300  # coefficients of a sum of tensors, whose matrices are dense
 NO_JUMPS = np.empty(0)
 
 
-def budget(axes: list[int]) -> list[float]:
-    """The most coefficients that each of some tensors may have, given their numbers of axes."""
-    if len(axes) == 1:
+def budget(axes: list[int], taken: int) -> list[float]:
+    """The most coefficients that each of some tensors may have, given their axes and what others have taken."""
+    if len(axes) == 1 and not taken:
         return [LARGEST[axes[0] - 1]]
-    return [LARGEST_SUM * 4**count / sum(4**other for other in axes) for count in axes]
+    return [max(LARGEST_SUM - taken, 0.4 * LARGEST_SUM) * 4**count / sum(4**other for other in axes) for count in axes]
 
 
 def _within(cells: list[float], size: float) -> list[int]:

@@ -1,6 +1,6 @@
 """Spreads cells over an input so that they are fine where rows are dense, yet never skip a long tail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,12 @@ class Ruler:
     marks: Array
     places: Array
     periodic: bool
+    counts: Array | None = None  # for a category: the rows of each level
+    derived: bool = False  # a season's phase, or whether an input is missing
+
+    @property
+    def distinct(self) -> int:
+        return len(self.levels) if self.counts is None else int(np.count_nonzero(self.counts))
 
     @property
     def span(self) -> float:
@@ -42,3 +48,9 @@ def ruler_of(x: Array, low: float, high: float, periodic: bool = False) -> Ruler
         marks = levels[below] + (at - below) * (levels[below + 1] - levels[below])
         marks[-1] = high
     return Ruler(levels, marks, BY_RANK * ranks + (1 - BY_RANK) * (marks - low) / (high - low), periodic)
+
+
+def category_ruler(codes: Array, levels: int, derived: bool = False) -> Ruler:
+    counts = np.bincount(codes.astype(np.int64), minlength=levels + 1)
+    counts[levels] = 0  # the code of an unseen level, or of a missing one
+    return replace(ruler_of(codes, 0, levels), counts=counts, derived=derived)

@@ -1,5 +1,6 @@
 """A weighted spline fit that learns its own stiffness. It sees rows only through sums that add up."""
 
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
-from steadfit.core.spline.basis import Basis
+from steadfit.core.spline.basis import Basis, Tensor
 from steadfit.core.spline.ruler import Ruler
+from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
 from steadfit.core.spline.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
@@ -19,6 +21,12 @@ AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a 
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
+PHASE_CELLS = 96  # with which a season starts
+ROWS_PER_SHRUNK = 8  # rows per coefficient of a shrunk interaction
+SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail, and each solve costs their cube
+FEW_VALUES = 24  # an input with no more makes the data a table, whose interactions are many and rough
+
+Part = Stiffness | Shrinkage
 
 
 class Sums(NamedTuple):
@@ -45,16 +53,19 @@ class Smoother:
         spread: float,
         jumps: Array = knots.NO_JUMPS,
         kinks: Array = knots.NO_JUMPS,
+        order: int = 3,
     ) -> None:
-        """At `kinks` the curve is free to turn, but not to jump."""
+        """At `kinks` the curve is free to turn, but not to jump. `order` is that of the penalised derivative."""
         self.rulers, self.hints, self.spread, self.jumps = rulers, hints, spread, np.union1d(jumps, kinks)
-        self.kinks = kinks
+        self.kinks, self.order = kinks, order
+        real = [ruler for ruler in rulers.values() if not ruler.derived]
+        self.tabular = len(real) > 2 and any(r.counts is not None or r.distinct <= FEW_VALUES for r in real)
         self.tension = 1 / (SLACK * spread) ** 2
-        self.parts: list[Stiffness] = []
+        self.parts: list[Part] = []
         self.sums: Sums
         self.inverse: Array
 
-    def _rebuild(self, parts: list[Stiffness]) -> None:
+    def _rebuild(self, parts: list[Part]) -> None:
         self.parts, self.basis = parts, Basis(tuple(part.tensor for part in parts))
         self.coef = self.base = np.zeros(self.basis.band_shape[0])
         self._rows: SparseRows | None = None
@@ -63,35 +74,60 @@ class Smoother:
     def terms(self) -> list[tuple[int, ...]]:
         return [part.tensor.inputs for part in self.parts]
 
-    def use_terms(self, terms: list[tuple[int, ...]], rows: float, weight: float) -> None:
-        """Keeps the tensors that it already has, and starts the others."""
-        known, parts = dict(zip(self.terms, self.parts, strict=True)), []
-        for inputs, size in zip(terms, knots.budget([len(inputs) for inputs in terms]), strict=True):
-            if inputs in known and known[inputs].tensor.size <= 1.5 * size:
-                parts.append(known[inputs])
+    def is_shrunk(self, inputs: tuple[int, ...]) -> bool:
+        """Whether that term is one of `Shrinkage`. Such an interaction stands beside its inputs' own terms."""
+        rulers = [self.rulers[j] for j in inputs]
+        if any(ruler.counts is not None for ruler in rulers):
+            return True
+        return len(inputs) > 1 and (self.tabular or any(ruler.derived for ruler in rulers))
+
+    def _smooth_parts(self) -> Iterator[tuple[int, Stiffness, Array]]:
+        """Each with its number and the rows' density."""
+        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+            if isinstance(part, Stiffness):
+                yield k, part, part.density(self.sums.moments[span, 1])
+
+    def _budget(self, terms: list[tuple[int, ...]], parts: Iterable[Part]) -> dict[tuple[int, ...], float]:
+        smooth = [inputs for inputs in terms if not self.is_shrunk(inputs)]
+        taken = sum(part.tensor.size for part in parts if isinstance(part, Shrinkage))
+        return dict(zip(smooth, knots.budget([len(inputs) for inputs in smooth], taken), strict=True))
+
+    def use_terms(self, terms: list[tuple[int, ...]], rows: float, weight: float, cells: float = np.inf) -> None:
+        """Keeps the tensors that it already has, and starts the others: a curve with at most so many `cells`."""
+        parts = {inputs: part for inputs, part in zip(self.terms, self.parts, strict=True) if inputs in terms}
+        for inputs in terms:
+            if inputs not in parts and self.is_shrunk(inputs):
+                size = np.clip(rows / ROWS_PER_SHRUNK, *SHRUNK_SIZES)
+                parts[inputs] = Shrinkage.loose(shrunk_tensor(inputs, self.rulers, size), weight)
+        for inputs, size in self._budget(terms, parts.values()).items():
+            if inputs in parts and parts[inputs].tensor.size <= 1.5 * size:
                 continue
-            axes, each = len(inputs), rows / len(terms)
+            axes, each, ruler = len(inputs), rows / len(terms), self.rulers[inputs[0]]
             most = MOST_FIRST_CELLS[axes - 1] if len(terms) == 1 else min(MOST_FIRST_CELLS[axes - 1], 2 ** (6 - axes))
-            tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, self.jumps)
+            most = PHASE_CELLS if ruler.derived else min(most, cells)
+            jumps = knots.NO_JUMPS if ruler.derived else self.jumps
+            tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, jumps)
             few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
-            parts.append(supple(tensor, 2 if few else 3, weight, 0.6, rows))
-        self._rebuild(parts)
+            parts[inputs] = supple(tensor, min(2 if few else 3, self.order), weight, 0.6, rows)
+        self._rebuild([parts[inputs] for inputs in terms])
+
+    def _next_tensors(self, finer: float) -> Iterator[tuple[int, Stiffness, Tensor]]:
+        sizes = self._budget(self.terms, self.parts)
+        for k, part, density in self._smooth_parts():
+            yield k, part, knots.next_tensor(part, density, self.rulers, sizes[part.tensor.inputs], finer)
 
     def reknot(self, finer: float = 1.0) -> bool:
         """Moves the knots to where the stiffness calls for them. If it does, the fit must be loaded again."""
-        sizes = knots.budget([len(inputs) for inputs in self.terms])
-        tensors = [
-            knots.next_tensor(part, density, self.rulers, size, finer)
-            for part, density, size in zip(self.parts, self._densities(), sizes, strict=True)
-        ]
-        if all(tensor is part.tensor for tensor, part in zip(tensors, self.parts, strict=True)):
-            return False
-        self._rebuild([part.moved_to(tensor) for tensor, part in zip(tensors, self.parts, strict=True)])
-        return True
+        moved = {k: part.moved_to(tensor) for k, part, tensor in self._next_tensors(finer) if tensor is not part.tensor}
+        if moved:
+            self._rebuild([moved.get(k, part) for k, part in enumerate(self.parts)])
+        return bool(moved)
 
     def refine(self, rows: float, weight: float) -> bool:
         """Starts a single input again with four times the knots, if the rows and the budget allow."""
-        (part,), size = self.parts, knots.LARGEST[0]
+        part, size = self.parts[0], knots.LARGEST[0]
+        if len(self.parts) > 1 or not isinstance(part, Stiffness):
+            return False
         places = len(self.rulers[part.tensor.inputs[0]].levels)
         if (cells := min(4 * part.tensor.size, size, rows / 1.5, places)) < 1.3 * part.tensor.size:
             return False
@@ -105,11 +141,7 @@ class Smoother:
 
     def wants_knots(self) -> bool:
         """Whether the knots limit the detail, and the budget allows many more."""
-        sizes = knots.budget([len(inputs) for inputs in self.terms])
-        return any(
-            knots.next_tensor(part, density, self.rulers, size, 1.0).size > 1.4 * part.tensor.size
-            for part, density, size in zip(self.parts, self._densities(), sizes, strict=True)
-        )
+        return any(tensor.size > 1.4 * part.tensor.size for _, part, tensor in self._next_tensors(1.0))
 
     def rows(self, X: Array) -> SparseRows:
         """The design matrix of the sample, which is always the same X."""
@@ -123,24 +155,19 @@ class Smoother:
         self.sums = Sums.zero(self.basis)
         rows.add_products(weight, y - rows.times(self.base), *self.sums)
 
-    def _densities(self) -> list[Array]:
-        return [
-            part.density(self.sums.moments[span, 1]) for part, span in zip(self.parts, self.basis.spans, strict=True)
-        ]
-
-    def _tension(self) -> Array | float:
+    def _tension(self, part: Part, span: slice) -> Array | float:
         """It is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range."""
-        if self.basis.entries > 4:
+        if len(part.tensor.axes) > 1:
             return self.tension
-        measured = (self.sums.moments[:, 1] > 0)[self.parts[0].steps[0].column].all(axis=1)
-        return self.tension * np.where(measured, min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / len(self.coef)) ** 2), 1.0)
+        measured = (self.sums.moments[span, 1] > 0)[part.steps[0].column].all(axis=1)
+        return self.tension * np.where(measured, min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / part.tensor.size) ** 2), 1.0)
 
     def _solve(self, held: list[Array] | None = None) -> Array:
         """Returns the ridge. `held` adds to the weight of each difference between neighbouring coefficients."""
         band, right = self.sums.gram.copy(), self.sums.moments.copy()
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            tension = self._tension() * part.steps[2] + (held[k] if held else 0)
-            if len(self.kinks):
+            tension = self._tension(part, span) * part.steps[2] + (held[k] if held else 0)
+            if len(self.kinks) and not k:
                 (axis,) = part.tensor.axes
                 tied = axis.first[np.searchsorted(axis.edges, self.kinks)] - 1
                 tension[tied] += TIE * np.maximum(self.sums.gram[tied, 0], self.sums.gram[tied + 1, 0])
@@ -161,17 +188,21 @@ class Smoother:
 
         With `ahead`, the last step is not solved for: it serves the next call, whose weights will differ anyway.
         """
-        densities, fixed = self._densities(), self._fix_bandwidths()
+        smooth, fixed = list(self._smooth_parts()), self._fix_bandwidths()
         ridge, moved = self._solve(), 0.0
         for step in range(steps):
             freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
-            for part, span, density, given in zip(self.parts, self.basis.spans, densities, fixed, strict=True):
-                spare = float(len(self.kinks))
+            for k, part, density in smooth:
+                span, spare = self.basis.spans[k], float(len(self.kinks)) * (k == 0)
                 if len(self.parts) > 1:
-                    slopes = part.steps[0].shifted(span.start).forms(self.inverse)
-                    spare = (ridge[span] * self.inverse[span, 0]).sum() + self.tension * (slopes * part.steps[2]).sum()
-                if not given:
+                    slopes = part.steps[0].shifted(span.start).forms(self.inverse) * part.steps[2]
+                    spare += (ridge[span] * self.inverse[span, 0]).sum() + (self._tension(part, span) * slopes).sum()
+                if k not in fixed:
                     moved = max(moved, part.update(self.coef[span], freedom[span], spare, density))
+            for shrunk, span in zip(self.parts, self.basis.spans, strict=True):
+                if isinstance(shrunk, Shrinkage):
+                    variances = shrunk.rows[0].shifted(span.start).forms(self.inverse)
+                    moved = max(moved, shrunk.update(self.coef[span], variances))
             self._fix_bandwidths()
             if not (ahead and (moved < SETTLED or step == steps - 1)):
                 ridge = self._solve()
@@ -184,43 +215,52 @@ class Smoother:
         self.parts, self.basis, self._rows = [copy(part) for part in other.parts], other.basis, other._rows
         self.coef = self.base = other.coef
 
-    def _fix_bandwidths(self) -> list[bool]:
-        """Applies the hint `bandwidth`, and says for each tensor whether that leaves nothing to learn."""
-        if not self.hints.bandwidth.any():
-            return [False] * len(self.parts)
+    def _fix_bandwidths(self) -> list[int]:
+        """Applies the hint `bandwidth`, and returns the tensors for which that leaves nothing to learn."""
         fixed = []
-        for part, density in zip(self.parts, self._densities(), strict=True):
+        for k, part, density in self._smooth_parts() if self.hints.bandwidth.any() else ():
             given = np.array([self.hints.bandwidth[j] / self.rulers[j].span for j in part.tensor.inputs])
             if given.any():
                 shares = np.clip(given / WINDOW_PER_BANDWIDTH, 1e-6, 2.0)
                 part.fix(np.where(given > 0, shares, part.bandwidths(density)), density)
-            fixed.append(bool(given.all()))
+            fixed += [k] * bool(given.all())
         return fixed
 
     def freedom(self) -> float:
         return float(product_diagonal(self.inverse, self.sums.gram).sum())
 
+    def freedom_along(self, column: int | None) -> float:
+        each, spans = product_diagonal(self.inverse, self.sums.gram), zip(self.terms, self.basis.spans, strict=True)
+        return float(sum(each[span].sum() for inputs, span in spans if inputs == (column,)))
+
     def bandwidths(self) -> Array:
         """Per input, in the user's units; infinite for an input that is not used."""
         widths = np.full(len(self.hints.period), np.inf)
-        for part, density in zip(self.parts, self._densities(), strict=True):
+        for _, part, density in self._smooth_parts():
             for j, share in zip(part.tensor.inputs, part.bandwidths(density), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
+        for j in {j for inputs in self.terms for j in inputs if np.isinf(widths[j])}:
+            widths[j] = self.rulers[j].span * (self.rulers[j].counts is None)
         return widths
 
     def hold_bridges(self, low: float, high: float) -> None:
         """Keeps a lone tensor within limits where no row reaches: a spline stays in the range of its coefficients."""
-        if len(self.parts) == 1:
+        if len(self.parts) == 1 and isinstance(self.parts[0], Stiffness):
             measured = self.sums.moments[:, 1] * (high - low) ** 2 > 10
             self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))
 
     def hold_ends(self, error: float) -> None:
         """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""
-        if self.basis.entries > 4 or self.basis.tensors[0].axes[0].periodic:
+        trend, span = self.parts[0], self.basis.spans[0]
+        if (
+            not isinstance(trend, Stiffness)
+            or sum(not r.derived for r in self.rulers.values()) > 1
+            or trend.tensor.axes[0].periodic
+        ):
             return
-        sure = np.flatnonzero((self.sums.moments[:, 1] > 0) | (self.inverse[:, 0] < error**2))
+        sure = np.flatnonzero((self.sums.moments[span, 1] > 0) | (self.inverse[span, 0] < error**2))
         if len(sure):
-            self.coef = self.coef[np.clip(np.arange(len(self.coef)), sure[0], sure[-1])]
+            self.coef = np.append(self.coef[np.clip(np.arange(span.stop), sure[0], sure[-1])], self.coef[span.stop :])
 
     def make_monotone(self) -> None:
         """Applies the hint `monotone`: a spline is monotone if its coefficients are."""

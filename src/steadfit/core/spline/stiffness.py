@@ -23,7 +23,9 @@ WIDEST = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothin
 MOST_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
 NARROWEST = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
 GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
+THREE_POINTS = (0.5 + np.array([-1, 0, 1]) * np.sqrt(0.15), np.array([5, 8, 5]) / 18)
 DERIVATIVES = {  # of (1, t, t^2, t^3), scaled so that the squares sum to the integral over a cell
+    1: np.array([np.sqrt(w) * np.array([0, 1, 2 * t, 3 * t * t]) for t, w in zip(*THREE_POINTS, strict=True)]),
     2: np.array([[0, 0, 2, 6 * t] for t in GAUSS]) / np.sqrt(2),
     3: np.array([[0.0, 0, 0, 6]]),
 }
@@ -40,6 +42,7 @@ class Stiffness:
     level: Array  # per axis, logarithmic
     field: Array  # on the grid of splines, logarithmic
     window: float = WINDOW[0]  # in bandwidths
+    colour: float = 1.0  # the noise's power at this tensor's scale, over what the rows' weights say
 
     @cached_property
     def rows(self) -> tuple[SparseRows, Array, Array, Array]:
@@ -116,7 +119,7 @@ class Stiffness:
         """
         rows, axes, left, right = self.rows
         tensor, count = self.tensor, len(self.level)
-        bending = self.weights() * rows.times(coef) ** 2
+        bending = self.weights() * rows.times(coef) ** 2 / self.colour
         freedom = np.maximum(freedom[tensor.positions], 1e-12)
         total = freedom.sum()
         used = max(total + spare - self.free, 1e-3)
@@ -179,7 +182,7 @@ class Stiffness:
             low = np.minimum(place.astype(int), old.size - 2)
             share = along(place - low, a, field.ndim)
             field = field.take(low, a) * (1 - share) + field.take(low + 1, a) * share
-        return Stiffness(tensor, self.order, self.level, field, self.window)
+        return Stiffness(tensor, self.order, self.level, field, self.window, self.colour)
 
 
 def supple(tensor: Tensor, order: int, density: float, cells: float, rows: float) -> Stiffness:

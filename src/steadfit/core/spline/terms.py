@@ -1,22 +1,28 @@
 """Which inputs matter, and which of them interact: terms are added while the residuals show a pattern."""
 
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.spline.banded import dense
+from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import Smoother
+from steadfit.core.spline.stiffness import Stiffness
 
 Inputs = tuple[int, ...]
-BINS = ((3, 9, 41), (2, 4, 9), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
+BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
 ROWS_PER_BIN = 5
+LEVELS_PER_BIN = 6  # a category is seen in so many times as many bins as a number, since its levels have no order
 MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
 WORTH_CROWDING = 0.9  # the factor by which the last terms must have cut the noise, for a crowded sum to take more
-MOST_TERMS = (64, 12, 4)  # by number of axes
+MOST_TERMS = ((64, 12, 4), (64, 30, 8))  # by number of axes; and the same in a table, where they are cheaper
+AT_ONCE = (3, 6)  # interactions that one round may add, elsewhere and in a table
+LARGEST_TABLE = 1500  # coefficients, past which no more are added
+START_WITH_ALL = 12  # inputs: more are screened first
 
 
 def _normal_score(chi_square: float, freedom: float) -> float:
@@ -27,15 +33,24 @@ def _normal_score(chi_square: float, freedom: float) -> float:
 class Patterns:
     """Looks for patterns in residuals over bins of one, two or three inputs."""
 
-    def __init__(self, places: dict[int, Array]) -> None:
-        self.places = places
+    def __init__(self, X: Array, rulers: dict[int, Ruler]) -> None:
+        self.places = {j: ruler.place(X[:, j]) for j, ruler in rulers.items()}
         self._bins: dict[tuple[int, int], Array] = {}
+        self._ranks = {}  # of each row's level, the commonest first
+        for j, ruler in rulers.items():
+            if ruler.counts is not None:
+                self._ranks[j] = np.argsort(np.argsort(-ruler.counts, kind="stable"))[X[:, j].astype(np.int64)]
 
-    def _cells(self, inputs: Inputs, bins: int) -> Array:
+    def _cells(self, inputs: Inputs, bins: int) -> tuple[Array, int]:
+        cells, count = np.zeros(1, np.int64), 1
         for j in inputs:
             if (j, bins) not in self._bins:  # the offset keeps evenly spaced levels off the edges
-                self._bins[j, bins] = np.minimum(self.places[j] * bins + 1e-7, bins - 1).astype(np.int16)
-        return reduce(lambda cells, more: cells * bins + more, (self._bins[j, bins] for j in inputs))
+                along = self._ranks[j] if j in self._ranks else self.places[j] * bins + 1e-7
+                most = bins * (LEVELS_PER_BIN if j in self._ranks else 1)
+                self._bins[j, bins] = np.minimum(along, most - 1).astype(np.int16)
+            size = int(self._bins[j, bins].max()) + 1
+            cells, count = cells * size + self._bins[j, bins], count * size
+        return cells, count
 
     def strongest(self, inputs: Inputs, residual: Array, weight: Array) -> tuple[float, Array]:
         """The normal score of the clearest pattern, and that pattern at each row.
@@ -49,8 +64,8 @@ class Patterns:
             along, size = (pull * shape).sum(), (weight * shape * shape).sum() + 1e-300
             best, pattern = _normal_score(along**2 / ((squares * shape**2).sum() + 1e-300), 1), along / size * shape
         for bins in BINS[len(inputs) - 1]:
-            if ROWS_PER_BIN * bins ** len(inputs) <= len(residual):
-                cells = self._cells(inputs, bins)
+            cells, count = self._cells(inputs, bins)
+            if ROWS_PER_BIN * count <= len(residual):
                 total, mass = np.bincount(cells, pull), np.bincount(cells, weight)
                 means, chance = total / (mass + 1e-300), np.bincount(cells, squares) + 1e-300
                 score = _normal_score((total**2 / chance).sum(), max(int(np.count_nonzero(mass)) - 1, 1))
@@ -58,23 +73,48 @@ class Patterns:
                     best, pattern = score, means[cells]
         return best, pattern
 
-    def more_terms(self, terms: list[Inputs], residual: Array, weight: Array, rows: float) -> list[Inputs]:
-        """`terms` with those added that the residuals call for, lowest order first."""
+    def telling(self, y: Array, weight: Array) -> list[int]:
+        """The inputs that show a pattern by themselves, or once the stronger ones' are gone."""
+        found: list[Inputs] = []
+        residual = y - np.average(y, weights=weight)
+        while len(found) < MOST_TERMS[0][0]:
+            more = self._pick(
+                [(j,) for j in self.places if (j,) not in found], residual, weight, MOST_TERMS[0][0] - len(found)
+            )
+            if not more:
+                break
+            found += more
+            for inputs in 2 * found:
+                residual = residual - self.strongest(inputs, residual, weight)[1]
+        return [j for (j,) in found]
+
+    def more_terms(self, smoother: Smoother, residual: Array, weight: Array, rows: float) -> list[Inputs]:
+        """The smoother's terms with those added that the residuals call for, lowest order first."""
+        terms, rulers, table = smoother.terms, smoother.rulers, smoother.tabular
         used = list(dict.fromkeys(j for term in terms for j in term))
         ranked = used + [j for j in self.places if j not in used]
         residual = residual - np.average(residual, weights=weight)
         for axes in (1, 2, 3):
-            pool = sorted(combinations(range(len(ranked)), axes), key=lambda picks: picks[::-1])
-            candidates = [tuple(sorted(ranked[k] for k in picks)) for picks in pool[: MOST_CANDIDATES * (4 - axes)]]
-            candidates = [c for c in candidates if not any(set(c) <= set(term) for term in terms)]
-            room = min(MOST_TERMS[axes - 1] - sum(len(term) == axes for term in terms), rows / 2**axes / 2 - len(terms))
-            if not candidates or room < 1 or rows < 5 * 2**axes * (axes > 1):
+            # In this order the strongest inputs come first, and the many combinations of the others are never made.
+            pool = ((*others, j) for k, j in enumerate(ranked) for others in combinations(ranked[:k], axes - 1))
+            candidates = [tuple(sorted(picks)) for picks in islice(pool, MOST_CANDIDATES * (4 - axes))]
+            candidates = [c for c in candidates if c not in terms and sum(rulers[j].derived for j in c) < 2]
+            candidates = [
+                c for c in candidates if not any(set(c) < set(t) and not smoother.is_shrunk(t) for t in terms)
+            ]
+            room = min(
+                MOST_TERMS[table][axes - 1] - sum(len(term) == axes for term in terms), rows / 2**axes / 2 - len(terms)
+            )
+            if not candidates or room < 1 or (axes > 1 and (rows < 5 * 2**axes or len(smoother.coef) > LARGEST_TABLE)):
                 continue
-            if found := self._pick(candidates, residual, weight, int(min(room, 64 if axes == 1 else 3))):
-                return [term for term in terms if not any(set(term) < set(new) for new in found)] + found
+            if found := self._pick(candidates, residual, weight, int(min(room, 64 if axes == 1 else AT_ONCE[table]))):
+                whole = [set(new) for new in found if not smoother.is_shrunk(new)]
+                return [term for term in terms if not any(set(term) < new for new in whole)] + found
         return terms
 
     def _pick(self, candidates: list[Inputs], residual: Array, weight: Array, most: int) -> list[Inputs]:
+        if not candidates:
+            return []
         needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1]
         scores = {c: self.strongest(c, residual, weight)[0] for c in candidates}
         found: list[Inputs] = []
@@ -94,7 +134,8 @@ def _needed_terms(smoother: Smoother) -> list[Inputs]:
         return smoother.terms
     covariance, evidence = dense(smoother.inverse), {}
     for part, span in zip(smoother.parts, smoother.basis.spans, strict=True):
-        if len(part.tensor.axes) == 1 and part.tensor.size <= 64:
+        alone = not any(set(part.tensor.inputs) < set(term) for term in smoother.terms)
+        if isinstance(part, Stiffness) and len(part.tensor.axes) == 1 and part.tensor.size <= 64 and alone:
             block = np.triu(covariance[span, span]) + np.triu(covariance[span, span], 1).T
             steps = np.diff(smoother.coef[span])
             evidence[part.tensor.inputs] = (
@@ -107,15 +148,20 @@ def _needed_terms(smoother: Smoother) -> list[Inputs]:
 class TermSearch:
     """Adds and drops terms between the rounds of one fit. Without `patterns` there is one input, and one term."""
 
-    def __init__(self, inputs: list[int], patterns: Patterns | None, known: list[Inputs] | None) -> None:
-        self.inputs, self.patterns, self.known = inputs, patterns, known
+    def __init__(self, rulers: dict[int, Ruler], patterns: Patterns | None, known: list[Inputs] | None) -> None:
+        self.rulers, self.patterns, self.known = rulers, patterns, known
         self.tried: set[frozenset[Inputs]] = set()
         self.noise_before = np.inf  # when terms were last added
 
     def first(self, y: Array, weight: Array) -> list[Inputs]:
-        terms = self.known or [(j,) for j in self.inputs]
-        if self.patterns is not None and not self.known and weight.sum() < 10 * len(terms):
-            terms = self.patterns.more_terms([], y, weight, weight.sum()) or terms[:1]
+        terms = self.known or [(j,) for j in self.rulers]
+        if (
+            self.patterns is not None
+            and not self.known
+            and (weight.sum() < 10 * len(terms) or len(terms) > START_WITH_ALL)
+        ):
+            chosen = {*self.patterns.telling(y, weight), *(j for j, ruler in self.rulers.items() if ruler.derived)}
+            terms = [(j,) for j in self.rulers if j in chosen] or terms[:1]
         self.tried.add(frozenset(terms))
         return terms
 
@@ -126,9 +172,10 @@ class TermSearch:
             return False
         more = smoother.terms
         if not smoother.crowded() or noise < WORTH_CROWDING * self.noise_before:
-            more = self.patterns.more_terms(smoother.terms, residual, precision, rows)
+            more = self.patterns.more_terms(smoother, residual, precision, rows)
             self.noise_before = noise if more != smoother.terms else self.noise_before
-        for terms in (more, None) if may_drop else (more,):
+        seasonal = any(ruler.derived and ruler.periodic for ruler in self.rulers.values())
+        for terms in (more, None) if may_drop and not seasonal else (more,):
             terms = terms or _needed_terms(smoother)
             if frozenset(terms) not in self.tried:
                 self.tried.add(frozenset(terms))

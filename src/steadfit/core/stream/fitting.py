@@ -7,17 +7,17 @@ from scipy import ndimage
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.hints import Hints
-from steadfit.core.robust.bands import Bands, noise_quantiles
+from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.doubts import Doubt
-from steadfit.core.robust.finish import Jump, finish, jumps_of_fit, surface_of
+from steadfit.core.robust.finish import Jump, bands_of, finish, jumps_of_fit, surface_of
 from steadfit.core.robust.groups import Says
 from steadfit.core.robust.learning import Lesson, learn
 from steadfit.core.robust.misfit import is_smooth
-from steadfit.core.robust.refine import precision
 from steadfit.core.robust.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.robust.rule import Rule
+from steadfit.core.robust.steps import precision
 from steadfit.core.stream import sampling
-from steadfit.core.stream.frame import Frame, prepare, stand_in
+from steadfit.core.stream.frame import Frame, prepare
 from steadfit.core.stream.passes import Adder, Counter, Counts
 from steadfit.core.stream.sampling import Focus, Survey
 from steadfit.core.stream.sources import Batch, Source
@@ -48,7 +48,7 @@ class Fit(NamedTuple):
 def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | None) -> bool:
     """Refits on the sums of all rows, with knots as fine as so many can use. Returns whether the sample misled."""
     sample, state, smoother = lesson.sample, lesson.state, lesson.state.smoother
-    surface = surface_of(sample, state, *frame.box())
+    surface = surface_of(sample, state, lesson.wander, *frame.box(), frame.fill)
     for turn in range(FINER[2]):
         smoother.reknot(FINER[1] if turn else FINER[0] * max(frame.mass.mean(), 1.0) ** (1 / 7))
         smoother.load(sample.X, sample.y, precision(sample, state))
@@ -92,10 +92,7 @@ def _summed_up(lesson: Lesson, frame: Frame, surface: Surface, grid: Grid, count
     regions, suspect = suspect_regions(grid, counts.cells[:, 0] + rejected, rejected, frame.low, frame.high)
     left_out = (sample.y - state.fitted) / state.free
     score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
-    quantiles = noise_quantiles(score, sample.weight * state.trust)
-    bands = Bands(None, state.variance[:1, None], quantiles)
-    if frame.rulers:
-        bands = Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty)
+    bands = bands_of(sample, state, score, bool(frame.rulers))
     trusted = np.flatnonzero(state.trust > 1e-6)
     noise = np.average(left_out[trusted] ** 2 * state.free[trusted], weights=(state.trust * sample.mass)[trusted])
     return Fit(
@@ -110,7 +107,7 @@ def _summed_up(lesson: Lesson, frame: Frame, surface: Surface, grid: Grid, count
         int(counts.cells.sum()),
         int(counts.cells[:, 1:].sum()),
         sample.labels.unit * float(np.sqrt(noise)),
-        smoother.bandwidths() if frame.rulers else np.full(len(frame.low), np.inf),
+        smoother.bandwidths()[: len(frame.low)] if frame.rulers else np.full(len(frame.low), np.inf),
         np.concatenate(counts.masks) if counts.masks else None,
     )
 
@@ -118,7 +115,11 @@ def _summed_up(lesson: Lesson, frame: Frame, surface: Surface, grid: Grid, count
 def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     survey = source.total(Survey.of, Survey.joined)
     if survey is None or not survey.rows:
-        raise ValueError("there are no rows to fit" if survey is None else "sample_weight is zero for every row")
+        raise ValueError(
+            "there are no rows to fit"
+            if survey is None
+            else "sample_weight is zero for every row, or every input is NaN"
+        )
     says, size, focus = survey.groups.limited() if survey.groups else None, sampling.sample_size(survey), None
     while True:
         if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None:
@@ -127,16 +128,16 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         else:
             batch, mass = sampling.draw(source, survey, size, seed, says, focus)
         batch, frame = prepare(source, survey, batch, mass, hints)
-        lesson = learn(batch, frame.mass, frame.rulers or stand_in(batch.X), hints, frame.reach, frame.unit_weight)
-        may_grow = len(frame.rulers) == 1 and size < sampling.LARGEST_LINE
+        lesson = learn(batch, frame, hints)
+        may_grow = lesson.sample.line is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
         if not whole and (
             (may_grow and _too_rough(lesson)) or (_use_all_rows(source, lesson, frame, says) and may_grow)
         ):
             size *= 4
             continue
         doubts = finish(lesson.sample, lesson.state, frame.unwrapped)
-        surface = surface_of(lesson.sample, lesson.state, *frame.box())
-        used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs))
+        surface = surface_of(lesson.sample, lesson.state, lesson.wander, *frame.box(), frame.fill)
+        used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs if j in frame.rulers))
         grid = grid_for(
             frame.rulers, telling_inputs(batch.X, lesson.state.trust < 0.5, frame.rulers, used), survey.rows
         )

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, within
+from steadfit.core.arrays import Array, ranked, within
 from steadfit.core.hints import Hints
 from steadfit.core.reach import reach
-from steadfit.core.spline.ruler import Ruler, ruler_of
+from steadfit.core.spline.ruler import Ruler, category_ruler, ruler_of
 from steadfit.core.stream.sampling import Survey
 from steadfit.core.stream.sources import Batch, Source
-from steadfit.core.surface import Surface
+from steadfit.core.surface import Surface, with_derived
+
+LEAST_HOLES = 8  # rows that must lack an input, for them to get a level and a noise of their own
 
 
 class Frame(NamedTuple):
@@ -22,6 +24,8 @@ class Frame(NamedTuple):
     mass: Array  # how many rows of the data each row of the sample stands for
     unit_weight: float  # the user's weight that counts as 1 in the sample
     unwrapped: Array  # the sample's inputs, before periodic ones were wrapped
+    fill: Array
+    derived: Array  # a column for each input that is often missing
 
     def box(self) -> tuple[Array, Array]:
         """Unbounded along the inputs that do not vary."""
@@ -32,7 +36,7 @@ class Frame(NamedTuple):
 def _ends(box: tuple[Array, Array], batch: Batch) -> tuple[Array, Array]:
     X = batch.weighted().X
     X = X[within(X, *box)]
-    return X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
+    return np.fmin.reduce(X, initial=np.inf), np.fmax.reduce(X, initial=-np.inf)
 
 
 def _wider(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -69,39 +73,62 @@ def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
 
 
-def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Frame]:
-    """Drops the sample's far rows, wraps its periodic inputs and puts it in an order that depends on nothing else."""
-    batch, mass = _without_copies(batch, mass)
-    box = reach(batch.X)
-    low, high = survey.low.copy(), survey.high.copy()
+def _filling(X: Array, hints: Hints) -> tuple[Array, Array]:
+    """What a missing cell counts as: the median, or the unseen level. And a derived column for inputs with many."""
+    holes = np.isnan(X).sum(axis=0)
+    fill = np.array(
+        [
+            ranked(x[~np.isnan(x)] if empty else x) if empty < len(X) else 0.0
+            for x, empty in zip(X.T, holes, strict=True)
+        ]
+    )
+    marked = np.flatnonzero((holes >= LEAST_HOLES) & (holes < len(X)))
+    return np.where(hints.levels > 0, hints.levels, fill), np.column_stack([marked, np.zeros((len(marked), 2))])
+
+
+def _box(source: Source, survey: Survey, X: Array, hints: Hints) -> tuple[Array, Array, tuple[Array, Array]]:
+    """The ends of the data without its far rows, and the reach beyond which a row is far."""
+    named, wraps = hints.levels > 0, hints.period > 0
+    box, low, high = reach(X), survey.low, survey.high
+    box = np.where(named | wraps, -np.inf, box[0]), np.where(named | wraps, np.inf, box[1])
     if not ((low >= box[0]) & (high <= box[1])).all():
-        near = within(batch.X, *box)
-        if not near.any():
-            box, near = (np.full(len(low), -np.inf), np.full(len(low), np.inf)), ~near
-        batch, mass = batch.take(near), mass[near]
+        if not within(X, *box).any():
+            box = np.full(len(low), -np.inf), np.full(len(low), np.inf)
         low, high = source.total(partial(_ends, box), _wider) or (low, high)
+    low, high = np.where(low <= high, [low, high], 0.0)  # an input may be missing in every row
     if (high / 2 - low / 2 > 1e307).any():
         raise ValueError("an input's values span more than a float can hold")
-    unwrapped = batch.X
-    if hints.period.any():
-        high = np.where(hints.period > 0, low + hints.period, high)
-        box = (np.where(hints.period > 0, -np.inf, box[0]), np.where(hints.period > 0, np.inf, box[1]))
-        batch = batch._replace(X=Surface(0.0, (), low, high, hints.period).wrap(batch.X))
-    inputs = _distinct_inputs(batch.X, low, high)
-    order = np.argsort(first := batch.X[:, inputs[0] if inputs else 0])
+    varied = named & (low < high)
+    return np.where(varied, 0, low), np.where(varied, hints.levels, np.where(wraps, low + hints.period, high)), box
+
+
+def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Frame]:
+    """Drops the sample's far rows, wraps and fills its inputs, and puts it in an order that depends on nothing else."""
+    batch, mass = _without_copies(batch, mass)
+    low, high, box = _box(source, survey, batch.X, hints)
+    if not (near := within(batch.X, *box)).all():
+        batch, mass = batch.take(near), mass[near]
+    wrapped = Surface(0.0, (), low, high, hints.period if hints.period.any() else None).wrap(batch.X)
+    fill, derived = _filling(wrapped, hints)
+    X = with_derived(wrapped, derived, fill)
+    inputs = _distinct_inputs(X[:, : len(low)], low, high)
+    order = np.argsort(first := X[:, inputs[0] if inputs else 0])
     if ((ordered := first[order])[1:] == ordered[:-1]).any():
         keys = [a for a in (mass, batch.groups, batch.weight, batch.y) if a is not None]
-        order = np.lexsort([*keys, *(batch.X[:, j] for j in inputs[::-1])])
-    batch = batch.take(order)
-    rulers = {j: ruler_of(batch.X[:, j], low[j], high[j], bool(hints.period[j])) for j in inputs}
+        order = np.lexsort([*keys, *X.T[len(low) :], *(X[:, j] for j in inputs[::-1])])
+    unwrapped, batch = batch.X[order] if hints.period.any() else X[:0], batch._replace(X=X).take(order)
+    rulers = {
+        j: category_ruler(X[:, j], int(hints.levels[j]))
+        if hints.levels[j]
+        else ruler_of(X[:, j], low[j], high[j], bool(hints.period[j]))
+        for j in inputs
+    }
     unit_weight = 1.0
     if batch.weight is not None:  # in units in which the weights add up to the effective number of rows
         relative = batch.weight / survey.heaviest
         unit_weight = survey.heaviest * float((relative**2).sum() / relative.sum())
         batch = batch._replace(weight=batch.weight / unit_weight)
-    return batch, Frame(
-        low, high, box, rulers, mass[order], unit_weight, unwrapped[order] if hints.period.any() else batch.X
-    )
+    return batch, Frame(low, high, box, rulers, mass[order], unit_weight, unwrapped, fill, derived)
 
 
 def stand_in(X: Array) -> dict[int, Ruler]:

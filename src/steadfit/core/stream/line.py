@@ -62,7 +62,7 @@ def _add_moments(cell: Array, place: Array, weight: Array, y: Array, moments: Ar
 
 
 def suits(surface: Surface) -> bool:
-    plain_curve = len(surface.low) == 1 and len(surface.terms) == 1 and not surface.linear
+    plain_curve = len(surface.low) == 1 and len(surface.terms) == 1 and not surface.linear and not len(surface.derived)
     return plain_curve and len(surface.terms[0].powers) == 4
 
 

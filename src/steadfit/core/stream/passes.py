@@ -17,12 +17,12 @@ from steadfit.core.stream import line
 from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface, flat_index, locate
 
-KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2])  # the column of `Counts.cells` for each reason
+KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2, 4])  # the column of `Counts.cells` for each reason; missing rows have none
 BLOCK = 16_384  # rows of one input that are worked on together: so few stay in the processor's cache
 
 
 class Judged(NamedTuple):
-    batch: Batch  # with periodic inputs wrapped
+    batch: Batch  # with the columns that the terms use
     scale: Array
     trust: Array
     reason: Array
@@ -40,11 +40,13 @@ class Judging:
         self.places = np.empty(0) if self.line is None else rule.grid.cells(self.line.tops)
 
     def __call__(self, batch: Batch) -> Iterator[Judged]:
-        rule, wrapped = self.rule, batch._replace(X=self.surface.wrap(batch.X))
+        rule = self.rule
         if self.line is None:
+            placed = batch._replace(X=self.surface.place(batch.X))
             _, scale, trust, reason = rule.verdicts(self.surface, batch.X, batch.y, batch.groups, batch.weight)
-            yield Judged(wrapped, scale, trust, reason, rule.grid.cells(wrapped.X), self.places, self.places)
+            yield Judged(placed, scale, trust, reason, rule.grid.cells(placed.X), self.places, self.places)
             return
+        wrapped = batch._replace(X=self.surface.wrap(batch.X))
         for start in range(0, len(batch.y), BLOCK):
             X, y, weight, groups = part = wrapped.take(slice(start, start + BLOCK))
             cell, (place, fitted, scale) = self.line.look_up(X)
@@ -119,15 +121,15 @@ class Counter:
 
     def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
         self.judging, self.grid, self.masks = Judging(surface, rule, list(grid.edges)), grid, masks
-        self.cells = None if self.judging.line is None else 4 * grid.cells(self.judging.line.tops)
+        self.cells = None if self.judging.line is None else 5 * grid.cells(self.judging.line.tops)
 
     def __call__(self, batch: Batch) -> Counts:
-        counts, masks = np.zeros(4 * self.grid.size, np.int64), []
+        counts, masks = np.zeros(5 * self.grid.size, np.int64), []
         for (X, _, weight, _), _, _, reason, _, cell, _ in self.judging(batch):
-            slots = (4 * self.grid.cells(X) if self.cells is None else self.cells.take(cell)) + KINDS.take(reason)
+            slots = (5 * self.grid.cells(X) if self.cells is None else self.cells.take(cell)) + KINDS.take(reason)
             counts += np.bincount(slots if weight is None else slots[weight > 0], None, len(counts))
             masks += [reason == 0] * self.masks
-        return Counts(counts.reshape(-1, 4), masks)
+        return Counts(counts.reshape(-1, 5)[:, :4], masks)
 
     def total(self, source: Source) -> Counts:
         counts = source.total(self, Counts.joined)

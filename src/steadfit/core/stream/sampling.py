@@ -25,8 +25,9 @@ def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
     """Hashes each pair, ending with a round of SplitMix64. Returns the sum; `out` may be empty."""
     total = U(0)
     for i in range(len(state)):
+        word = U(1) if bits[i] << U(1) > U(0x7FF << 53) else bits[i]  # every NaN is the same
         h = (state[i] if state[i] != U(1 << 63) else U(0)) ^ salt  # -0.0 equals 0.0
-        h = (h ^ (h >> U(32))) * U(0x9E3779B97F4A7C15) + (bits[i] if bits[i] != U(1 << 63) else U(0))
+        h = (h ^ (h >> U(32))) * U(0x9E3779B97F4A7C15) + (word if word != U(1 << 63) else U(0))
         h = (h ^ (h >> U(30))) * U(0xBF58476D1CE4E5B9)
         h = (h ^ (h >> U(27))) * U(0x94D049BB133111EB)
         h ^= h >> U(31)
@@ -62,8 +63,8 @@ class Survey(NamedTuple):
         columns, state, out = [plain(x) for x in X.T], _bits(y), np.empty(0, U)
         return cls(
             len(y),
-            np.array([x.min(initial=np.inf) for x in columns]),
-            np.array([x.max(initial=-np.inf) for x in columns]),
+            np.array([np.fmin.reduce(x, initial=np.inf) for x in columns]),
+            np.array([np.fmax.reduce(x, initial=-np.inf) for x in columns]),
             np.array([_mix(state, x.view(U), U(0), out) for x in columns], U),
             1.0 if weight is None else float(weight.max(initial=0)),
             None if groups is None else GroupSizes.of(groups, weight),
@@ -144,7 +145,7 @@ def _uniform(hashes: Array, stream: int) -> Array:
 
 
 def _cells(X: Array, inputs: list[int]) -> Array:
-    cell = np.zeros(len(X), np.int64)
+    cell, X = np.zeros(len(X), np.int64), np.nan_to_num(X)
     for j in inputs if len(inputs) <= len(CELLS) else ():
         cells, (low, high) = CELLS[len(inputs) - 1], np.quantile(X[:: len(X) // 2000 + 1, j] / 2, [0.001, 0.999])
         with np.errstate(over="ignore"):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, is_empty
 from steadfit.core.threads import ordered_map
 
 Result = TypeVar("Result")
@@ -25,8 +25,9 @@ class Batch(NamedTuple):
         return Batch(X, self.y[rows], *(None if a is None else a[rows] for a in (self.weight, self.groups)))
 
     def weighted(self) -> "Batch":
-        """Without the rows of weight zero."""
-        return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
+        """Without the rows that have weight zero, or no input at all."""
+        batch = self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
+        return batch.take(~empty) if (empty := is_empty(batch.X)).any() else batch
 
     def chunks(self) -> Iterator["Batch"]:
         size = max(4096, CHUNK_VALUES // self.X.shape[1])

@@ -1,0 +1,24 @@
+"""Other guesses at the honest rows, made from the present state. None decides anything: the comparison does."""
+
+from collections.abc import Callable, Iterator
+
+from steadfit.core.robust.proposals.models import curves, rougher, wander
+from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
+from steadfit.core.robust.proposals.populations import branches, core, sheet, shortcuts
+from steadfit.core.robust.proposals.values import repeats
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.start import Start
+from steadfit.core.robust.state import Proposal, State
+
+Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
+PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
+    "curve": (repeats, stretches, wander, everything, segments, sheet, shortcuts, branches, peaks, gaps, core, curves),
+    "surface": (repeats, sheet, segments, rougher, wander, shortcuts, branches, peaks, gaps, core),
+    "wandering": (repeats, stretches, gaps),
+}
+
+
+def proposals_from(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    kind = "wandering" if state.wander is not None else "surface" if sample.line is None else "curve"
+    for propose in PROPOSERS[kind]:
+        yield from propose(sample, first, state)

@@ -1,0 +1,58 @@
+"""Proposals of another curve for the same rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from steadfit.core.robust.breaks import jumps_of
+from steadfit.core.robust.misfit import FAINTLY, is_smooth
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.start import Start, bare_rows
+from steadfit.core.robust.state import Proposal, State
+
+BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander
+CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree, to suggest it
+FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of the rows
+ROUGH = 15  # degrees of freedom from which a surface may be rough
+
+
+def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """The same rows from a supple start: with other jumps, or if the residuals still show a curve."""
+    assert sample.line is not None
+    trusted, held = state.trust > 0.5, np.setdiff1d(state.smoother.jumps, state.smoother.kinks)
+    wanted, noisy = jumps_of(sample, first, trusted), trusted & (sample.repeat < 0)
+    if not np.array_equal(wanted, held) or is_smooth(sample.line[noisy], (sample.y - state.fitted)[noisy], FAINTLY):
+        yield state.but("curves", state.trust)._replace(jumps=wanted)
+    near = np.clip(np.searchsorted(sample.line, held)[:, None] + np.arange(-3, 3), 0, len(trusted) - 1)
+    low, high = state.fitted[near].min(axis=1, keepdims=True), state.fitted[near].max(axis=1, keepdims=True)
+    on_face = (np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * first.step[near]) & ~state.aside[
+        near
+    ]
+    if on_face.any():
+        trust = np.maximum(state.trust, np.isin(np.arange(len(trusted)), near[on_face]))
+        yield state.but("curves", trust)._replace(jumps=held[~on_face.any(axis=1)])
+
+
+def wander(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Takes the detail of the curve, or what its residuals have in common, for noise that is correlated in time."""
+    if state.wander is not None or not sample.may_wander:
+        return
+    (time, order), trusted = sample.clock, state.trust > 0.5
+    if np.count_nonzero(np.diff(time)) < max(FEWEST_TIMES[0], FEWEST_TIMES[1] * len(time)):
+        return
+    score = ((sample.y - state.fitted) / state.scale)[order][trusted[order]]
+    correlated = score[1:] @ score[:-1] > CORRELATED * (score @ score) / np.sqrt(len(score))
+    if correlated or state.smoother.freedom_along(sample.hints.time) > max(BUSY[0], BUSY[1] * len(score)):
+        trust = state.trust
+        if sample.line is not None:
+            trust = np.maximum(
+                trust, bare_rows(sample, trusted, state.aside) & (np.abs(sample.y - state.fitted) < first.reach)
+            )
+        yield state.but("wander", trust)._replace(wanders=True)
+
+
+def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Penalises a lower derivative, which suits a field that has detail at every scale."""
+    smoother = state.smoother
+    if smoother.order > 1 and not smoother.tabular and smoother.freedom() > ROUGH and not sample.hints.bandwidth.any():
+        yield state.but("rougher", state.trust)._replace(order=smoother.order - 1)

@@ -1,0 +1,158 @@
+"""Proposals about which piece is the truth: to drop one, or to trust one that was rejected."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from steadfit.core.arrays import Array, median, ranked
+from steadfit.core.robust.breaks import cliffs_of
+from steadfit.core.robust.cliffs import strays_along
+from steadfit.core.robust.proposals.places import CONTENDER, MOST_PLACES, largest
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.score import LOCAL, dispute, foresee, rows_around
+from steadfit.core.robust.segments import segments_of
+from steadfit.core.robust.start import SOLID, Start, bare_rows
+from steadfit.core.robust.state import Proposal, State
+
+TALL = 8.0  # in noise scales from the pilot
+MARGIN = 0.12  # of a segment's length: rows so near its ends start untrusted, since a fork may lie there
+FARTHEST = 1e3  # in spreads of the labels: rows so far off are no feature
+
+
+def without_strays(sample: Sample, first: Start, state: State, trust: Array) -> Array:
+    if sample.line is not None:
+        rows, trust = np.flatnonzero(trust > 0.5), trust.copy()
+        rows = rows[
+            strays_along(
+                sample.line[rows], sample.plain[rows], np.minimum(first.rough, 3 * state.scale * sample.spread)[rows]
+            )
+        ]
+        trust[rows] = state.trust[rows]
+    return trust
+
+
+def tidied(sample: Sample, first: Start, state: State, trust: Array) -> Array:
+    """Along one input: without the stretches between cliffs that the prior would drop."""
+    if sample.line is None:
+        return trust
+    if not len((found := cliffs_of(sample, first, trust > 0.5)).before):
+        return trust
+    stretch = np.searchsorted(found.before / 2 + found.after / 2, sample.line)
+    mass, best = np.bincount(stretch, sample.mass * trust), foresee(sample, first, state, trust).total
+    spans = {(k, k) for k in range(len(mass))}
+    for k, height in enumerate(found.height):  # blocks side by side: up to where the curve is back at its level
+        back = np.flatnonzero(np.cumsum(found.height[k:]) / height < 0.5)
+        spans.add((k + 1, k + int(back[0]) if len(back) else len(mass) - 1))
+    sized = sorted((mass[low : high + 1].sum(), low, high) for low, high in spans)
+    for _, low, high in [span for span in sized if span[0] < 0.5 * mass.sum()][: 2 * MOST_PLACES]:
+        dropped = (stretch >= low) & (stretch <= high)
+        if (margin := foresee(sample, first, state, without := trust * ~dropped).total) > best:
+            trust, best = without, margin
+    return trust
+
+
+def stretches(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Drops stretches between cliffs."""
+    if (state.trust > (trust := tidied(sample, first, state, state.trust))).any():
+        yield state.but("stretches", trust)._replace(held=state.held | (state.trust - trust > 0.5))
+
+
+def peaks(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Bridges a place where the curve stands far from the pilot, and beyond all that it reaches around that place."""
+    height, trusted = TALL * np.minimum(first.rough, ranked(state.scale)), state.trust > 0.5
+    if (tall := trusted & (np.abs(state.fitted - first.pilot) > height)).sum() < SOLID:
+        return
+    for patch in largest((where := dispute(sample, state, tall)).place):
+        if (patch & tall).any() and (around := rows_around(sample, where, patch)).any():
+            side = np.sign(median((state.fitted - first.pilot)[patch & tall]))
+            beyond = side * state.fitted - ranked(side * state.fitted[around], 0.9)
+            if (beyond > height)[patch & trusted].any():
+                above = side * (sample.y - first.pilot) > median(np.abs(sample.y - first.pilot)[patch & tall]) / 2
+                yield state.but("peaks", state.trust * ~(patch & above))
+
+
+def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, float]]:
+    """The rows of each large segment among the rejected ones, and its usual step."""
+    usable = ~state.aside
+    rejected = usable & (state.trust < 0.5)
+    contested = state.local_share(rejected, usable) > CONTENDER
+    contested |= state.local_share(rejected, usable, 0) > 2 * CONTENDER
+    if len(rows := np.flatnonzero(rejected & contested)) < SOLID:
+        return
+    axes = [list(sample.rulers).index(j) for j in state.grid.inputs]
+    height = sample.plain if len(axes) == len(sample.rulers) and not sample.factors.any() else sample.y - state.fitted
+    found = segments_of(sample.unit[rows][:, axes], height[rows], sample.labels.floor)
+    number, step = np.zeros(len(usable), np.int64), np.zeros(len(usable))
+    number[rows], step[rows] = (found.segment + 1) * found.follows, found.step
+    for own in largest(number):
+        if sample.mass @ _place(sample, state, own) > LOCAL:  # two curves that cross can swap halfway
+            if (sample.repeat[own] >= 0).mean() > 0.5:
+                continue
+            ahead = (state.local_share(own, own | (state.trust > 0.5), 4) > 0.55) & own
+            if SOLID < ahead.sum() < 0.9 * own.sum():
+                yield from ((own & patch, median(step[own])) for patch in largest(dispute(sample, state, ahead).place))
+        yield own, median(step[own])
+
+
+def _place(sample: Sample, state: State, own: Array, margin: bool = False) -> Array:
+    """All rows of the place that some rows occupy."""
+    if sample.line is None:
+        place = state.local_share(own, np.ones(len(own)), 0) > 0
+        return place | (state.local_share(own, np.ones(len(own))) > 0.1) if margin else place
+    first, last = np.flatnonzero(own)[[0, -1]]
+    more = margin * (3 + int(MARGIN * (last - first)))
+    return (sample.line >= sample.line[max(first - more, 0)]) & (
+        sample.line <= sample.line[min(last + more, len(own) - 1)]
+    )
+
+
+def segments(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Trusts a segment of the rejected rows, in the place of whatever rows are trusted there."""
+    joint, every, gained, added = state.trust, state.trust, 0.0, 0
+    for own, step in _rejected_segments(sample, state):
+        if not own.any() or sample.weight @ own < CONTENDER * sample.weight @ (place := _place(sample, state, own)):
+            continue
+        rivals = sample.weight @ (state.trust * place) / (sample.weight @ own)
+        if rivals > 0.5 and step > 3 * median(state.scale[own]):
+            continue
+        if rivals > CONTENDER / 3:
+            place = _place(sample, state, own, margin=True)
+        else:
+            every, added = np.where(place, own, every), added + 1
+        if (margin := foresee(sample, first, state, trust := np.where(place, own, joint)).total) > gained:
+            joint, gained = trust, margin
+        else:
+            yield state.but("segments", np.where(place, own, state.trust))
+    if added > 1 and foresee(sample, first, state, every).total > gained:
+        yield state.but("segments", every)
+    if gained:
+        yield state.but("segments", joint)
+
+
+def gaps(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Trusts all rows of a place that has almost none, for a feature too steep to hold together as a segment."""
+    usable = ~state.aside & (sample.repeat < 0)
+    bare = (state.local_share(usable * (1 - state.trust), usable, 0) > 0.6) & usable & (state.trust < 0.5)
+    usable &= np.abs(sample.y - state.fitted) < FARTHEST * (first.reach + state.scale)
+    if sample.line is not None:  # a steep end, or the edge of a gap, needs no more than one row
+        run = np.cumsum(state.trust > 0.5)
+        unsure = usable & (state.trust < 0.5) & (state.variance > state.scale**2)
+        trusted, residual = state.trust > 0.5, sample.y - state.fitted
+        trend = state.fitted - np.interp(sample.line, sample.line[trusted], state.fitted[trusted])
+        unsure &= (residual**2 < TALL**2 * state.variance) | (
+            (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
+        )
+        if (unsure := unsure & (np.bincount(run, unsure)[run] < 2 * SOLID)).any():
+            yield state.but("gaps", np.maximum(state.trust, unsure))
+    if bare.sum() >= SOLID:
+        for patch in largest(dispute(sample, state, bare).place):
+            yield state.but("gaps", np.maximum(state.trust, patch & usable))
+
+
+def everything(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
+    """Trusts the rows of all bare places at once, if they are many: a rough curve falls apart into short segments."""
+    if sample.line is not None and (bare := bare_rows(sample, state.trust > 0.5, state.aside)).any():
+        runs = np.count_nonzero(np.diff(np.flatnonzero(bare)) > SOLID)
+        if runs >= MOST_PLACES:
+            near = np.abs(sample.y - state.fitted) < first.reach
+            yield state.but("everything", np.maximum(state.trust, bare & near))

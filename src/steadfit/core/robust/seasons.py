@@ -1,0 +1,134 @@
+"""Finds the cycles along one input: lines that stand far above the spectrum around them. The comparison judges them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from steadfit.core.arrays import Array, ranked
+
+MOST_SEASONS = 3
+FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
+MOST_CYCLES = 16_384  # more need a longer transform in every fit
+STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
+HARMONICS = 6  # by which a frequency is made exact
+LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
+CALENDAR = (3600.0, 86_400.0, 604_800.0, 365.2425 * 86_400)
+
+
+class Seasons(NamedTuple):
+    periods: tuple[float, ...]
+    guess: Array  # their sum at each row, roughly
+
+
+def _binned(cell: Array, values: Array, cells: int) -> tuple[Array, Array]:
+    """The middles of the cells that have rows, and their means."""
+    rows = np.bincount(cell, None, cells)
+    return np.flatnonzero(rows) + 0.5, np.bincount(cell, values, cells)[rows > 0] / rows[rows > 0]
+
+
+def _detrended(u: Array, y: Array, cycles: float) -> Array:
+    """Less its means over each cycle, or over enough cycles to hold some rows."""
+    cells = cycles / np.ceil(10 * cycles / len(u))
+    return y - np.interp(u * cells, *_binned((u * cells).astype(np.int64), y, int(cells) + 1))
+
+
+def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
+    """The mean of `y` at each phase of `at`."""
+    bins = int(np.clip(min(len(u) / 4, np.rint(1 / (cycles * step))), 2, 1000))
+    shift = 0.5 - u[0] * cycles * bins % 1  # rows on a lattice then lie in the middles of bins
+    middles, means = _binned(((u * cycles * bins + shift) % bins).astype(np.int64), y, bins)
+    return np.interp(at * cycles * bins + shift, middles, means - means.mean(), period=bins)
+
+
+def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float]:
+    """The line that stands out most, in cycles over the range, and its height over its background; or zeros."""
+    size = fft.next_fast_len(int(4 * most), real=True)
+    tapered = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y * np.sin(np.pi * u) ** 2, size)
+    power = np.abs(fft.rfft(tapered)[: int(2 * most)]) ** 2 + 1e-300  # two entries to a cycle
+    edges = [2]
+    while edges[-1] < len(power) - 16:
+        edges.append(max(edges[-1] + 16, int(1.6 * edges[-1])))
+    edges[-1] = len(power)
+    levels = [np.log(ranked(power[a:b])) for a, b in pairwise(edges)]
+    if not levels:
+        return 0.0, 0.0
+    cycles, middles = np.arange(len(power)) / 2, (np.array(edges[1:]) + edges[:-1]) / 4
+    height = np.log(2) * power / np.exp(np.interp(cycles, middles, levels))
+    lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 12))) & (cycles >= FEWEST_CYCLES))
+    for frequency in known:  # what is left beside a known season's harmonics is a change in its size
+        lines = lines[np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1)) > 2]
+    lines = lines[power[lines] >= power[lines - 1]]
+    best = lines[power[lines].argmax()] if len(lines) else 0
+    return float(cycles[best]), float(height[best])
+
+
+def _exact(u: Array, y: Array, cycles: float, most: float) -> float:
+    """Newton's steps on the power of the first harmonics."""
+    turn, tapered = 2 * np.pi * (u - 0.5), y * np.sin(np.pi * u)
+    moments = np.array([tapered, tapered * turn, tapered * turn**2])
+    for harmonics in (1, 1, HARMONICS, HARMONICS):
+        wave, slope, bend = np.exp(1j * cycles * turn), 0.0, 0.0
+        power = wave
+        for h in range(1, max(1, min(harmonics, int(most / cycles))) + 1):
+            total, first, second = (moments * power).sum(axis=1)
+            slope -= h * (total.conjugate() * first).imag
+            bend += h * h * (abs(first) ** 2 - (total.conjugate() * second).real)
+            power = power * wave
+        cycles += float(np.clip(-slope / bend, -0.3, 0.3)) if bend < 0 else 0.0
+    return cycles
+
+
+def _rounded(cycles: float, height: float, step: float, lengths: tuple[float, ...]) -> float:
+    """A whole number of steps, or one of `lengths`, if the rows cannot tell that from what was found."""
+    plain = [1 / length for length in lengths] + [1 / (step * max(round(1 / (cycles * step)), 1))]
+    leeway = min(1.5 / np.sqrt(height), 0.2)
+    return next((other for other in plain if abs(other - cycles) < leeway), cycles)
+
+
+def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, given: tuple[float, ...]) -> Seasons:
+    """From the `rows` that look honest. The sample stands for `total` rows. With `given` periods it only folds."""
+    rows = rows[np.argsort(x[rows], kind="stable")]
+    start, span = x[rows[0]], x[rows[-1]] - x[rows[0]]
+    if len(rows) < 24 or not span:
+        return Seasons(given, np.zeros(len(x)))
+    u, everywhere, gaps = (x[rows] - start) / span, (x - start) / span, np.diff(x[rows]) / span
+    step = ranked(gaps[gaps > 0], 0.1)
+    most = min(0.45 / step, total / 2, MOST_CYCLES)
+    powers = np.vander(2 * u - 1, 4)
+    left = y[rows] - powers @ np.linalg.lstsq(powers.T @ powers, y[rows] @ powers)[0]
+    limit = 3 * ranked(np.abs(left), 0.9)
+    left = np.clip(left, -limit, limit)
+    found: list[float] = [span / period for period in given]
+    for _ in range(2 * MOST_SEASONS if most > 2 * FEWEST_CYCLES and not given else 0):
+        rest = left - _sum_of(u, left, found, u, step)
+        cycles, height = _strongest(u, rest, most, found)
+        if not cycles or len(found) == MOST_SEASONS:
+            break
+        cycles = _exact(u, _detrended(u, rest, cycles), cycles, most)
+        found = _joined(found, cycles) or [
+            *found,
+            _rounded(cycles, height, step, tuple(np.divide(CALENDAR, span)) * dated),
+        ]
+    periods = given or tuple(sorted(float(f"{span / cycles:.12g}") for cycles in found))
+    return Seasons(periods, _sum_of(u, left, found, everywhere, step))
+
+
+def _joined(found: list[float], cycles: float) -> list[float]:
+    """The frequencies, if this one is a harmonic of a few times a known period: as a week is of a day. Else none."""
+    for times in range(2, LONGEST_MULTIPLE + 1):
+        for known in found:
+            base = known / times
+            if base >= FEWEST_CYCLES and abs(cycles - base * max(round(cycles / base), 1)) < min(0.3, 0.03 * base):
+                return [other for other in found if other != known or times > 4] + [base]
+    return []
+
+
+def _sum_of(u: Array, y: Array, found: list[float], at: Array, step: float) -> Array:
+    total = np.zeros(len(at))
+    rest = _detrended(u, y, min(found)) if found else y
+    for cycles in sorted(found, reverse=True):
+        total += _folded(u, rest, cycles, at, step)
+        rest = rest - _folded(u, rest, cycles, u, step)
+    return total

@@ -1,0 +1,88 @@
+"""One explanation of the sample, and a proposal for another."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.robust.mixture import FIRST_SHEET, HONEST, NEVER_FLAGGED, Mixture
+from steadfit.core.robust.noise import Noise
+from steadfit.core.robust.regions import Grid
+from steadfit.core.robust.shares import window_sums
+from steadfit.core.robust.wander import Wander
+from steadfit.core.spline.smoother import Smoother
+
+QUIETEST = 0.03  # of the typical noise: no row weighs as if it had less, so that exact rows do not rule the fit
+ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt
+
+
+class Proposal(NamedTuple):
+    name: str
+    trust: Array
+    honest: Array  # per repeated value: whether its rows are weighed like any others
+    sheets: Array  # (sheets, rows): how far each row belongs to each
+    level: tuple[bool, ...] = ()  # per sheet: whether it is flat
+    floors: tuple[float, ...] = ()  # the honest repeated values that the curve does not cross, in scaled labels
+    held: Array | None = None  # rows behind cliffs, which the fit may not grow into
+    jumps: Array | None = None  # by default, the cliffs among the trusted rows
+    wanders: bool = False
+    order: int = 3  # of the derivative that is penalised
+    narrow: int = 0  # rounds in which the noise is taken to be normal
+
+
+@dataclass(eq=False)
+class State:
+    """One explanation of the sample."""
+
+    smoother: Smoother
+    grid: Grid
+    cell: Array
+    honest: Array
+    aside: Array
+    held: Array
+    belongs: Array  # (components, rows)
+    level: tuple[bool, ...]
+    noise: Noise
+    scale: Array  # per row, before `Sample.spread`
+    mixture: Mixture
+    fitted: Array
+    variance: Array  # of the fit
+    free: Array  # 1 less the leverage
+    density: Array  # of each row under the mixture, and under its honest part alone
+    say: Array  # (cells, 2): factors for the rows' weight in the noise and in the curve
+    wander: Wander | None = None
+    mean: Array | None = None  # with wander: the fit without it
+    dispersion: float = 1.0
+    extra: Array | float = 1.0  # a factor for the weight of rows in a feature that the fit has missed
+
+    @property
+    def trust(self) -> Array:
+        return self.belongs[HONEST]
+
+    def covering(self, y: Array, other: Array) -> Array:
+        """The trust; but a row on the curve that the `other` trusts does not uncover its place for a sheet there."""
+        if not self.level:
+            return self.trust
+        on_curve = np.abs(y - self.fitted) < NEVER_FLAGGED * self.scale
+        return self.trust + np.minimum(
+            self.belongs[FIRST_SHEET:].sum(axis=0) * on_curve, np.maximum(other - self.trust, 0)
+        )
+
+    def quietest(self) -> float:
+        return QUIETEST * self.noise.level
+
+    def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
+        """Per row: the share that `rows` have of `among` in its cell and those within `radius` of it."""
+        counts = np.column_stack([np.bincount(self.cell, part, self.grid.size) for part in (rows, among)])
+        counts = window_sums(counts, self.grid.shape, radius) if radius else counts
+        return (counts[:, 0] / (counts[:, 1] + 1e-9))[self.cell]
+
+    def but(self, name: str, trust: Array) -> Proposal:
+        """The same with other rows trusted. Rows that lose their trust go to the sheet that has lost its own."""
+        sheets, gained = self.belongs[FIRST_SHEET:], np.maximum(trust - self.trust, 0)
+        if len(sheets):
+            taken, sheets = sheets @ gained, sheets * (1 - gained)
+            sheets[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
+        model = self.honest, sheets, self.level, tuple(self.mixture.floors[:, 0]), self.held
+        return Proposal(name, trust * 1.0, *model, wanders=self.wander is not None, order=self.smoother.order)
