@@ -1,4 +1,4 @@
-"""Where a model's suspect regions, doubts and level shifts lie, for the summary and the report alike."""
+"""Where a model's suspect regions, doubts, seasons and level shifts lie, for the summary and the report alike."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,21 +8,40 @@ import numpy as np
 from steadfit.files.bundle import Column
 
 
+def inner_fit(model: Any) -> Any:
+    """A certified model passes on the findings of its fit."""
+    return model.estimator_ if hasattr(model, "corridor_") else model
+
+
 def limiting_inputs(model: Any, box: Any) -> list[int]:
     """The inputs along which a box does not simply span the data."""
-    surface = getattr(model, "estimator_", model).surface_  # a certified model passes on the findings of its fit
+    surface = inner_fit(model).surface_
     inside = (np.asarray(box.low) > surface.low) | (np.asarray(box.high) < surface.high)
     return np.flatnonzero(inside & np.isfinite(surface.low)).tolist()
 
 
 def doubt_inputs(model: Any, doubt: Any) -> list[int]:
     """None for a doubt that has no place."""
-    return [] if getattr(doubt, "low", None) is None else limiting_inputs(model, doubt)
+    return [] if doubt.low is None else limiting_inputs(model, doubt)
 
 
 def jump_input(inputs: Sequence[Column]) -> int:
     """The input along which level shifts lie: the first date, or else the first that is no category."""
     return min(range(len(inputs)), key=lambda j: (inputs[j].kind != "date", inputs[j].kind == "category"))
+
+
+def seasons_of(model: Any, inputs: Sequence[Column]) -> list[dict[str, Any]]:
+    """Shortest first: the input that each runs `along`, its `period`, and its `name` as --seasons takes it."""
+    from steadfit.estimators._cells import TIMES  # late, since it loads scikit-learn
+    from steadfit.estimators._components import _length
+
+    surface = getattr(inner_fit(model), "surface_", None)
+    found = [] if surface is None else sorted((period, int(j)) for j, _, period in surface.derived.tolist())
+    return [
+        {"along": inputs[j].name, "period": period, "name": _length(period, inputs[j].kind in TIMES)}
+        for period, j in found
+        if 0 < period < np.inf
+    ]
 
 
 def levels_within(levels: Sequence[str], low: float, high: float) -> list[str]:

@@ -91,6 +91,7 @@ class Frame:
     def __init__(self, ax: Axes, x: Span, y: Span, margin: float = MARGIN) -> None:
         self.ax, self.x, self.y = ax, x, y
         self.keys: dict[str, Any] = {}
+        self.busy = False  # a curve of many turns fills the frame, so flagged rows must lie above it
         dress(ax, x.column.name, y.column.name)
         if x.log:
             ax.set_xscale("log")
@@ -110,14 +111,16 @@ class Frame:
         for kind, colour in ((~flagged, TRUSTED), (flagged, FLAGGED)):
             shown = kind & inside
             alpha = self._by_crowd(shown.sum(), [0.95, 0.6, 0.25])
-            if on_map:
+            raised = self.busy and colour == FLAGGED
+            if on_map or raised:
                 alpha = max(alpha, 0.85) if colour == FLAGGED else 0.6 * alpha
             # A row that was kept only to cover a thin part stands for fewer rows than the others do.
             faint = 0.75 * alpha if colour == FLAGGED else min(alpha, 0.25)
             shades = to_rgba_array(INK if on_map and colour == TRUSTED else colour, [faint, alpha])
             self.ax.scatter(
                 points[shown, 0], points[shown, 1], s=size * (1.3 if colour == FLAGGED else 1),
-                c=shades[even[shown].astype(int)], linewidths=0, zorder=2, rasterized=len(x) > RASTER_ROWS,
+                c=shades[even[shown].astype(int)], linewidths=0, zorder=5 if raised else 2,
+                rasterized=len(x) > RASTER_ROWS,
             )  # fmt: skip
             self._pin(points[kind & ~inside], pinned[kind & ~inside], colour)
         name = "not flagged" if digest.outside else "trusted" if digest.judged else "rows"

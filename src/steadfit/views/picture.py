@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from steadfit.core.arrays import Array
 from steadfit.files.atomic import PathName
 from steadfit.files.bundle import Bundle
+from steadfit.views.components import draw_effect
 from steadfit.views.curves import draw_curve, draw_slices, inputs_to_slice
 from steadfit.views.digest import Digest
 from steadfit.views.frame import Frame, add_legend
@@ -18,10 +19,13 @@ from steadfit.views.maps import draw_map
 from steadfit.views.residuals import draw_agreement, draw_residuals
 from steadfit.views.scene import Scene
 from steadfit.views.style import lettering, literal
+from steadfit.views.terms import Effect
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 WIDTH = 9.0  # inches
 PANEL = 2.9  # the least width of one of several panels, and their height
+STRIP = 1.9  # the height of a panel along time
+NAMES = 0.9  # more height for a row of panels whose levels' names are slanted
 MOST_PANELS = 12
 DPI = 150
 
@@ -89,6 +93,37 @@ def draw_all_slices(figure: Figure, scene: Scene, at: Array) -> list[Axes]:
     _shared_legend(figure, draw_slices(axes, scene, inputs, at))
     _label_once(axes)
     return axes
+
+
+def components_height(effects: list[Effect], width: float) -> float:
+    return 0.5 + sum(height for height, _, _ in _component_rows(effects, width))
+
+
+def draw_components(figure: Figure, scene: Scene, effects: list[Effect]) -> list[Axes]:
+    """Each row has a grid of its own, so that one colour bar does not narrow all the panels."""
+    rows, axes = _component_rows(effects, figure.get_figwidth()), []
+    grid = figure.add_gridspec(len(rows), height_ratios=[height for height, _, _ in rows])
+    for row, (_, shape, count) in enumerate(rows):
+        cells = grid[row].subgridspec(*shape)
+        axes += [figure.add_subplot(cells[place]) for place in range(count)]
+    frames = [draw_effect(ax, scene, effect) for ax, effect in zip(axes, effects, strict=True)]
+    for ax, effect in zip(axes, effects, strict=True):
+        if (place := ax.get_subplotspec()) and not place.is_first_col() and not effect.is_map:
+            ax.set_ylabel("")
+    _shared_legend(figure, frames)
+    return axes
+
+
+def _component_rows(effects: list[Effect], width: float) -> list[tuple[float, tuple[int, int], int]]:
+    """The height, the grid and the number of panels of each row. The first stacks those along time."""
+    strips = sum(effect.along_time for effect in effects)
+    rows = [(strips * STRIP, (strips, 1), strips)] if strips else []
+    columns = _grid(max(len(effects) - strips, 1), width, PANEL)[1]
+    for start in range(strips, len(effects), columns):
+        own = effects[start : start + columns]
+        named = any(len(effect.sides[0].span.levels) > 3 for effect in own)
+        rows.append((0.9 * PANEL + NAMES * named, (1, columns), len(own)))
+    return rows
 
 
 def draw_both_residuals(figure: Figure, scene: Scene) -> None:

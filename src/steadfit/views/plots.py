@@ -1,7 +1,7 @@
 """The public plot functions. Each draws on the Axes it is given, or on a new figure, and returns the Axes.
 
-They take any fitted regressor. Flags, bands and suspect regions appear if it provides them. Of many rows they draw a
-sample that keeps the thinly covered parts; the legend counts them all.
+All but `plot_components` take any fitted regressor. Flags, bands and suspect regions appear if it provides them. Of
+many rows they draw a sample that keeps the thinly covered parts; the legend counts them all.
 """
 
 from collections.abc import Sequence
@@ -94,6 +94,38 @@ def plot_slices(
     chosen = inputs_to_slice(scene, point, len(axes))
     _with_legend(draw_slices(axes[: len(chosen)], scene, chosen, point)[0])
     return np.array(axes[: len(chosen)])
+
+
+def plot_components(
+    model: Any,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    ax: "Axes | Sequence[Axes] | Array | None" = None,
+    groups: ArrayLike | None = None,
+    inputs: Sequence[Name] = (),
+    label: Name | None = None,
+    level: float = 0.95,
+) -> Array:
+    """The default fit's `components` with their bands: trend, wander, seasons, inputs and interactions.
+
+    Returns an array of Axes. Of more components than 12, or than the Axes given, the largest are shown. With X and y
+    these are the largest over the trusted rows, and a category shows its commonest levels.
+    """
+    from steadfit.views.components import draw_effect
+    from steadfit.views.picture import WIDTH, components_height, draw_components
+    from steadfit.views.terms import component_columns, effects_of
+
+    scene = _scene(model, X, y, groups, inputs, label, level)
+    if not component_columns(scene):
+        cause = "this fit is a constant" if hasattr(model, "components") else f"a {type(model).__name__} has none"
+        raise ValueError(f"plot_components draws a fit's components, and {cause}; use plot_slices")
+    if ax is None:
+        effects = effects_of(scene)
+        return np.array(draw_components(_new_figure(WIDTH, components_height(effects, WIDTH)), scene, effects))
+    axes = list(np.ravel(np.asarray(ax, object)))
+    pairs = zip(axes, effects_of(scene, len(axes)), strict=False)
+    return np.array([draw_effect(one, scene, effect).ax for one, effect in pairs])
 
 
 def plot_residuals(

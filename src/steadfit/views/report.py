@@ -12,14 +12,23 @@ import numpy as np
 from steadfit.files.atomic import PathName
 from steadfit.files.bundle import Bundle, Column, level_name
 from steadfit.files.events import Events
-from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs
+from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
 from steadfit.files.names import listed
 from steadfit.files.verdicts import Tally
 from steadfit.views.digest import Digest
 from steadfit.views.frame import DATE_RANGE
 from steadfit.views.page import WIDE, number, picture, render
-from steadfit.views.picture import draw_both_residuals, draw_fit, fit_height, most_flagged, scenes_of
+from steadfit.views.picture import (
+    components_height,
+    draw_both_residuals,
+    draw_components,
+    draw_fit,
+    fit_height,
+    most_flagged,
+    scenes_of,
+)
 from steadfit.views.scene import Scene
+from steadfit.views.terms import component_columns, effects_of
 from steadfit.views.timeline import draw_timeline
 
 # Of a report on many groups. All are counted in its first table; these limits keep it quick to make and to send.
@@ -95,6 +104,8 @@ def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, 
         "banded": hasattr(scene.model, "predict_interval"),
         "doubts": [(doubt, _place(scene, doubt, across)) for doubt in getattr(scene.model, "doubts_", ())],
         "jumps": [(jump.size, f"{scene.inputs[shifted].name} {across[shifted](jump.at)}") for jump in jumps],
+        "seasons": [season["name"] for season in seasons_of(scene.model, scene.inputs)],
+        "components": _components(scene) if pictured else None,
         "events": events and _events(scene, events, pictured),
         "peaks": getattr(scene.model, "peaks", None),
         "sliced": scene.is_sliced,
@@ -127,6 +138,19 @@ def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, 
             partial(draw_both_residuals, scene=scene), "The residuals", lambda width: 3.4 if width == WIDE else 5.8
         )
     return fit
+
+
+def _components(scene: Scene) -> dict[str, Any] | None:
+    if (count := len(component_columns(scene))) < 2:
+        return None
+    effects = effects_of(scene)
+    draw = partial(draw_components, scene=scene, effects=effects)
+    return {
+        "count": count,
+        "shown": [effect.name for effect in effects],
+        "crossed": any(len({side.j for side in effect.sides}) > 1 for effect in effects),
+        "picture": picture(draw, "The components of the fit", partial(components_height, effects)),
+    }
 
 
 def _events(scene: Scene, events: Events, pictured: bool) -> dict[str, Any]:

@@ -17,6 +17,7 @@ SUSPECT = "#f2b632"
 PROVED = "#1b7f5c"
 INK = "#26313d"
 FAINT = "#c3cbd4"
+LINES = (CURVE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9")  # for several curves in one panel
 
 LONGEST_NAME = 70  # in characters: a longer one squeezes the axes out of the picture
 WIDE_SCRIPT_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
