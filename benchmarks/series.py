@@ -72,8 +72,7 @@ def fit(y: Array) -> SteadyRegressor:
 def decompose(y: Array) -> tuple[SteadyRegressor, Array]:
     """The model, and its trend plus seasons."""
     model, X = fit(y), _times(y)
-    parts = model.components(X) if hasattr(model, "components") else {}
-    return model, model.predict(X) - parts.get("wander", 0)
+    return model, model.predict(X) - model.components(X).get("wander", 0)
 
 
 def peer(y: Array, periods: tuple[int, ...]) -> Array:
@@ -83,7 +82,7 @@ def peer(y: Array, periods: tuple[int, ...]) -> Array:
 
 
 def _found(model: SteadyRegressor) -> str:
-    return ", ".join(f"{period:,.5g}" for period in getattr(model, "seasons_", ())) or "none"
+    return ", ".join(f"{period:,.5g}" for period in model.seasons_) or "none"
 
 
 def print_race(rows: int, fault_sets: Sequence[Sequence[str]], seed: int) -> None:

@@ -47,6 +47,9 @@ Bounds = Annotated[
     option("--bounds", "LOW HIGH", HINTS, "The curve stays between these; inf for no limit."),
 ]
 Period = Annotated[list[str] | None, option("--period", "[COL=]LENGTH", HINTS, "The curve repeats: 360, or 1d or 1y.")]
+Seasons = Annotated[
+    str | None, option("--seasons", "auto|none|LENGTH,...", HINTS, "Cycles along time, on top of a trend: 1d,1w.")
+]
 Bandwidth = Annotated[list[str] | None, option("--bandwidth", "[COL=]LENGTH", HINTS, "How far to smooth.")]
 Lipschitz = Annotated[list[str] | None, option("--lipschitz", "[COL=]SLOPE", HINTS, "The steepest believable slope.")]
 Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "What to predict outside the data.")]
@@ -87,6 +90,7 @@ def fit(
     monotone: Monotone = None,
     bounds: Bounds = None,
     period: Period = None,
+    seasons: Seasons = None,
     bandwidth: Bandwidth = None,
     lipschitz: Lipschitz = None,
     extrapolate: Extrapolate = None,
@@ -99,7 +103,16 @@ def fit(
 ) -> None:
     """Fit a curve or surface to a table, and find the rows that are wrong."""
     from steadfit.cli.reading import file_format, protecting, read_dataset
-    from steadfit.cli.settings import apply_hints, certified, direction, length, make_estimator, per_input, slope
+    from steadfit.cli.settings import (
+        apply_hints,
+        certified,
+        direction,
+        length,
+        make_estimator,
+        per_input,
+        periods,
+        slope,
+    )
     from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
     from steadfit.files.dataset import Roles
@@ -134,6 +147,7 @@ def fit(
                 "monotone": ("--monotone", per_input("--monotone", monotone, data.inputs, direction)),
                 "bounds": ("--bounds", bounds),
                 "period": ("--period", per_input("--period", period, data.inputs, length)),
+                "seasons": ("--seasons", None if seasons is None else periods(seasons, data.inputs)),
                 "bandwidth": ("--bandwidth", per_input("--bandwidth", bandwidth, data.inputs, length)),
                 "lipschitz": ("--lipschitz", per_input("--lipschitz", lipschitz, data.inputs, slope)),
                 "extrapolate": ("--extrapolate", extrapolate and extrapolate.value),

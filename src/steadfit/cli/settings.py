@@ -96,6 +96,19 @@ def per_input(
         raise ValueError(f"{option}: {error}") from None
 
 
+def periods(text: str, inputs: Sequence[Column]) -> str | list[float]:
+    """The option --seasons. They run along the first time, or else the first number."""
+    from steadfit.estimators._cells import TIMES
+
+    if (word := text.strip().lower()) in ("auto", "none"):
+        return word if word == "auto" else []
+    column = min(inputs, key=lambda column: (column.kind not in TIMES, column.kind == "category"))
+    try:
+        return [length(part.strip(), column) for part in text.split(",")]
+    except ValueError as error:
+        raise ValueError(f"--seasons takes auto, none or periods along {column.name!r}: {error}") from None
+
+
 def number(text: str) -> float:
     try:
         value = float(text)

@@ -11,7 +11,7 @@ from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle, Column, model_levels
 from steadfit.files.dataset import Dataset
 from steadfit.files.events import Events
-from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs
+from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
 from steadfit.files.names import listed
 from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
 
@@ -83,7 +83,7 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
         return {column.name: _position(value, column) for column, value in zip(inputs, point, strict=True)}
 
     def place(box: Any, along: list[int]) -> Facts:
-        if getattr(box, "low", None) is None:
+        if box.low is None:
             return {"low": None, "high": None, "along": [], "levels": {}}
         return {
             "low": corner(box.low),
@@ -112,6 +112,7 @@ def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
         "idle_inputs": [name for j, name in enumerate(names) if j not in active],
         "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
+        "seasons": seasons_of(model, inputs),
         "jumps": [shift(jump) for jump in getattr(model, "jumps_", ())],
         "doubts": [weigh(doubt) for doubt in getattr(model, "doubts_", ())],
     }
@@ -211,6 +212,8 @@ def _findings(facts: Facts) -> Iterator[str]:
         yield from _entry("Stuck values", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
     if idle := facts.get("idle_inputs"):
         yield from _entry("No effect found", [", ".join(idle)])
+    if seasons := facts.get("seasons"):
+        yield from _entry("Seasons", [f"{', '.join(season['name'] for season in seasons)} along {seasons[0]['along']}"])
     jumps = sorted(facts.get("jumps", ()), key=lambda jump: -abs(jump["size"]))
     yield from _entry("Level shifts", _capped([_jump(jump) for jump in jumps]))
     for doubt in facts.get("doubts", ()):
