@@ -15,6 +15,7 @@ from steadfit.cli.app import app, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOT_RUN = ("dask.md",)  # it needs a cluster and its files; its code is only compiled
 
 
 @pytest.fixture(autouse=True)
@@ -29,28 +30,29 @@ def read(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", read(page), re.M | re.S)
+
+
+def steps(page):
+    """Its Python and its `steadfit` commands, in order. Commands that install, test or measure are left out."""
+    for language, code in blocks(page):
+        if language == "python":
+            yield compile(code, page.name, "exec")
+        elif language in ("sh", "bash", "shell", "console"):
+            yield from re.findall(r"^(?:\$ )?steadfit (.*)", code.replace("\\\n", " "), re.M)
+
+
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in ("tutorial", "from-lowess", "audit", "poisoning-certificates", "choosing", "peng-yang")
-        ),
-    ],
+    "page", [page for page in PAGES if list(steps(page)) and page.name not in NOT_RUN], ids=lambda path: path.name
 )
 def test_a_pages_code_runs(page):
-    """Its Python and its `steadfit` commands, in order. Commands that install or test are not run."""
-    names, steps = {}, 0
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", read(page), re.M | re.S):
-        if language == "python":
-            exec(compile(code, page, "exec"), names)
-            steps += 1
-        elif language in ("sh", "bash", "shell", "console"):
-            for arguments in re.findall(r"^(?:\$ )?steadfit (.*)", code.replace("\\\n", " "), re.M):
-                assert run(shlex.split(arguments, comments=True)) == 0, arguments
-                steps += 1
-    assert steps
+    names = {}
+    for step in steps(page):
+        if isinstance(step, str):
+            assert run(shlex.split(step, comments=True)) == 0, step
+        else:
+            exec(step, names)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
@@ -77,3 +79,8 @@ def test_the_reference_names_every_estimator_setting_and_plot():
     estimators = [getattr(steadfit, name)() for name in steadfit.__all__ if name.endswith("Regressor")]
     names = {*steadfit.__all__, *views.__all__, *(name for model in estimators for name in model.get_params())}
     assert names - set(re.findall(r"\w+", read("docs/api.md"))) == set()
+
+
+def test_the_reference_names_every_method_of_the_default_fit():
+    methods = {name for name in vars(steadfit.SteadyRegressor) if not name.startswith(("_", "set_"))}
+    assert methods - set(re.findall(r"`(\w+)\(", read("docs/api.md"))) == set()
