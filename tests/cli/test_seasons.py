@@ -73,3 +73,11 @@ def test_a_level_shift_is_listed(cli, write):
     jump = max(cli("fit step.csv --x x --y y --json").facts["jumps"], key=lambda jump: jump["size"])
     assert (jump["along"], jump["at"], jump["size"]) == ("x", pytest.approx(0.6, abs=0.01), pytest.approx(2, abs=0.2))
     assert re.search(r"Level shifts +\+[\d.]+ at x 0\.6", cli("fit step.csv --x x --y y").out)
+
+
+def test_time_beside_one_input_is_drawn_as_slices_not_as_a_map(cli, write):
+    random, hour = np.random.default_rng(0), np.arange(500)
+    x = random.random(500)
+    write("two.csv", {"hour": hour, "x": x, "y": np.sin(2 * np.pi * hour / 24) + x + random.normal(0, 0.1, 500)})
+    assert cli("fit two.csv --x hour --x x --y y --seasons 24 --report r.html").status == 0
+    assert "Each panel follows one input" in Path("r.html").read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ from steadfit.views.scene import Scene
 from steadfit.views.style import FAINT, INK, LINES, lettering, literal
 from steadfit.views.terms import Effect
 
-BAND_REACH = 1.0  # how far the axis grows for the band, in the component's own range: more flattens the curve
+BAND_REACH = 1.0  # how far the axis grows where the band is unusually wide, in its own range: more flattens the curve
 TICKS = 4  # across a small panel: more long numbers overlap
 KEY_ROOM = 0.13  # of the vertical range, for each line of a panel's own legend
 RUG_ROWS = 300  # marks under a curve: more run together
@@ -35,7 +35,9 @@ def _draw_curves(ax: Axes, scene: Scene, effect: Effect) -> Frame:
     across, values, margin = effect.sides[0], effect.values, effect.margin
     band = None if margin is None else (values - margin, values + margin)
     reach = None if band is None else np.ravel(band)
-    frame = Frame(ax, across.span, Span.around(Column(scene.label.name), values.ravel(), reach, BAND_REACH))
+    usual = 0 if margin is None else np.median(margin)
+    core = np.ravel([values - usual, values + usual])
+    frame = Frame(ax, across.span, Span.around(Column(scene.label.name), core, reach, BAND_REACH))
     ax.axhline(0, color=FAINT, linewidth=1, zorder=1)
     if len(effect.sides) == 1:
         draw_line(frame, across.places, values, np.ones(len(values), bool))

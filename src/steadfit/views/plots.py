@@ -61,7 +61,7 @@ def plot_map(
 
     scene = _scene(model, X, y, groups, inputs, label)
     _require_inputs(scene, 2, "plot_map")
-    if not scene.is_map:
+    if any(scene.levels):
         raise ValueError("plot_map cannot draw a category; use plot_slices")
     return _with_legend(draw_map(ax or _new_axes(8, 6), scene))
 

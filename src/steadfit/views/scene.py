@@ -51,7 +51,9 @@ class Scene:
 
     @property
     def is_map(self) -> bool:
-        return len(self.inputs) == 2 and not any(self.levels)
+        """Contours cannot follow seasons or wander."""
+        timed = self.surface is not None and self.surface.derived[:, 2].any()
+        return len(self.inputs) == 2 and not any(self.levels) and not timed
 
     @property
     def is_sliced(self) -> bool:
