@@ -12,7 +12,7 @@ from steadfit.audit._inputs import answered_box, median_parts, model_rows
 from steadfit.audit.branching import proved_range
 from steadfit.audit.evasion import within_answers
 from steadfit.audit.surface_bounds import Bounds, MedianBounds, SurfaceBounds
-from steadfit.audit.threats import Threat, check_threat
+from steadfit.audit.threats import Ball, Threat, check_threat
 from steadfit.core.arrays import Array
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
@@ -90,11 +90,26 @@ def _clipped_range(model: CertifiedRegressor, X: ArrayLike, threat: Threat, n_jo
     return ends[:, 0], ends[:, 1]
 
 
+def _levels_held(model: Any, threat: Threat, inputs: int) -> Threat:
+    """Levels have no order, so no distance says which of them a row could be moved to."""
+    named = np.array([bool(levels) for levels in getattr(getattr(model, "columns_", None), "levels", ())])
+    if not named.any():
+        return threat
+    if isinstance(threat, Ball) and not np.ndim(threat.radius):
+        return threat.changed(radius=threat.radius * ~named)
+    if len(moved := np.flatnonzero(named * threat.reach(inputs))):
+        raise ValueError(
+            f"{model.columns_.title(moved[0])} is a category, so a threat cannot move it; give it a radius of 0, and "
+            "certify the row at each level that it could have"
+        )
+    return threat
+
+
 def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | None = None) -> tuple[Array, Array]:
     """Proved bounds (low, high) on what `model` predicts anywhere in the threat set around each row.
 
     They allow for jumps between cells and for rounding. With a Segment, or with up to two inputs that can move, they
-    are within about 2% of the true range; with more they may be wider.
+    are within about 2% of the true range; with more they may be wider. A category keeps its level.
 
     A model that declines to extrapolate is certified where it does predict. If that is nowhere in a row's set, the
     row gets NaN or the error, as from `predict`.
@@ -106,6 +121,7 @@ def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | 
         return _clipped_range(model, X, threat, n_jobs)
     on_demand = _on_demand(model)
     rows = model_rows(model, X)
+    threat = _levels_held(model, threat, rows.shape[1])
     with np.errstate(over="ignore"):
         (low, high), (first, last) = threat.box(rows), answered_box(_inner(model), rows.shape[1])
         if not np.isfinite(high - low).all():
