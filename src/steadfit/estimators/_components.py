@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
 from steadfit.core.robust.bands import Bands
+from steadfit.core.spline.banded import dense
 from steadfit.core.surface import Surface, Term
 from steadfit.estimators import _cells, _units
 from steadfit.estimators._columns import Columns
@@ -33,6 +34,7 @@ class Parts:
         for k, term in enumerate(surface.terms):
             self.terms.setdefault(self._name(term), []).append(k)
         self.names = list(self.terms)
+        self.splines = {name: own for name, own in self.terms.items() if own and name != "wander"}
 
     def _name(self, term: Term) -> str:
         surface, names = self.surface, []
@@ -68,12 +70,14 @@ class Parts:
         parts[:, 0] = self.surface.values_at(placed) - parts[:, 1:].sum(axis=1)
         return parts
 
-    def errors(self, X: Array) -> dict[str, Array]:
-        placed, known = (
-            self.surface.place(X),
-            {name: own for name, own in self.terms.items() if own and name != "wander"},
-        )
-        return {name: self.unit * self.bands.term_errors(placed, own) for name, own in known.items()}
+    def errors(self, X: Array) -> Array:
+        """(rows, splines)."""
+        placed = self.surface.place(X)
+        errors = [self.bands.term_errors(placed, own) for own in self.splines.values()]
+        if self.names[0] in self.splines and (means := self.bands.means) is not None:  # the trend has the level too
+            upper = np.triu(dense(plain(self.bands.covariance)))
+            errors[0] = np.sqrt(errors[0] ** 2 + max(2 * means @ upper @ means - means**2 @ np.diag(upper), 0))
+        return self.unit * np.reshape(errors, (len(errors), len(X))).T
 
 
 def _breaks(surface: Surface) -> Array:

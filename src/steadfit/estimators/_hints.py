@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
-from steadfit.estimators import _cells, _settings, _units
+from steadfit.estimators import _cells, _settings, _tables, _units
 from steadfit.estimators._columns import Columns
 
 SIDES = {"both": 0, "above": 1, "below": -1}
@@ -69,11 +69,15 @@ def _seasons(value: Any, columns: Columns, time: int | None) -> tuple[float, ...
     return tuple(np.unique(periods).tolist())
 
 
+def check_width(X: Any) -> None:
+    """Comes before any column is read."""
+    if (inputs := _tables.as_table(X, least_rows=0).shape[1]) > MOST_INPUTS:
+        raise ValueError(f"X has {inputs:,} inputs, and SteadyRegressor takes at most {MOST_INPUTS:,}")
+
+
 def hints_of(settings: Any, columns: Columns) -> Hints:
     inputs, time = len(columns.kinds), time_input(columns, settings.seasons)
     dated = time is not None and columns.kinds[time] in _cells.TIMES
-    if inputs > MOST_INPUTS:
-        raise ValueError(f"X has {inputs:,} inputs, and SteadyRegressor takes at most {MOST_INPUTS:,}")
     hints = Hints(
         side=SIDES[_settings.choice("outliers", settings.outliers, SIDES)],
         monotone=_monotone(settings.monotone, inputs),

@@ -22,7 +22,7 @@ from steadfit.core.threads import map_chunks
 from steadfit.estimators import _columns, _components, _dask, _events, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
 from steadfit.estimators._events import Event
-from steadfit.estimators._hints import EXTRAPOLATIONS, hints_of
+from steadfit.estimators._hints import EXTRAPOLATIONS, check_width, hints_of
 from steadfit.estimators._screening import MARGIN, Box, Screening, beyond
 
 SUPPORTS = np.array(["bridged", "measured", "bridged", "outside", "unseen", "missing"])
@@ -140,12 +140,14 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self._forget()
         if _dask.is_lazy(X):
             empty, blocks = _dask.empty_table(X), _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups)
+            check_width(empty)
             count_all = partial(blocks.gather, partial(Census.of, categorical=self.categorical), Census.joined)
             columns = _columns.learn_streamed(empty, self.categorical, count_all)
             self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), masks=False)
             work = self._on_workers("screen", X, judged_box_=None)  # the fit judges rows of weight zero anywhere
             self.inlier_mask_ = Screening(*blocks.map(work, NO_ROWS, *BESIDE)).reason == ""
             return self
+        check_width(X)
         columns, rows = _columns.learn(X, "all", self.categorical)
         batch = _batch(columns, columns.marked(rows), y, sample_weight, groups)
         return self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
@@ -167,6 +169,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         first = next(iter(filled()), None)
         if first is None:
             raise ValueError("there are no rows to fit")
+        check_width(first[0])
         columns = _columns.learn_streamed(first[0], self.categorical, count_all)
         source = Batches(lambda: (_batch(columns, *batch) for batch in filled()), self._threads())
         return self._fit(columns, source, masks=False)
@@ -300,16 +303,16 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         One input gives "trend", a "season ..." for each season, and "wander" if there is any. More give "intercept",
         and each input and interaction less its mean; time among them is "trend".
         """
-        X = self._queries(X)
-        parts = _components.Parts(self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons)
+        X, parts = self._queries(X), self._parts()
         return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
 
     def component_errors(self, X: ArrayLike) -> dict[str, Array]:
         """The standard errors of `components`, but for "intercept" and "wander"."""
-        X = self._queries(X)
-        return _components.Parts(
-            self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons
-        ).errors(X)
+        X, parts = self._queries(X), self._parts()
+        return dict(zip(parts.splines, self._by_rule(parts.errors, X).T.copy(), strict=True))
+
+    def _parts(self) -> _components.Parts:
+        return _components.Parts(self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons)
 
     def to_ppoly(self) -> Any:
         """The curve of one input over its range, as a `scipy.interpolate.PPoly`. Dates are in seconds."""
