@@ -59,9 +59,18 @@ def test_a_kept_file_still_gives_its_answers(path):
             assert now[question].tolist() == then, question
 
 
-@pytest.mark.skipif(not (FOLDER / f"v{VERSION}").exists(), reason="this version of the format is not final yet")
 def test_each_estimator_has_a_kept_file_of_the_current_version():
     assert {path.stem for path in (FOLDER / f"v{VERSION}").glob("*.steadfit")} >= set(NAMES)
+
+
+def test_the_kept_files_hold_seasons_wander_levels_holes_and_jumps():
+    timed, table, jumping = (
+        answers(load(FOLDER / f"v{VERSION}" / f"steady_{name}.steadfit"))
+        for name in ("seasons_wander", "categories_holes", "jump")
+    )
+    assert {"component season 1d", "component wander"} <= set(timed)
+    assert {"component site", "component x missing"} <= set(table)
+    assert len(jumping["jumps"]) == 1
 
 
 def test_every_listed_type_exists():
