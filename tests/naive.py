@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import factorial, floor, gamma, log, pi, prod, sqrt
 
 import numpy as np
-from scipy import interpolate, optimize
+from scipy import interpolate, optimize, stats
 
 from steadfit.audit import Ball, Segment, found_range
 
@@ -252,6 +252,33 @@ def term_value(term, x):
     return sum(
         coef * np.prod(np.power(places, powers)) for coef, powers in zip(term.coef[cell], term.powers, strict=True)
     )
+
+
+def gaussian_process(time, y, precision, size, length):
+    """The log-likelihood, and the mean and variance at each time. Rows with no precision are not seen."""
+    prior, seen = size * np.exp(-np.abs(time[:, None] - time) / length), precision > 0
+    covariance = prior[seen][:, seen] + np.diag(1 / precision[seen])
+    gain = prior[:, seen] @ np.linalg.inv(covariance)
+    return (
+        stats.multivariate_normal(cov=covariance).logpdf(y[seen]),
+        gain @ y[seen],
+        np.diag(prior - gain @ prior[seen]),
+    )
+
+
+def responsibilities(y, fitted, scale, shares, honest, junk, sheets):
+    """Bayes' rule for one row. `honest` is a density of scores, `junk` one of residuals, and each sheet is normal."""
+    densities = [honest((y - fitted) / scale) / scale, junk(y - fitted)]
+    for offset, gain, shift, width, relative in sheets:
+        densities.append(stats.norm.pdf(y, offset + gain * fitted + shift * scale, width + relative * scale))
+    return shares * densities / (shares @ densities)
+
+
+def shrinkage_penalty(shape, ordered, weights):
+    """A ridge, plus the squared differences along each ordered axis, for coefficients in C order."""
+    unit = np.eye(prod(shape))
+    steps = [np.diff(unit.reshape(*shape, -1), axis=axis).reshape(-1, len(unit)) for axis in ordered]
+    return [weight * rows.T @ rows for weight, rows in zip(weights, [unit, *steps], strict=True)]
 
 
 # Certificates for an accurate fit

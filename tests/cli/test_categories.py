@@ -1,33 +1,16 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from made_up_rows import DAY, HOUR, site_log
 
 from steadfit import SteadyRegressor, load, save
-from steadfit.estimators import steady
 from steadfit.files import dataset, delimited, fitting
 
 FIT = "fit data.csv --x x --x site --y y"
 SITES = np.array(["<b>", "NA", "north $x^$"])
-
-
-@pytest.fixture(autouse=True)
-def stand_in(monkeypatch):
-    """UNSUPPORTED: while the core takes neither, codes pass for numbers and a missing input for 0."""
-    if hasattr(steady, "_refuse_categories"):
-        tags, screen = SteadyRegressor().__sklearn_tags__(), SteadyRegressor._screen
-        tags = replace(tags, input_tags=replace(tags.input_tags, allow_nan=True))
-
-        def with_holes(self, X, *rest):
-            return screen(self, np.where(np.isnan(X).all(axis=1, keepdims=True), X, np.nan_to_num(X)), *rest)
-
-        monkeypatch.setattr(steady, "_refuse_categories", lambda columns: None)
-        monkeypatch.setattr(steady, "_refuse_missing_inputs", lambda columns, X: np.nan_to_num(X))
-        monkeypatch.setattr(SteadyRegressor, "__sklearn_tags__", lambda self: tags)
-        monkeypatch.setattr(SteadyRegressor, "_screen", with_holes)
 
 
 @pytest.fixture
@@ -110,3 +93,15 @@ def test_what_needs_numbers_refuses_a_category_and_skips_holes(cli, frame):
     assert "no input" in cli(f"{FIT} --categorical code").refusal
     assert "'site'" in cli(f"{FIT} --estimator huber").refusal
     assert cli("fit data.csv --x x --x code --y y --estimator huber --json").facts["reasons"]["missing"] == 3
+
+
+def test_seasons_beside_categories_and_holes_give_one_fit_streamed_or_not(cli, monkeypatch):
+    X, y, _ = site_log(1000, HOUR)
+    X.assign(y=y).to_csv("log.csv", index=False)
+    wanted = SteadyRegressor().fit(X, y)
+    for module in (dataset, fitting):
+        monkeypatch.setattr(module, "KEPT_CELLS", 0)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 9000)
+    rows = cli("fit log.csv --x time --x site --x x --y y --model model --out -").columns
+    assert load("model").seasons_ == wanted.seasons_ == [DAY]
+    np.testing.assert_allclose(rows["expected"].astype(float), wanted.predict(X), atol=1e-6)

@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from made_up_rows import DAY, site_log
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
@@ -165,11 +166,11 @@ def test_row_wise_methods_match():
 def test_predictions_are_lazy_and_outlive_a_refit(data):
     X, y, _ = data
     model = SteadyRegressor().fit(X[::50], y[::50])
-    wanted, spoilt = model.predict(X[:10]), da.from_array(np.r_[X[:10], [[np.nan]]], (10, 1))
+    wanted, spoilt = model.predict(X[:10]), da.from_array(np.r_[X[:10], [[np.inf]]], (10, 1))
     lazy = model.predict(spoilt)
     model.fit(X[::50], -y[::50])
     assert_array_equal(lazy[:10].compute(), wanted)
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match="infinity"):
         lazy.compute()
 
 
@@ -227,3 +228,20 @@ def test_a_killed_worker_does_not_change_the_fit(client, data, tmp_path):
         psutil.Process(victim).kill()
         assert_same_fit(fitting.result(), wanted, X)
     assert victim not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize(("rows", "step"), [(1200, 3600.0), (80_000, 60.0)], ids=["whole", "sampled"])
+def test_categories_holes_and_seasons_give_one_fit_in_memory_in_batches_and_on_dask(rows, step):
+    X, y, _ = site_log(rows, step)
+    X.loc[::50, "site"] = None
+    wanted, order = SteadyRegressor().fit(X, y), np.argsort(X.site.fillna("").to_numpy(str))  # a part lacks levels
+    assert wanted.seasons_ == [DAY]
+    frame = dd.from_pandas(X.assign(y=y).iloc[order].reset_index(drop=True), npartitions=5)
+    lazy = SteadyRegressor().fit(frame[list(X)], frame.y)
+    streamed = SteadyRegressor().fit_batches(lambda: ((X.iloc[part], y[part]) for part in np.array_split(order, 7)))
+    for model in (lazy, streamed):
+        assert (model.seasons_, model.columns_) == (wanted.seasons_, wanted.columns_)
+        assert_same_fit(model, wanted, X)
+    assert_array_equal(lazy.inlier_mask_.compute(), wanted.inlier_mask_[order])
+    quantiles = lazy.predict_quantile(frame[list(X)], [0.1, 0.9]).compute()
+    assert_allclose(quantiles, wanted.predict_quantile(X, [0.1, 0.9])[order], rtol=0, atol=1e-6)

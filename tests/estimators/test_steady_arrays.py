@@ -105,7 +105,7 @@ def test_few_rows_give_a_finite_fit(rows, inputs):
         ([[1], [2]], ["a", "b"], None, "string"),
         ([[1], [np.inf]], [1, 2], None, "infinity"),
         ([[1], [2]], [1, np.inf], None, "infinity"),
-        ([[1], [np.nan]], [1, 2], None, "NaN"),
+        ([[np.nan], [np.nan]], [1, 2], None, "NaN"),
         ([[1], [2]], [1, np.nan], None, "NaN"),
         ([[1], [2]], [1, 2], [1, -1], "negative"),
         ([[1], [2]], [1, 2], [0, 0], "zero"),
@@ -116,12 +116,11 @@ def test_bad_arrays_are_refused_with_their_cause(X, y, weight, cause):
         fit(X, y, sample_weight=weight)
 
 
-def test_nan_is_refused_by_predict_reported_by_screen_and_skipped_by_smooth():
+def test_nan_is_passed_on_by_predict_reported_by_screen_and_skipped_by_smooth():
     X, y = wave()
     model = fit(X[2:], y[2:])
     X[0], y[1] = np.nan, np.nan
-    with pytest.raises(ValueError, match="NaN"):
-        model.predict(X)
+    assert np.flatnonzero(np.isnan(model.predict(X))).tolist() == [0]
     assert model.screen(X, y).reason[:3].tolist() == ["missing", "missing", ""]
     smoothed = smooth(X[:, 0], y)
     assert np.isnan(smoothed[0])

@@ -1,0 +1,64 @@
+"""The search for cycles."""
+
+import numpy as np
+import pytest
+from made_up_rows import DAY, HOUR, WEEK, daily, rms, wandering, weekly
+
+from steadfit.core.robust.seasons import find_seasons
+
+
+def found(x, y, dated=False, given=()):
+    return find_seasons(x, y, np.arange(len(x)), len(x), dated, given)
+
+
+def times(kind, rng):
+    even = np.arange(2000.0)
+    return {
+        "even": even,
+        "gaps": even[(even % 700 < 520) & (rng.random(2000) < 0.8)],
+        "uneven": rng.uniform(0, 2000, 2000),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["even", "gaps", "uneven"])
+@pytest.mark.parametrize("period", [12, 37.3, 210.5])
+@pytest.mark.parametrize("shape", [np.sin, lambda turn: turn % (2 * np.pi) / 2], ids=["wave", "saw"])
+def test_one_cycle_is_found_on_a_trend(kind, period, shape):
+    rng = np.random.default_rng(0)
+    x = times(kind, rng)
+    (seen,) = found(x, shape(2 * np.pi * (x + 0.5) / period) + (x / 1000) ** 2 + rng.normal(0, 0.3, len(x))).periods
+    assert 2000 / seen == pytest.approx(2000 / period, abs=0.05)  # in cycles: how far the phase drifts over all rows
+
+
+@pytest.mark.parametrize("kind", ["even", "gaps", "uneven"])
+def test_two_unrelated_cycles_are_found(kind):
+    rng = np.random.default_rng(1)
+    x = times(kind, rng)
+    truth = np.sin(2 * np.pi * x / 23.1) + 0.6 * np.sin(2 * np.pi * x / 131.7)
+    seasons = found(x, truth + rng.normal(0, 0.3, len(x)))
+    assert 2000 / np.array(seasons.periods) == pytest.approx([2000 / 23.1, 2000 / 131.7], abs=0.1)
+    assert rms(seasons.guess - truth) < 0.3
+
+
+@pytest.mark.parametrize("kind", ["even", "gaps", "uneven"])
+def test_along_dates_a_day_and_a_week_are_exact(kind):
+    rng = np.random.default_rng(2)
+    x = HOUR * times(kind, rng)
+    assert found(x, daily(x) + weekly(x) + rng.normal(0, 0.3, len(x)), dated=True).periods == (DAY, WEEK)
+
+
+@pytest.mark.parametrize("memory", [0.01, 3, 30, 300])
+@pytest.mark.parametrize("kind", ["even", "gaps"])
+def test_noise_has_no_cycle(memory, kind):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        x = times(kind, rng)
+        assert found(x, wandering(rng, 2000, memory)[x.astype(int)]).periods == (), seed
+
+
+def test_a_given_period_is_folded_into_the_means_of_its_phases():
+    rng, x = np.random.default_rng(0), np.arange(1200.0)
+    y = np.tile(rng.normal(size=12), 100) + rng.normal(0, 0.1, 1200)
+    seasons, means = found(x, y, given=(12.0,)), y.reshape(100, 12).mean(axis=0)
+    assert seasons.periods == (12,)
+    assert seasons.guess == pytest.approx(np.tile(means - means.mean(), 100), abs=0.02)
