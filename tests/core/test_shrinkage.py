@@ -8,11 +8,11 @@ from scipy import optimize
 from steadfit.core.spline.basis import Hats, Levels, Tensor
 from steadfit.core.spline.shrinkage import Shrinkage
 
-AXES = {"levels": Levels(0, np.arange(40), False), "few": Levels(0, np.arange(6), False)}
-AXES |= {"x": Hats(1, np.linspace(0, 1, 8)), "z": Hats(2, np.linspace(0, 1, 7))}
+AXES = {"levels": Levels(0, np.arange(40), False), "few": Levels(0, np.arange(3), False)}
+AXES |= {"x": Hats(1, np.linspace(0, 1, 5)), "z": Hats(2, np.linspace(0, 1, 4))}
 
 
-@pytest.mark.parametrize("names", [["levels"], ["few", "x"], ["x", "z"]], ids=" by ".join)
+@pytest.mark.parametrize("names", [["levels"], ["few", "x", "z"]], ids=" by ".join)
 def test_the_updates_reach_the_greatest_marginal_likelihood(names):
     rng, tensor = np.random.default_rng(0), Tensor(tuple(AXES[name] for name in names))
     shape, order = tensor.positions.shape, np.argsort(tensor.positions.ravel())
