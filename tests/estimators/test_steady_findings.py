@@ -77,6 +77,11 @@ def test_tiny_fits_have_components_and_quantiles(rows, inputs):
     assert np.isfinite(model.predict_quantile(frame, [0.1, 0.9])).all()
 
 
+def test_three_rows_with_named_seasons_have_components():
+    model = SteadyRegressor(seasons=[0.1, 0.7]).fit(X[::500], WAVE[::500])
+    assert sum(model.components(X).values()) == pytest.approx(model.predict(X))
+
+
 def test_component_errors_follow_the_rule_for_extrapolation():
     model = SteadyRegressor(extrapolate="nan").fit(X, WAVE)
     assert np.isnan(model.component_errors([[0.5], [2], [np.nan]])["trend"]).tolist() == [False, True, True]

@@ -90,8 +90,10 @@ def test_a_row_with_no_input_is_missing(model):
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.3])
-def test_a_code_in_an_input_is_not_trusted_as_a_value(share):
+@pytest.mark.parametrize("span", [1, 1000])
+def test_a_code_in_an_input_is_not_trusted_as_a_value(share, span):
     X, y, truth = table()
+    X["x"] *= span
     coded = np.random.default_rng(1).random(len(y)) < share
     model = SteadyRegressor().fit(X.assign(x=X.x.mask(coded, -200)), y)
     assert model.surface_.low[0] >= 0

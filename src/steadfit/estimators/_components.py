@@ -57,9 +57,9 @@ class Parts:
 
     def _means(self) -> Array:
         """Each term's mean over the training rows. Terms share their constants, so only the sum of these is fixed."""
-        means, basis = np.zeros(len(self.surface.terms)), self.bands.basis
-        if self.bands.term_means is not None and basis is not None:
-            means[: len(basis.tensors)] = self.unit * self.bands.term_means
+        means, known = np.zeros(len(self.surface.terms)), self.bands.term_means
+        if known is not None and len(known) <= len(means):  # up to three rows get a line in the place of their terms
+            means[: len(known)] = self.unit * known
         return means
 
     def values(self, X: Array) -> Array:
