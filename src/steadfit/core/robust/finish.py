@@ -15,10 +15,7 @@ from steadfit.core.robust.steps import precision
 from steadfit.core.surface import Surface, Term
 
 PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
-SURE_END = (
-    3.0,
-    0.02,
-)  # in typical noise, and of the labels' range: past its rows a curve goes on while its error is less
+SURE_END = (3.0, 0.02)  # in typical noise, and of the labels' range: the error up to which a curve goes on past its rows
 CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
 
 
@@ -58,9 +55,9 @@ def wander_term(sample: Sample, state: State) -> tuple[Term | None, Noise]:
     (time, order), column = sample.clock, sample.X.shape[1]
     nodes = state.wander.nodes(time)
     at, weight = np.searchsorted(nodes, time), precision(sample, state)[order]
-    known = np.bincount(at, weight, len(nodes))
+    known, loud = np.bincount(at, weight, len(nodes)), np.interp(nodes, time, state.loudness()[order])
     residual = np.bincount(at, weight * np.where(weight > 0, (sample.y - state.mean)[order], 0), len(nodes))
-    mean, variance = state.wander.smoothed(nodes, residual / (known + 1e-300), known)
+    mean, variance = state.wander.smoothed(nodes, residual / (known + 1e-300) / loud, known * loud**2) * [loud, loud**2]
     mean[[0, -1]] = 0
     term = Term(
         (column,), (nodes,), np.array([[0], [1]]), sample.labels.unit * np.column_stack([mean[:-1], np.diff(mean)])

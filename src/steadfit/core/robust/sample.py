@@ -96,9 +96,8 @@ class Sample:
         more = np.array([[self.hints.time, start, period] for period in periods])
         X, rulers = with_derived(self.X, more, None), dict(self.more_rulers)
         for j, period in enumerate(periods, columns):
-            phases = start + period * (
-                np.round((X[:, j] - start) / period, 6) % 1
-            )  # rounding errors make no new phases
+            turns = np.round((X[:, j] - start) / period, 6)  # rounding errors make no new phases
+            phases = start + period * (turns % 1)
             rulers[j] = replace(ruler_of(phases, start, start + period, True), derived=True)
         hints, derived = self.hints.extended(X.shape[1]), np.vstack([self.derived, more])
         return replace(self, X=X, hints=hints, derived=derived, more_rulers=rulers, seasonal=guess)

@@ -1,5 +1,6 @@
 """The search: refine the start, then take each proposal that the comparison prefers, until none is left."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from steadfit.core.robust.score import DETOUR, Margin, apart, compare, foresee
 from steadfit.core.robust.seasons import find_seasons
 from steadfit.core.robust.start import informed, start
 from steadfit.core.robust.state import Proposal, State
+from steadfit.core.spline.smoother import Smoother
 
 MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
 SAME = 0.25  # of the rows that a proposal changes: one that differs from an earlier one in fewer is not tried
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
 FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
+OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
 BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", *OTHER_CURVE)  # those that may win though the prior loses
 
@@ -134,29 +137,39 @@ class Search:
         return [trial.doubt for trial in self.trials if trial.doubt]
 
 
-def _seasonal(plain: Search) -> Sample | None:
+def _sum_of_terms(sample: Sample, smoother: Smoother, chosen: list[bool]) -> Array:
+    sizes = [span.stop - span.start for span in smoother.basis.spans]
+    return smoother.rows(sample.X).times(smoother.coef * np.repeat(chosen, sizes))
+
+
+def _with_seasons(plain: Search) -> Sample | None:
     """The sample with the seasons that the user names, or else with those that its rows suggest."""
-    sample, state, hints = plain.sample, plain.state, plain.sample.hints
+    sample, smoother, hints = plain.sample, plain.state.smoother, plain.sample.hints
     if hints.seasons == () or hints.time not in sample.rulers or not (hints.seasons or sample.timed):
         return None
-    rows = np.flatnonzero(state.trust > 0.5)
-    y = sample.y
+    rows, y = np.flatnonzero(plain.state.trust > 0.5), sample.y
     if sample.line is None:  # less what the other inputs explain
-        others = np.repeat(
-            [hints.time not in inputs for inputs in state.smoother.terms],
-            np.diff([0, *(s.stop for s in state.smoother.basis.spans)]),
-        )
-        y = y - state.smoother.rows(sample.X).times(state.smoother.coef * others)
+        y = y - _sum_of_terms(sample, smoother, [hints.time not in inputs for inputs in smoother.terms])
     found = find_seasons(sample.X[:, hints.time], y, rows, sample.total, hints.dated, hints.seasons or ())
     return sample.with_seasons(*found) if found.periods else None
 
 
+def _seasonal(plain: Search) -> Search | None:
+    """Seasons change what counts as a cliff, so they get a search of their own. Returns it if it wins."""
+    if (sample := _with_seasons(plain)) is None:
+        return None
+    smoother = Search(sample).state.smoother  # its seasons are better than folded ones, whose faults look like cliffs
+    cyclic = [any(sample.axes[j].derived and sample.axes[j].periodic for j in inputs) for inputs in smoother.terms]
+    seasons = _sum_of_terms(sample, smoother, cyclic)
+    found = Search(replace(sample, seasonal=seasons - seasons.mean())).run()
+    won = sample.hints.seasons or compare(found.sample, found.first, plain.state, found.state, True).total > 0
+    return found if won else None
+
+
 def searched(sample: Sample) -> Search:
-    """Seasons change what counts as a cliff, so they get a start of their own; the comparison then picks one start."""
+    """Seasons are sought in the rows of the start, and once more if the search finds other rows."""
     plain = Search(sample)
-    if (with_seasons := _seasonal(plain)) is None:
-        return plain.run()
-    seasonal = Search(with_seasons).run()
-    if sample.hints.seasons or compare(with_seasons, seasonal.first, plain.state, seasonal.state, True).total > 0:
-        return seasonal
-    return plain.run()
+    if (found := _seasonal(plain)) is not None:
+        return found
+    at_start = plain.state.trust
+    return (np.abs(plain.run().state.trust - at_start).mean() > OTHER_ROWS and _seasonal(plain)) or plain

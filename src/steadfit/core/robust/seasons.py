@@ -45,8 +45,10 @@ def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
 def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float]:
     """The line that stands out most, in cycles over the range, and its height over its background; or zeros."""
     size = fft.next_fast_len(int(4 * most), real=True)
-    tapered = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y * np.sin(np.pi * u) ** 2, size)
-    power = np.abs(fft.rfft(tapered)[: int(2 * most)]) ** 2 + 1e-300  # two entries to a cycle
+    grid, slow = np.linspace(0, 1, size // 2 + 1), y - _detrended(u, y, len(u))
+    # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
+    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow) + np.interp(grid, u, slow) * len(u) / len(grid)
+    power = np.abs(fft.rfft(even * np.sin(np.pi * grid) ** 2, size)[: int(2 * most)]) ** 2 + 1e-300  # two to a cycle
     edges = [2]
     while edges[-1] < len(power) - 16:
         edges.append(max(edges[-1] + 16, int(1.6 * edges[-1])))
@@ -56,9 +58,9 @@ def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[flo
         return 0.0, 0.0
     cycles, middles = np.arange(len(power)) / 2, (np.array(edges[1:]) + edges[:-1]) / 4
     height = np.log(2) * power / np.exp(np.interp(cycles, middles, levels))
-    lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 12))) & (cycles >= FEWEST_CYCLES))
+    lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 9))) & (cycles >= FEWEST_CYCLES))
     for frequency in known:  # what is left beside a known season's harmonics is a change in its size
-        lines = lines[np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1)) > 2]
+        lines = lines[np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1)) > 3.5]
     lines = lines[power[lines] >= power[lines - 1]]
     best = lines[power[lines].argmax()] if len(lines) else 0
     return float(cycles[best]), float(height[best])

@@ -18,11 +18,7 @@ TAILS = (0.0, 0.05, 0.12, 0.2, 0.3)  # Tukey's h
 GAMMAS = (0.3, 0.6, 1.0, 1.6, 2.5, 4.0)  # shape parameters
 WET = (0.12, 0.25, 0.4, 0.6, 0.8)  # the share of a gamma law's rows that are not exactly on its floor
 BLUR = 0.18  # in noise scales: softens a law's hard edge, since the fit and the scale are never exact
-OFF_SCALE = (
-    0.04,
-    1.6,
-    0.3,
-)  # the share of rows whose scale is taken to be too small, by what factor, and more per skewness
+OFF_SCALE = (0.04, 1.6, 0.3)  # the share of rows whose scale may be too small, by what factor, and more per skewness
 PLAIN = 1.5  # the log prior odds of the normal law against each other one
 
 

@@ -14,10 +14,7 @@ CLEARLY = 3.0  # standard deviations by which a window must differ from the wide
 LEAST_JUNK = 0.002  # of the rows anywhere: more flags nearer rows in clean data
 LOPSIDED = 3.0  # how much denser junk may be near the curve than past that, or on the other side
 EVERYWHERE = 0.9  # of a typical place's share of junk, which every place is taken to have
-TAINT = (
-    0.1,
-    0.02,
-)  # the excess of rejected rows, and of near ones, that halves a place's say in the noise and the curve
+TAINT = (0.1, 0.02)  # the excess of rejected rows, and of near ones, that halves a place's say in noise and curve
 LEAST_SAY = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
 LEAST_SHARE = 1e-4
 IN_THE_TAIL = 4.0  # rows in each of junk's nearest bins that are put down to a tail longer than the shape's

@@ -72,6 +72,10 @@ class State:
     def quietest(self) -> float:
         return QUIETEST * self.noise.level
 
+    def loudness(self) -> Array:
+        """Each row's noise over the typical. Wander grows with it."""
+        return np.maximum(self.scale, self.quietest()) / self.noise.level
+
     def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
         """Per row: the share that `rows` have of `among` in its cell and those within `radius` of it."""
         counts = np.column_stack([np.bincount(self.cell, part, self.grid.size) for part in (rows, among)])

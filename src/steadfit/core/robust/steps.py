@@ -37,9 +37,10 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
     else:
         time, order = sample.clock
         before, state.mean = state.wander, state.fitted.copy()
-        known = time, np.clip(sample.y - state.mean, -1e9, 1e9)[order], weight[order]
+        loud = state.loudness()[order]
+        known = time, np.clip(sample.y - state.mean, -1e9, 1e9)[order] / loud, weight[order] * loud**2
         state.wander, state.variance = before.improved(*known), np.empty(len(order))
-        wander, state.variance[order] = state.wander.smoothed(*known)
+        wander, state.variance[order] = state.wander.smoothed(*known) * [loud, loud**2]
         state.fitted[order] += wander
         settled &= bool(abs(np.log(state.wander.size / before.size)) < 0.1)
     state.free = np.maximum(1 - weight * state.variance, 1e-3)
@@ -55,16 +56,13 @@ def _beside_wander(sample: Sample, state: State, weight: Array) -> Array:
         if isinstance(part, Stiffness) and (ruler.derived or sample.hints.time in part.tensor.inputs):
             period = ruler.span / SHAPE_OF_SEASON if ruler.derived else np.inf
             part.colour = state.wander.colour(white, (time[-1] - time[0]) / len(time), period)
-    return weight / (1 + state.wander.size * weight / np.maximum(state.trust, 1e-9))
+    return weight / (1 + state.wander.size * state.loudness() ** 2 * weight / np.maximum(state.trust, 1e-9))
 
 
 def _strays(sample: Sample, state: State) -> Array:
     """Marks the stretches that leave trend and seasons by far more than the rows usually do, however smoothly."""
     assert state.mean is not None
-    residual, found = (
-        (sample.y - state.mean) / np.maximum(state.scale / state.noise.level, 1),
-        np.zeros(len(sample.y), np.bool_),
-    )
+    residual, found = (sample.y - state.mean) / np.maximum(state.loudness(), 1), np.zeros(len(sample.y), np.bool_)
     order = sample.clock[1][~state.aside[sample.clock[1]]]
     found[order] = strayed(residual[order] / max(1.48 * ranked(np.abs(residual[state.trust > 0.5])), state.noise.level))
     return found

@@ -14,7 +14,7 @@ Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
     "curve": (repeats, stretches, wander, everything, segments, sheet, shortcuts, branches, peaks, gaps, core, curves),
     "surface": (repeats, sheet, segments, rougher, wander, shortcuts, branches, peaks, gaps, core),
-    "wandering": (repeats, stretches, gaps),
+    "wandering": (repeats, stretches, everything, gaps),
 }
 
 
