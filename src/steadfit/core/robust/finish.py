@@ -15,7 +15,10 @@ from steadfit.core.robust.steps import precision
 from steadfit.core.surface import Surface, Term
 
 PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
-SURE_END = (3.0, 0.02)  # in typical noise, and of the labels' range: the error up to which a curve goes on past its rows
+SURE_END = (
+    3.0,
+    0.02,
+)  # in typical noise, and of the labels' range: the error up to which a curve goes on past its rows
 CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
 
 

@@ -24,6 +24,7 @@ MOST_CAREFUL = 7  # the same for runs of rows that the fit misses alike, as it d
 SETTLED = (0.003, 0.08)  # the mean changes of trust and of the log noise that are too small to go on for
 LEAK = 0.01  # of the labels' spread: a floor may leak this much, as a turbine at rest draws a little power
 MISSED = 5.0  # a row's extra weight from which a feature counts as still missed
+LEAST_JUMP = (0.7, 3.0)  # in noise scales, and in the wander's size: a smaller jump is left to the curve
 TREND_CELLS = 8  # a trend starts with these beside wander or seasons: a supple one would leave them nothing
 
 
@@ -74,10 +75,12 @@ def _resolve(sample: Sample, state: State) -> None:
 def _start_terms(sample: Sample, state: State, proposal: Proposal, like: State | None) -> TermSearch:
     """With several inputs, the fit goes on from the terms and the stiffness of `like`."""
     smoother, several, trust = state.smoother, len(sample.axes) > 1, state.trust
-    terms = TermSearch(sample.axes, sample.patterns if several else None, like.smoother.terms if like else None)
-    if like is not None and sample.line is None:
+    terms = TermSearch(
+        sample.axes, sample.patterns if several else None, list(proposal.terms or (like.smoother.terms if like else ()))
+    )
+    if like is not None and several and np.array_equal(like.smoother.jumps, smoother.jumps):
         state.scale = np.minimum(state.scale, like.scale)
-        if (like.smoother.order, like.wander is not None) == (proposal.order, proposal.wanders):
+        if (like.smoother.order, like.wander is not None) == (proposal.order, proposal.wanders) and not proposal.terms:
             smoother.resume(like.smoother)
     cells = TREND_CELLS if proposal.wanders else max(sample.cycles / 2, TREND_CELLS) if sample.periods else np.inf
     chosen = terms.first(np.where(trust > 0, sample.y, 0), sample.weight * trust)
@@ -134,6 +137,18 @@ def _change_terms(sample: Sample, state: State, terms: TermSearch, calm: bool) -
     return terms.change(state.smoother, residual, precision(sample, state), rows, state.noise.level, calm)
 
 
+def _needed(sample: Sample, state: State, jumps: Array) -> Array:
+    """Marks the jumps that stand out of the noise, and have rows on both sides, without which they could go anywhere."""
+    assert sample.line is not None
+    fit_curve(sample, state, 0)
+    enough = np.bincount(np.searchsorted(jumps, sample.line), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
+    if not enough.all():
+        return enough[1:] & enough[:-1]
+    noise = np.interp(jumps, sample.line, state.scale)
+    wander = 0.0 if state.wander is None else np.sqrt(state.wander.size) * noise / state.noise.level
+    return np.abs(state.smoother.jump_sizes()) > np.maximum(LEAST_JUMP[0] * noise, LEAST_JUMP[1] * wander)
+
+
 def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None = None) -> State:
     """`like` is the state that the proposal was made from."""
     state = _first_state(sample, first, proposal)
@@ -146,10 +161,7 @@ def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None 
             turn = 0
         elif not (turn < MOST_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
             break
-    if len(jumps := np.setdiff1d(smoother.jumps, smoother.kinks)) and sample.line is not None:
-        # A stretch between jumps that has lost its rows would be free to go anywhere.
-        enough = np.bincount(np.searchsorted(jumps, sample.line), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
-        if not enough.all():
-            return refine(sample, first, proposal._replace(trust=state.trust, jumps=jumps[enough[1:] & enough[:-1]]))
+    if len(jumps := smoother.true_jumps) and not (kept := _needed(sample, state, jumps)).all():
+        return refine(sample, first, proposal._replace(trust=state.trust, jumps=jumps[kept]))
     fit_curve(sample, state, 2 * (sample.line is not None))
     return state

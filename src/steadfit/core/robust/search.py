@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, ranked
 from steadfit.core.robust.doubts import Doubt, close_call, doubt_at
 from steadfit.core.robust.proposals import proposals_from
 from steadfit.core.robust.proposals.pieces import tidied, without_strays
@@ -18,10 +18,13 @@ from steadfit.core.robust.state import Proposal, State
 from steadfit.core.spline.smoother import Smoother
 
 MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
+COSTLY = (3e8, 3)  # a refinement counts once more for each so many products in a solve, up to so many times
 SAME = 0.25  # of the rows that a proposal changes: one that differs from an earlier one in fewer is not tried
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
 FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
+STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
+CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
 OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
 BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", *OTHER_CURVE)  # those that may win though the prior loses
@@ -105,7 +108,9 @@ class Search:
             return False
         proposal, margin, hopeful = self._foreseen(proposal, asked)
         if hopeful:
-            self.left, new = self.left - 1, refine(sample, self.first, proposal, state)
+            new = refine(sample, self.first, proposal, state)
+            size, width = new.smoother.basis.band_shape
+            self.left = max(self.left - min(1 + int(size * width**2 / COSTLY[0]), COSTLY[1]), 0)
             margin = compare(sample, self.first, state, new, proposal.name in OTHER_CURVE)
             proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
         kind = close_call(sample, state, proposal, margin)
@@ -162,8 +167,12 @@ def _seasonal(plain: Search) -> Search | None:
     cyclic = [any(sample.axes[j].derived and sample.axes[j].periodic for j in inputs) for inputs in smoother.terms]
     seasons = _sum_of_terms(sample, smoother, cyclic)
     found = Search(replace(sample, seasonal=seasons - seasons.mean())).run()
-    won = sample.hints.seasons or compare(found.sample, found.first, plain.state, found.state, True).total > 0
-    return found if won else None
+    if sample.hints.seasons:
+        return found
+    strong = np.std(seasons) > STRONG * ranked(found.state.scale)
+    rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
+    margin = compare(found.sample, found.first, rival.state, found.state, True)
+    return found if margin.total + strong * CARRIES > 0 else None
 
 
 def searched(sample: Sample) -> Search:

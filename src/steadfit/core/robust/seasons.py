@@ -10,8 +10,11 @@ from steadfit.core.arrays import Array, ranked
 
 MOST_SEASONS = 3
 FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
+SAME_TIME = 1e-7  # of the range: inputs that differ by less were one value before single precision rounded them
 MOST_CYCLES = 16_384  # more need a longer transform in every fit
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
+FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
+ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
 HARMONICS = 6  # by which a frequency is made exact
 LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
 CALENDAR = (3600.0, 86_400.0, 604_800.0, 365.2425 * 86_400)
@@ -42,12 +45,14 @@ def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
     return np.interp(at * cycles * bins + shift, middles, means - means.mean(), period=bins)
 
 
-def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float]:
-    """The line that stands out most, in cycles over the range, and its height over its background; or zeros."""
+def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float, float]:
+    """The strongest line that stands out: its cycles over the range, height over its background, and power; or 0."""
     size = fft.next_fast_len(int(4 * most), real=True)
     grid, slow = np.linspace(0, 1, size // 2 + 1), y - _detrended(u, y, len(u))
     # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
-    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow) + np.interp(grid, u, slow) * len(u) / len(grid)
+    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow) + np.interp(grid, u, slow) * len(u) / len(
+        grid
+    )
     power = np.abs(fft.rfft(even * np.sin(np.pi * grid) ** 2, size)[: int(2 * most)]) ** 2 + 1e-300  # two to a cycle
     edges = [2]
     while edges[-1] < len(power) - 16:
@@ -55,7 +60,7 @@ def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[flo
     edges[-1] = len(power)
     levels = [np.log(ranked(power[a:b])) for a, b in pairwise(edges)]
     if not levels:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     cycles, middles = np.arange(len(power)) / 2, (np.array(edges[1:]) + edges[:-1]) / 4
     height = np.log(2) * power / np.exp(np.interp(cycles, middles, levels))
     lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 9))) & (cycles >= FEWEST_CYCLES))
@@ -63,7 +68,7 @@ def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[flo
         lines = lines[np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1)) > 3.5]
     lines = lines[power[lines] >= power[lines - 1]]
     best = lines[power[lines].argmax()] if len(lines) else 0
-    return float(cycles[best]), float(height[best])
+    return float(cycles[best]), float(height[best]), float(power[best])
 
 
 def _exact(u: Array, y: Array, cycles: float, most: float) -> float:
@@ -96,19 +101,23 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
     if len(rows) < 24 or not span:
         return Seasons(given, np.zeros(len(x)))
     u, everywhere, gaps = (x[rows] - start) / span, (x - start) / span, np.diff(x[rows]) / span
-    step = ranked(gaps[gaps > 0], 0.1)
+    step = ranked(gaps[gaps > SAME_TIME], 0.1)
     most = min(0.45 / step, total / 2, MOST_CYCLES)
     powers = np.vander(2 * u - 1, 4)
     left = y[rows] - powers @ np.linalg.lstsq(powers.T @ powers, y[rows] @ powers)[0]
     limit = 3 * ranked(np.abs(left), 0.9)
     left = np.clip(left, -limit, limit)
     found: list[float] = [span / period for period in given]
+    strongest = 0.0
     for _ in range(2 * MOST_SEASONS if most > 2 * FEWEST_CYCLES and not given else 0):
         rest = left - _sum_of(u, left, found, u, step)
-        cycles, height = _strongest(u, rest, most, found)
-        if not cycles or len(found) == MOST_SEASONS:
+        cycles, height, power = _strongest(u, rest, most, found)
+        strongest = max(strongest, power)
+        if not cycles or power < FAINTEST * strongest or len(found) == MOST_SEASONS:
             break
         cycles = _exact(u, _detrended(u, rest, cycles), cycles, most)
+        if abs(np.exp(2j * np.pi * cycles * u).mean()) > ONE_PHASE:
+            break
         found = _joined(found, cycles) or [
             *found,
             _rounded(cycles, height, step, tuple(np.divide(CALENDAR, span)) * dated),

@@ -28,6 +28,7 @@ class Proposal(NamedTuple):
     jumps: Array | None = None  # by default, the cliffs among the trusted rows
     wanders: bool = False
     order: int = 3  # of the derivative that is penalised
+    terms: tuple[tuple[int, ...], ...] = ()  # by default, those that the residuals call for
     narrow: int = 0  # rounds in which the noise is taken to be normal
 
 
@@ -89,4 +90,5 @@ class State:
             taken, sheets = sheets @ gained, sheets * (1 - gained)
             sheets[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
         model = self.honest, sheets, self.level, tuple(self.mixture.floors[:, 0]), self.held
-        return Proposal(name, trust * 1.0, *model, wanders=self.wander is not None, order=self.smoother.order)
+        jumps = None if self.wander is None else self.smoother.true_jumps  # wander takes any new cliff
+        return Proposal(name, trust * 1.0, *model, jumps, self.wander is not None, self.smoother.order)

@@ -22,6 +22,11 @@ def budget(axes: list[int], taken: int) -> list[float]:
     return [max(LARGEST_SUM - taken, 0.4 * LARGEST_SUM) * 4**count / sum(4**other for other in axes) for count in axes]
 
 
+def most_for(rows: float) -> float:
+    """A rough surface asks for ever more knots, but its rows cannot tell it more than this many coefficients."""
+    return 200 + 1.2 * rows
+
+
 def _within(cells: list[float], size: float) -> list[int]:
     """Shrinks the numbers of cells in proportion until the tensor has at most `size` coefficients."""
     while prod(count + 3 for count in cells) > size and max(cells) > 1:

@@ -92,6 +92,13 @@ class Shrinkage:
         return SparseRows(rows.column[kept], rows.value[kept]), columns[kept], np.zeros(kept.sum())
 
     @cached_property
+    def means(self) -> list[SparseRows]:
+        """A pair's sums along each ordered axis. They are held at zero: they belong to the other input's own term."""
+        axes = self.tensor.axes
+        along = (np.moveaxis(self.tensor.positions, a, -1) for a, axis in enumerate(axes) if isinstance(axis, Hats))
+        return [in_order(each.astype(np.uint32), np.ones(each.shape)) for each in along] if len(axes) == 2 else []
+
+    @cached_property
     def _spectra(self) -> list[Array]:
         """The eigenvalues of each part of the penalty, which share their eigenvectors."""
         ordered = [axis for axis in self.tensor.axes if isinstance(axis, Hats)]
@@ -106,6 +113,8 @@ class Shrinkage:
         rows, which, _ = self.rows
         weights, parts = self.weights(), [np.exp(level) * s for level, s in zip(self.level, self._spectra, strict=True)]
         total = reduce(np.add, parts)
+        if self.means:
+            total = np.where(reduce(np.multiply, self._spectra) > 0, total, np.inf)
         prior = np.array([(part / total).mean() for part in parts]) * np.count_nonzero(which == 0)
         freedom = np.maximum(prior - np.bincount(which, weights * variances), 1e-6 * prior)
         bending = np.bincount(which, weights * rows.times(coef) ** 2) + 1e-12 * prior

@@ -10,13 +10,14 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
-from steadfit.core.spline.basis import Basis, Tensor
+from steadfit.core.spline.basis import Axis, Basis, Tensor
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
 from steadfit.core.spline.stiffness import Stiffness, supple
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
 TIE = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
+CENTRED = 30.0  # times a coefficient's weight: how firmly an interaction leaves its inputs' own effects alone
 AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a curve of few rows swing
 SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
@@ -61,6 +62,7 @@ class Smoother:
         real = [ruler for ruler in rulers.values() if not ruler.derived]
         self.tabular = len(real) > 2 and any(r.counts is not None or r.distinct <= FEW_VALUES for r in real)
         self.tension = 1 / (SLACK * spread) ** 2
+        self.most = np.inf  # coefficients of a surface
         self.parts: list[Part] = []
         self.sums: Sums
         self.inverse: Array
@@ -73,6 +75,19 @@ class Smoother:
     @property
     def terms(self) -> list[tuple[int, ...]]:
         return [part.tensor.inputs for part in self.parts]
+
+    @property
+    def true_jumps(self) -> Array:
+        return np.setdiff1d(self.jumps, self.kinks)
+
+    def _before(self, breaks: Array) -> Array:
+        """The last coefficient before each break. The curve ends on it, and starts again on the next."""
+        (axis,) = self.parts[0].tensor.axes
+        assert isinstance(axis, Axis)
+        return axis.first[np.searchsorted(axis.edges, breaks)] - 1
+
+    def jump_sizes(self) -> Array:
+        return np.diff(self.coef)[self._before(self.true_jumps)]
 
     def is_shrunk(self, inputs: tuple[int, ...]) -> bool:
         """Whether that term is one of `Shrinkage`. Such an interaction stands beside its inputs' own terms."""
@@ -90,10 +105,12 @@ class Smoother:
     def _budget(self, terms: list[tuple[int, ...]], parts: Iterable[Part]) -> dict[tuple[int, ...], float]:
         smooth = [inputs for inputs in terms if not self.is_shrunk(inputs)]
         taken = sum(part.tensor.size for part in parts if isinstance(part, Shrinkage))
-        return dict(zip(smooth, knots.budget([len(inputs) for inputs in smooth], taken), strict=True))
+        sizes = zip(smooth, knots.budget([len(inputs) for inputs in smooth], taken), strict=True)
+        return {inputs: min(size, self.most) if len(inputs) > 1 else size for inputs, size in sizes}
 
     def use_terms(self, terms: list[tuple[int, ...]], rows: float, weight: float, cells: float = np.inf) -> None:
         """Keeps the tensors that it already has, and starts the others: a curve with at most so many `cells`."""
+        self.most = knots.most_for(rows)
         parts = {inputs: part for inputs, part in zip(self.terms, self.parts, strict=True) if inputs in terms}
         for inputs in terms:
             if inputs not in parts and self.is_shrunk(inputs):
@@ -168,10 +185,13 @@ class Smoother:
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
             tension = self._tension(part, span) * part.steps[2] + (held[k] if held else 0)
             if len(self.kinks) and not k:
-                (axis,) = part.tensor.axes
-                tied = axis.first[np.searchsorted(axis.edges, self.kinks)] - 1
+                tied = self._before(self.kinks)
                 tension[tied] += TIE * np.maximum(self.sums.gram[tied, 0], self.sums.gram[tied + 1, 0])
-            for rows, weights in ((part.rows[0], part.weights()), (part.steps[0], tension)):
+            penalties = [(part.rows[0], part.weights()), (part.steps[0], tension)]
+            if isinstance(part, Shrinkage):
+                firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
+                penalties += [(rows, np.full(len(rows.value), firm)) for rows in part.means]
+            for rows, weights in penalties:
                 rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
         firm = 1000.0 if len(self.parts) > 1 else 1.0

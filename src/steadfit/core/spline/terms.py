@@ -16,6 +16,7 @@ BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: ea
 ROWS_PER_BIN = 5
 LEVELS_PER_BIN = 6  # a category is seen in so many times as many bins as a number, since its levels have no order
 MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
+SHRUNK_MARGIN = 2.0  # so much less in a table, whose interactions shrink to nothing if they are idle
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
 WORTH_CROWDING = 0.9  # the factor by which the last terms must have cut the noise, for a crowded sum to take more
@@ -107,15 +108,18 @@ class Patterns:
             )
             if not candidates or room < 1 or (axes > 1 and (rows < 5 * 2**axes or len(smoother.coef) > LARGEST_TABLE)):
                 continue
-            if found := self._pick(candidates, residual, weight, int(min(room, 64 if axes == 1 else AT_ONCE[table]))):
+            most = int(min(room, 64 if axes == 1 else AT_ONCE[table]))
+            if found := self._pick(candidates, residual, weight, most, SHRUNK_MARGIN * (table and axes > 1)):
                 whole = [set(new) for new in found if not smoother.is_shrunk(new)]
                 return [term for term in terms if not any(set(term) < new for new in whole)] + found
         return terms
 
-    def _pick(self, candidates: list[Inputs], residual: Array, weight: Array, most: int) -> list[Inputs]:
+    def _pick(
+        self, candidates: list[Inputs], residual: Array, weight: Array, most: int, less: float = 0.0
+    ) -> list[Inputs]:
         if not candidates:
             return []
-        needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1]
+        needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1] - less
         scores = {c: self.strongest(c, residual, weight)[0] for c in candidates}
         found: list[Inputs] = []
         for candidate in sorted(scores, key=lambda c: -scores[c]):

@@ -20,5 +20,5 @@ PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are
 
 def proposals_from(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     kind = "wandering" if state.wander is not None else "surface" if sample.line is None else "curve"
-    for propose in PROPOSERS[kind]:
+    for propose in (wander,) * bool(sample.periods) + PROPOSERS[kind]:  # beside seasons, wander is the rule
         yield from propose(sample, first, state)

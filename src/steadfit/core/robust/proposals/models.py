@@ -13,13 +13,14 @@ from steadfit.core.robust.state import Proposal, State
 BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander
 CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree, to suggest it
 FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of the rows
+SMALL_MAP = 500  # rows
 ROUGH = 15  # degrees of freedom from which a surface may be rough
 
 
 def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """The same rows from a supple start: with other jumps, or if the residuals still show a curve."""
     assert sample.line is not None
-    trusted, held = state.trust > 0.5, np.setdiff1d(state.smoother.jumps, state.smoother.kinks)
+    trusted, held = state.trust > 0.5, state.smoother.true_jumps
     wanted, noisy = jumps_of(sample, first, trusted), trusted & (sample.repeat < 0)
     if not np.array_equal(wanted, held) or is_smooth(sample.line[noisy], (sample.y - state.fitted)[noisy], FAINTLY):
         yield state.but("curves", state.trust)._replace(jumps=wanted)
@@ -52,7 +53,15 @@ def wander(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
 
 def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
-    """Penalises a lower derivative, which suits a field that has detail at every scale."""
-    smoother = state.smoother
-    if smoother.order > 1 and not smoother.tabular and smoother.freedom() > ROUGH and not sample.hints.bandwidth.any():
+    """Penalises a lower derivative, which suits a field that has detail at every scale.
+
+    A small map has too few rows for its residuals to show that its two coordinates interact, so it gets that term too.
+    """
+    smoother, pair = state.smoother, tuple(sample.rulers)
+    if smoother.order == 1 or smoother.tabular or sample.hints.bandwidth.any():
+        return
+    is_map = len(sample.axes) == 2 and not sample.factors.any() and len(smoother.terms) == 2
+    if is_map and len(sample.y) < SMALL_MAP:
+        yield state.but("rougher", state.trust)._replace(order=smoother.order - 1, terms=(pair,))
+    elif smoother.freedom() > ROUGH * (smoother.order == 3):
         yield state.but("rougher", state.trust)._replace(order=smoother.order - 1)

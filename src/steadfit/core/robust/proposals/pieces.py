@@ -15,11 +15,24 @@ from steadfit.core.robust.start import SOLID, Start, bare_rows
 from steadfit.core.robust.state import Proposal, State
 
 TALL = 8.0  # in noise scales from the pilot
+ISLAND = 0.75  # in spreads of the labels, from the curve
 MARGIN = 0.12  # of a segment's length: rows so near its ends start untrusted, since a fork may lie there
 FARTHEST = 1e3  # in spreads of the labels: rows so far off are no feature
 
 
+def without_islands(sample: Sample, first: Start, state: State, trust: Array) -> Array:
+    """Without rows far off the curve, if most of the like around them stay rejected: they would only hide the cliff."""
+    off, gained = (sample.y - state.fitted) / first.reach, (trust > 0.5) & (state.trust < 0.5)
+    for side in (-1, 1):
+        if (island := gained & (side * off > ISLAND)).any():
+            like = np.abs(off / median(off[island]) - 1) < 0.25
+            left = state.local_share(like & (trust < 0.5) & ~state.aside, like)[island].mean()
+            trust = np.where(island, state.trust, trust) if left > 0.3 else trust
+    return trust
+
+
 def without_strays(sample: Sample, first: Start, state: State, trust: Array) -> Array:
+    trust = without_islands(sample, first, state, trust)
     if sample.line is not None:
         rows, trust = np.flatnonzero(trust > 0.5), trust.copy()
         rows = rows[
@@ -142,7 +155,8 @@ def gaps(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         unsure &= (residual**2 < TALL**2 * state.variance) | (
             (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
         )
-        if (unsure := unsure & (np.bincount(run, unsure)[run] < 2 * SOLID)).any():
+        count = np.bincount(run, unsure)[run]  # among more bad rows, they are likelier bad too
+        if (unsure := unsure & (count < 2 * SOLID) & (2 * count >= np.bincount(run, ~trusted)[run])).any():
             yield state.but("gaps", np.maximum(state.trust, unsure))
     if bare.sum() >= SOLID:
         for patch in largest(dispute(sample, state, bare).place):
