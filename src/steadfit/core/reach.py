@@ -7,6 +7,7 @@ from steadfit.core.arrays import Array
 TAIL = 0.1  # the largest share of rows that can be far off on one side of one input
 WIDE_GAP = 4.0  # in units of all that lies before the gap: lower sets aside nearer rows, and the ends of long tails
 CODE_ROWS = 5  # that must share a far value, for it to be a code
+OTHER_SIGN = 0.1  # of the usual gap is enough for a code whose sign no other row has
 VARIED = 25  # distinct values that the other rows must have then: with fewer, the far one is just another level
 
 
@@ -18,6 +19,7 @@ def _is_code(ordered: Array, rest: Array) -> bool:
     if ordered[-1] == 0 or not CODE_ROWS <= len(ordered) - len(rest) < len(rest):
         return False
     spread = rest[-1 - len(rest) // 10] / 2 - rest[len(rest) // 10] / 2
+    spread *= OTHER_SIGN if ordered[-1] > 0 >= rest[-1] else 1
     return bool(ordered[-1] / 2 - rest[-1] / 2 > spread and np.count_nonzero(rest[1:] > rest[:-1]) > VARIED)
 
 

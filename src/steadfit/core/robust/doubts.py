@@ -69,7 +69,8 @@ def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
     if any(sample.mass @ sheet > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust) for sheet in state.belongs[2:]):
         doubts.append(doubt_at(TWO_CURVES, sample.inputs))
     clean_side = -side * (sample.y - state.fitted)
-    if side and (wild := clean_side > 3 * MATERIAL * ranked(state.scale)).sum() >= LEAST_ROWS:
+    typical = min(ranked(state.scale), 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
+    if side and (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() >= LEAST_ROWS:
         doubts.append(
             contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])
         )

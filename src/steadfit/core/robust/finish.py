@@ -87,7 +87,7 @@ def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, hi
 
 
 def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
-    at = np.setdiff1d(state.smoother.jumps, state.smoother.kinks)
+    at = state.smoother.true_jumps
     if not len(at):
         return []
     X = np.tile(sample.inputs[0], (2, len(at), 1))

@@ -1,6 +1,9 @@
 """Learns how large the honest noise is from place to place."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import gammaln
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.jit import kernel, vector_kernel
@@ -11,6 +14,7 @@ ROWS_PER_NODE, MOST_NODES = 8, 97
 WIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
 MOST_FACTORS = 4  # besides one for each derived column
 SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
+PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 
 
@@ -72,6 +76,8 @@ class NoiseLearner:
     def __init__(self, X: Array, rulers: dict[int, Ruler], floor: float) -> None:
         self.X, self.floor = X, floor
         self.most = MOST_FACTORS + sum(ruler.derived for ruler in rulers.values())
+        self.named = {j for j, ruler in rulers.items() if ruler.counts is not None}
+        self.holes = {j for j in self.named if rulers[j].derived}
         self.cells = min(MOST_NODES, len(X) // ROWS_PER_NODE) // 2 * 2
         self.grids = {j: self._grid(j, ruler, X[:, 0]) for j, ruler in rulers.items()} if self.cells else {}
 
@@ -91,18 +97,35 @@ class NoiseLearner:
         factors: list[Factor] = []
         while left and len(factors) < self.most and total > 1:
             relative = squares / scale**2
-            tables = {j: _table(grid, relative, weight, kurtosis) for j, grid in left.items()}
+            tables = {j: _table(grid, relative, weight, kurtosis, j in self.named) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}
             if left:
-                best = max(left, key=lambda j: tables[j][0])
+                best = max(
+                    left, key=lambda j: (j in self.holes, tables[j][0])
+                )  # or the filling passes for a noisy place
                 nodes, cell, place, _ = left.pop(best)
                 factors.append(Factor(best, nodes, tables[best][1]))
                 scale *= factors[-1].between(cell, place)
+        for k, factor in enumerate(factors[:-1]):
+            if factor.column in self.holes:  # later factors have also scaled its rows, whose noise is mostly its own
+                _, cell, place, _ = grid = grids[factor.column]
+                scale /= factor.between(cell, place)
+                factors[k] = replace(factor, scales=_table(grid, squares / scale**2, weight, kurtosis, True)[1])
+                scale *= factors[k].between(cell, place)
         return Noise(level, tuple(factors), self.floor), np.maximum(scale, self.floor)
 
 
+def _variance_by_level(squares: Array, counts: Array) -> tuple[float, Array]:
+    """Levels have no neighbours. Their variances share an inverse gamma law, which the marginal likelihood picks."""
+    overall, prior = squares.sum() / counts.sum(), PRIOR_ROWS[:, None] / 2
+    shape, rate = prior + counts / 2, prior + squares / overall / 2
+    evidence = (prior * np.log(prior) - gammaln(prior) + gammaln(shape) - shape * np.log(rate)).sum(axis=1)
+    best = evidence.argmax()
+    return float(2 * evidence[best] + counts.sum()), np.sqrt(overall * rate[best] / shape[best])
+
+
 def _table(
-    grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array, kurtosis: float
+    grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array, kurtosis: float, named: bool
 ) -> tuple[float, Array]:
     nodes, nearest = grid[0], grid[3]
     counts, squares, fourths, sizes = sums = np.zeros((4, len(nodes)))
@@ -111,6 +134,8 @@ def _table(
     # A few wild rows must not pass for a noisy place: that would let in more of them, and keep them in.
     even = sizes**2 / (counts + 1e-300) + 1e-300
     squares = np.minimum(squares, SPIKIEST * median((squares / even)[counts > 0]) * even)
-    logs = np.empty(len(nodes))
-    gain = _local_variance(squares + 1e-300, counts, WIDTHS, max(1.0, (kurtosis - 1) / 2), logs)
+    logs, dispersion = np.empty(len(nodes)), max(1.0, (kurtosis - 1) / 2)
+    if named:
+        return _variance_by_level(squares / dispersion + 1e-300, counts / dispersion)
+    gain = _local_variance(squares + 1e-300, counts, WIDTHS, dispersion, logs)
     return gain, np.exp(logs / 2)

@@ -24,6 +24,7 @@ FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repea
 FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
+FEW_CYCLES = 25
 CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
 OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
@@ -147,29 +148,37 @@ def _sum_of_terms(sample: Sample, smoother: Smoother, chosen: list[bool]) -> Arr
     return smoother.rows(sample.X).times(smoother.coef * np.repeat(chosen, sizes))
 
 
-def _with_seasons(plain: Search) -> Sample | None:
+def _with_seasons(plain: Search, trust: Array) -> Sample | None:
     """The sample with the seasons that the user names, or else with those that its rows suggest."""
     sample, smoother, hints = plain.sample, plain.state.smoother, plain.sample.hints
     if hints.seasons == () or hints.time not in sample.rulers or not (hints.seasons or sample.timed):
         return None
-    rows, y = np.flatnonzero(plain.state.trust > 0.5), sample.y
+    rows, y = np.flatnonzero(trust > 0.5), sample.y
     if sample.line is None:  # less what the other inputs explain
         y = y - _sum_of_terms(sample, smoother, [hints.time not in inputs for inputs in smoother.terms])
     found = find_seasons(sample.X[:, hints.time], y, rows, sample.total, hints.dated, hints.seasons or ())
     return sample.with_seasons(*found) if found.periods else None
 
 
-def _seasonal(plain: Search) -> Search | None:
-    """Seasons change what counts as a cliff, so they get a search of their own. Returns it if it wins."""
-    if (sample := _with_seasons(plain)) is None:
-        return None
+def _search_with_seasons(sample: Sample) -> Search:
     smoother = Search(sample).state.smoother  # its seasons are better than folded ones, whose faults look like cliffs
     cyclic = [any(sample.axes[j].derived and sample.axes[j].periodic for j in inputs) for inputs in smoother.terms]
     seasons = _sum_of_terms(sample, smoother, cyclic)
-    found = Search(replace(sample, seasonal=seasons - seasons.mean())).run()
+    return Search(replace(sample, seasonal=seasons - seasons.mean())).run()
+
+
+def _seasonal(plain: Search) -> Search | None:
+    """Seasons change what counts as a cliff, so they get a search of their own. Returns it if it wins."""
+    if (sample := _with_seasons(plain, plain.state.trust)) is None:
+        return None
+    found = _search_with_seasons(sample)
     if sample.hints.seasons:
         return found
-    strong = np.std(seasons) > STRONG * ranked(found.state.scale)
+    again = _with_seasons(plain, found.state.trust) if (_edit(plain.state, found.state.trust) < 0).any() else None
+    if again is not None and len(again.periods) > len(sample.periods):  # a bad block had hidden a season
+        found = _search_with_seasons(again)
+    strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
+    strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
     rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
     margin = compare(found.sample, found.first, rival.state, found.state, True)
     return found if margin.total + strong * CARRIES > 0 else None

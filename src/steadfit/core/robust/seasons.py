@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.robust.labels import EXACT
 
 MOST_SEASONS = 3
 FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
@@ -15,6 +16,7 @@ MOST_CYCLES = 16_384  # more need a longer transform in every fit
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
+WIDE_GAP = 0.02  # of the range: such a gap smears a line over its own background, which is then measured without it
 HARMONICS = 6  # by which a frequency is made exact
 LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
 CALENDAR = (3600.0, 86_400.0, 604_800.0, 365.2425 * 86_400)
@@ -31,10 +33,23 @@ def _binned(cell: Array, values: Array, cells: int) -> tuple[Array, Array]:
     return np.flatnonzero(rows) + 0.5, np.bincount(cell, values, cells)[rows > 0] / rows[rows > 0]
 
 
+def _wave(u: Array, y: Array, cycles: float) -> Array:
+    """The wave near that frequency, as fitted beside a cubic."""
+    wave = np.column_stack([np.sin(2 * np.pi * cycles * u), np.cos(2 * np.pi * cycles * u)])
+    design = np.column_stack([wave, wave * (u - 0.5)[:, None], np.vander(2 * u - 1, 4)])
+    return design[:, :4] @ np.linalg.lstsq(design.T @ design, y @ design)[0][:4]
+
+
 def _detrended(u: Array, y: Array, cycles: float) -> Array:
     """Less its means over each cycle, or over enough cycles to hold some rows."""
     cells = cycles / np.ceil(10 * cycles / len(u))
     return y - np.interp(u * cells, *_binned((u * cells).astype(np.int64), y, int(cells) + 1))
+
+
+def _cyclic(u: Array, y: Array, cycles: float) -> Array:
+    """Detrended; but a cycle that a gap cuts short has a mean, which is no trend."""
+    wave = _wave(u, y, cycles)
+    return wave + _detrended(u, y - wave, cycles)
 
 
 def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
@@ -115,7 +130,7 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
         strongest = max(strongest, power)
         if not cycles or power < FAINTEST * strongest or len(found) == MOST_SEASONS:
             break
-        cycles = _exact(u, _detrended(u, rest, cycles), cycles, most)
+        cycles = _exact(u, _cyclic(u, rest, cycles), cycles, most)
         if abs(np.exp(2j * np.pi * cycles * u).mean()) > ONE_PHASE:
             break
         found = _joined(found, cycles) or [
@@ -138,7 +153,7 @@ def _joined(found: list[float], cycles: float) -> list[float]:
 
 def _sum_of(u: Array, y: Array, found: list[float], at: Array, step: float) -> Array:
     total = np.zeros(len(at))
-    rest = _detrended(u, y, min(found)) if found else y
+    rest = _cyclic(u, y, min(found)) if found else y
     for cycles in sorted(found, reverse=True):
         total += _folded(u, rest, cycles, at, step)
         rest = rest - _folded(u, rest, cycles, u, step)
