@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import pdtrc
 
 from steadfit.core.arrays import Array
 
@@ -13,6 +14,7 @@ ROUNDING = (
 )
 STANDS_OUT = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
 LEAST_REPEATS = 5
+AROUND, BY_CHANCE = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
 MOST_REPEATED = 200
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 COARSE = 12  # values: a lattice with fewer in use is too coarse to show that one of them is stuck
@@ -57,11 +59,20 @@ def _lattice_step(values: Array, counts: Array) -> float:
     return 0.0
 
 
+def _chance(counts: Array, found: Array) -> Array:
+    """How many values would occur as often as each of `found`, given how often those around it tie."""
+    ties = np.concatenate([[0], np.cumsum(np.minimum(counts, LEAST_REPEATS) - 1)])
+    low, high = np.maximum(found - AROUND, 0), np.minimum(found + AROUND + 1, len(counts))
+    rate = 2 * (ties[high] - ties[low] - (LEAST_REPEATS - 1)) / (high - low - 1)  # of a Poisson law, seen without its 0
+    return np.asarray(len(counts) * pdtrc(counts[found] - 1, np.minimum(rate, 1 + rate / 2) + 0.1))
+
+
 def _repeated(values: Array, counts: Array, step: float) -> Array:
     found = np.flatnonzero(counts >= LEAST_REPEATS)
     found = found[np.argsort(-counts[found], kind="stable")[: 5 * MOST_REPEATED]]
     if len(values) < 2 or not len(found):
         return np.empty(0)
+    found = found[_chance(counts, found) < BY_CHANCE]
     if step:
         beside = [_counts_at(values, counts, values[found] + side * step, ON_LATTICE * step) for side in (-1, 1)]
         usual = np.maximum(*beside)

@@ -32,6 +32,7 @@ CAPPED = 0.3  # a way whose noise falls to this share is a machine held at a lev
 LOCAL = 0.35  # of the rows: a larger departure is no detour
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
 SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
+WANDER = 0.015  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
 SHEET = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
 
 
@@ -220,5 +221,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
         * sample.mass
         @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
     )
+    if old.wander is None and new.wander is not None:  # it reaches rows that a curve does not, which proves nothing
+        margin, gained = margin._replace(cover=min(margin.cover, 0.0)), gained - WANDER
     swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
     return margin._replace(detour=_detour(sample, first, swapped, old, new), likelihood=float(gained))

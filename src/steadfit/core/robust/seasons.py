@@ -60,20 +60,28 @@ def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
     return np.interp(at * cycles * bins + shift, middles, means - means.mean(), period=bins)
 
 
-def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float, float]:
-    """The strongest line that stands out: its cycles over the range, height over its background, and power; or 0."""
+def _spectrum(u: Array, y: Array, most: float) -> Array:
+    """Two entries to a cycle. It has a floor, since rounding errors have lines too."""
     size = fft.next_fast_len(int(4 * most), real=True)
     grid, slow = np.linspace(0, 1, size // 2 + 1), y - _detrended(u, y, len(u))
     # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
-    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow) + np.interp(grid, u, slow) * len(u) / len(
-        grid
-    )
-    power = np.abs(fft.rfft(even * np.sin(np.pi * grid) ** 2, size)[: int(2 * most)]) ** 2 + 1e-300  # two to a cycle
+    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow)
+    even += np.interp(grid, u, slow) * len(u) / len(grid)
+    return np.abs(fft.rfft(even * np.sin(np.pi * grid) ** 2, size)[: int(2 * most)]) ** 2 + len(u) * EXACT**2
+
+
+def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float, float]:
+    """The strongest line that stands out: its cycles over the range, height over its background, and power; or 0."""
+    power = background = _spectrum(u, y, most)
+    if np.diff(u).max() > WIDE_GAP:
+        peak = int(2 * FEWEST_CYCLES) + power[int(2 * FEWEST_CYCLES) :].argmax()
+        background = _spectrum(u, y - _wave(u, y, peak / 2), most)
+        power = np.where(np.abs(np.arange(len(power)) - peak) <= 1, power, background)
     edges = [2]
     while edges[-1] < len(power) - 16:
         edges.append(max(edges[-1] + 16, int(1.6 * edges[-1])))
     edges[-1] = len(power)
-    levels = [np.log(ranked(power[a:b])) for a, b in pairwise(edges)]
+    levels = [np.log(ranked(background[a:b])) for a, b in pairwise(edges)]
     if not levels:
         return 0.0, 0.0, 0.0
     cycles, middles = np.arange(len(power)) / 2, (np.array(edges[1:]) + edges[:-1]) / 4

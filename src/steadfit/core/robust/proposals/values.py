@@ -17,7 +17,7 @@ PLAUSIBLE = 3.5  # in noise scales: a repeated value that stays so near the curv
 NEARS = (3.5, 0.06)  # in standard errors, and in shares of the labels' spread: how near a curve comes to its floor
 TOUCHED = (0.3, 0.01)  # noise reaches a floor if, within so many scales of it, lies so great a share of the rows
 ALONE = 0.85  # of the rows of a cell: a repeated value with more has the place to itself
-BEYOND = 0.01  # of the trusted rows: if more lie clearly beyond a value, it is no floor
+BEYOND = 0.01  # of the trusted rows: if more of a series lie clearly beyond a value, it is no floor
 HEAP = 0.08  # of the rows: a rarer value is tried as a round number before it is tried as a floor
 
 
@@ -32,7 +32,8 @@ def _is_floor(sample: Sample, first: Start, state: State, rows: Array, alone: Ar
     own = sample.weight @ rows
     if crossed @ ~present > 0.002 * weight.sum() + 0.1 * large * own or crossed.sum() > 0.3 * own:
         return False
-    if weight @ (side * (value - sample.y) > 0.3 * state.scale + LEAK * first.reach) > BEYOND * weight.sum():
+    beyond = weight @ (side * (value - sample.y) > 0.3 * state.scale + LEAK * first.reach)
+    if (sample.periods or state.wander is not None) and beyond > BEYOND * weight.sum():
         return False
     beside = trusted & (state.local_share(rows, rows | trusted, 0) > 0)
     near = side * (sample.y - value) < TOUCHED[0] * state.scale + 1.1 * sample.labels.step
