@@ -104,7 +104,7 @@ def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> list[tuple[f
     low, high = ranked(fitted, 0.02), ranked(fitted, 0.98)
     starts = [(side * 3.0, 1.0, 1.0, True) for side in (-1, 1)]
     starts += [(pivot * (1 - gain), gain, 0.6, False) for pivot in (low, high) for gain in (0.4, 2.0)]
-    starts.append((low + high, -1.0, 1.0, False))
+    starts += [((low + high) / 2 * (1 - gain), gain, width, False) for gain, width in ((0.45, 0.6), (-1.0, 1.0))]
     if (off := np.abs(y - fitted) > 2 * noise).sum() > LEAST_ROWS:  # the densest level among the rows off the curve
         labels, run = np.sort(y[off]), max(LEAST_ROWS // 2, int(off.sum()) // 12)
         starts.append((labels[np.argmin(labels[run:] - labels[:-run]) + run // 2], 0.0, 0.2, False))
@@ -140,6 +140,7 @@ def seek_sheet(y: Array, fitted: Array, noise: Array, trust: Array, density: Arr
         seen[3], rows[3] = (seen[2], noise) if follows else (1.0, 1.0)
         gained = _two_lines(seen, seen_band, lines, factors, TURNS[1]) - np.log(density[few] + 1e-200).sum()
         _responsibilities(rows, band, lines, factors, belongs := np.empty((2, len(y))))
+        gained -= np.log(OTHERS) * (1 - belongs.sum(axis=0)[few]) @ (1 - trust[few])  # junk stays as well explained
         first, second = (0, 1) if lines[0, 2] >= lines[1, 2] else (1, 0)
         apart = np.abs((lines[0, 0] - lines[1, 0]) * rows[3] + (lines[0, 1] - lines[1, 1]) * fitted)
         apart /= noise * factors[band] * np.sqrt((1 + lines[1, 3] ** 2) / 2)

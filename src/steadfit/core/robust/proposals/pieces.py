@@ -26,7 +26,7 @@ def without_islands(sample: Sample, first: Start, state: State, trust: Array) ->
     for side in (-1, 1):
         if (island := gained & (side * off > ISLAND)).any():
             like = np.abs(off / median(off[island]) - 1) < 0.25
-            left = state.local_share(like & (trust < 0.5) & ~state.aside, like)[island].mean()
+            left = state.local_share(like & (trust < 0.5) & ~state.aside, like, 4)[island].mean()
             trust = np.where(island, state.trust, trust) if left > 0.3 else trust
     return trust
 
@@ -52,6 +52,13 @@ def tidied(sample: Sample, first: Start, state: State, trust: Array) -> Array:
         return trust
     stretch = np.searchsorted(found.before / 2 + found.after / 2, sample.line)
     mass, best = np.bincount(stretch, sample.mass * trust), foresee(sample, first, state, trust).total
+    if sample.hints.lipschitz.any():  # no gap can hide a cliff then, so it may be enough to drop the rows beside it
+        rows = np.flatnonzero(trust > 0.5)
+        for at in np.searchsorted(sample.line[rows], found.after[:MOST_PLACES]):
+            for beside in (rows[max(at - 2 * SOLID, 0) : at], rows[at : at + 2 * SOLID]):
+                without = trust * ~np.isin(np.arange(len(trust)), beside)
+                if (margin := foresee(sample, first, state, without).total) > best:
+                    trust, best = without, margin
     spans = {(k, k) for k in range(len(mass))}
     for k, height in enumerate(found.height):  # blocks side by side: up to where the curve is back at its level
         back = np.flatnonzero(np.cumsum(found.height[k:]) / height < 0.5)
