@@ -119,3 +119,16 @@ def test_too_many_inputs_are_refused_before_any_pass_over_the_rows():
         SteadyRegressor().fit(*next(batches()))
     with pytest.raises(ValueError, match=r"5,001 inputs.*at most 5,000"):
         SteadyRegressor().fit_batches(batches)
+
+
+def test_a_new_hole_or_level_widens_the_noise_by_what_the_input_would_have_told():
+    rng = np.random.default_rng(0)
+    site = rng.integers(0, 12, 3000)
+    rows = pd.DataFrame({"x": rng.random(3000), "z": rng.random(3000), "site": site.astype(str)})
+    y = 5 * rows.x + rows.z + rng.normal(0, 2, 12)[site] + rng.normal(0, 0.1, 3000)
+    model = SteadyRegressor().fit(rows, y)
+    for blinded in (rows.assign(x=np.nan), rows.assign(site="new")):
+        low, high = model.predict_interval(blinded)
+        assert np.mean((low < y) & (y < high)) > 0.9
+        assert model.screen(blinded, y).flagged.mean() < 0.02
+        assert model.screen(blinded, y + 30).flagged.all()

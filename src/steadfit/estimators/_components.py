@@ -48,10 +48,9 @@ class Parts:
                 names.append(f"season {_length(period, self.columns.kinds[j] in _cells.TIMES)}")
             elif period is not None:
                 names.append(f"{own} missing")
-            elif not any(
-                surface.source(other) == j != other for other in term.inputs
-            ):  # a season that changes is that season
+            elif not any(surface.source(other) == j != other for other in term.inputs):  # or it is a season's change
                 timed = j == self.time and (len(surface.low) == 1 or self.columns.kinds[j] in _cells.TIMES)
+                own += " (input)" * (own in ("trend", "intercept", "wander"))
                 names.append("trend" if timed and len(term.inputs) == 1 else own)
         return " x ".join(names)
 

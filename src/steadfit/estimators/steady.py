@@ -44,8 +44,8 @@ def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any
 class SteadyRegressor(RegressorMixin, BaseEstimator):
     """A smooth curve or surface through the honest rows, with no tuning.
 
-    Honest rows are connected to each other; bad rows sit behind a gap or a cliff. The fit starts from the best
-    connected rows, learns their smoothness and noise from place to place, and takes in every row that they explain.
+    The rows are a mixture of the curve with its noise, junk, second curves and stuck values. Of the explanations that
+    fit, it takes the one that has trusted rows nearly everywhere, few cliffs and no needless detour.
     Time grows in proportion to the rows, and memory not at all. docs/method.md has the steps and their limits.
 
     Every setting is optional. Those per input take one value for all inputs or one for each, with 0 or None for "no
@@ -84,7 +84,8 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
     suspect_regions_ : list
         Boxes in which most rows were rejected, each with `low`, `high`, `rows` and `rejected_share`.
     doubts_ : list
-        Where two explanations were about equally good: each has a `message` and the `hint` that would settle it.
+        Where two explanations were about equally good: each has a `message`, a box from `low` to `high`, and
+        the `hint` that would settle it.
     seasons_ : list of float
         The periods in use, shortest first; in seconds along dates.
     jumps_ : list

@@ -83,6 +83,9 @@ class Judge:
     rival: Rival | None = None
     bad_groups: Array | None = None  # keys
 
+    def widened(self, X: Array, scale: Array) -> Array:
+        return scale
+
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 

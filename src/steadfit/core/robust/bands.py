@@ -97,7 +97,7 @@ class Bands:
     def interval(self, surface: Surface, judge: Rule, level: float, curve: bool, X: Array) -> Array:
         """(rows, 2): the low and high end, in the user's units."""
         placed, unit, inputs = surface.place(X), judge.labels.unit, len(surface.low)
-        expected, X = surface.values_at(placed), placed[:, :inputs]
+        expected, given, X = surface.values_at(placed), X, placed[:, :inputs]
         edge = np.clip(X, surface.low, surface.high)
         spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]])))
         if (outside := (edge != X).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
@@ -110,7 +110,7 @@ class Bands:
         if curve:  # trend and seasons could be anywhere within the wander
             spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
-        scale = judge.scale(placed, expected)
+        scale = judge.widened(given, judge.scale(placed, expected))
         reach = [np.sign(score) * np.hypot(score * scale, normal * spread) for score in self.noise_reach(level)]
         return expected[:, None] + unit * np.column_stack(reach)
 
@@ -123,9 +123,8 @@ class Bands:
             along = judge.labels.scaled(expected) if skew.column == FITTED else placed[:, skew.column]
             at_nodes = np.array([np.interp(scores, SCORES, quantiles) for quantiles in skew.quantiles])
             reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
-        return np.asarray(
-            expected[:, None] + judge.labels.unit * judge.scale(placed, expected)[:, None] * reach * stretch
-        )
+        scale = judge.labels.unit * judge.widened(X, judge.scale(placed, expected))
+        return np.asarray(expected[:, None] + scale[:, None] * reach * stretch)
 
     def term_errors(self, placed: Array, terms: list[int]) -> Array:
         """The standard error of the sum of some terms, less its mean over the training rows."""

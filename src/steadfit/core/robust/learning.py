@@ -24,6 +24,7 @@ from steadfit.core.surface import Surface, Term
 LEEWAY = 1.5  # of the user's slope limit: noise makes the fit steeper than the truth
 TOO_MANY = 0.25  # of the rows: if the slope limit rules out more, it is more likely wrong than they are
 INVERSE_VARIANCES = 10.0  # the gain in log-likelihood for which weights are taken to give each row's noise
+BLIND_ROWS = 300  # at which the effect of a missing input is measured
 MOST_SEARCHES = 4
 MOST_INPUTS = 30  # with more, only those that show a pattern by themselves are used
 
@@ -88,6 +89,20 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     )
 
 
+def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
+    """`Rule.blind`: how far the fit moves when each input is taken away."""
+    smoother, spread = state.smoother, np.zeros(len(fill))
+    if len(fill) == 1 or len(rows := np.flatnonzero(state.trust > 0.5)) < 2:
+        return None
+    X = sample.X[rows[:: 1 + len(rows) // BLIND_ROWS]]
+    fitted = smoother.basis.rows(X).times(smoother.coef)
+    for j in {j for inputs in smoother.terms for j in inputs if j < len(fill)}:
+        without = np.where(np.arange(X.shape[1]) == j, fill[j], X)
+        spread[j] = np.sqrt(np.mean((smoother.basis.rows(without).times(smoother.coef) - fitted) ** 2))
+    learnt = np.isin(np.arange(len(fill)), sample.derived[sample.derived[:, 2] == 0, 0])  # from the holes that it saw
+    return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
+
+
 def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
     """The rows are as `prepare` leaves them."""
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
@@ -112,8 +127,7 @@ def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
     sample, state = search.sample, search.state
     wander, noise = wander_term(sample, state)
     repeats = sample.values[~state.honest], sample.values[state.honest]
-    rule = Rule(
-        sample.labels, noise, state.mixture, state.grid, frame.reach, *repeats, noise_weight, bad if len(bad) else None
-    )
+    extras = noise_weight, bad if len(bad) else None, _blind(sample, state, frame.fill)
+    rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, *repeats, *extras)
     doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
     return Lesson(sample, state, rule, wander, doubts)

@@ -138,7 +138,7 @@ def _change_terms(sample: Sample, state: State, terms: TermSearch, calm: bool) -
 
 
 def _needed(sample: Sample, state: State, jumps: Array) -> Array:
-    """Marks the jumps that stand out of the noise, and have rows on both sides, without which they could go anywhere."""
+    """Marks the jumps that stand out of the noise, and have rows on both sides to hold the curve there."""
     assert sample.line is not None
     fit_curve(sample, state, 0)
     enough = np.bincount(np.searchsorted(jumps, sample.line), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2

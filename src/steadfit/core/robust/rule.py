@@ -43,6 +43,7 @@ class Rule:
     honest_repeats: Array  # labels that repeat, such as a floor, and are stuck only where the curve is far from them
     unit_weight: float = 0.0  # where weights are inverse variances, the one that `noise` is given for
     bad_groups: Array | None = None  # keys
+    blind: Array | None = None  # (3, inputs): the noise that a hole adds; that an unseen level adds; and its code
 
     def __post_init__(self) -> None:
         if len(self.mixture.shares) != self.grid.size:
@@ -51,13 +52,23 @@ class Rule:
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 
+    def widened(self, X: Array, scale: Array) -> Array:
+        """What an input would have told is noise to a row that lacks it, or has a level that the fit has not met."""
+        if self.blind is None:
+            return scale
+        hole, unseen, code = self.blind
+        X = X[:, : len(code)]
+        more = np.isnan(X) @ hole**2 if hole.any() and np.isnan(X).any() else 0.0
+        more = more + ((code == X) @ unseen**2 if unseen.any() else 0.0)
+        return np.sqrt(scale**2 + more) if np.ndim(more) else scale
+
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
     ) -> Verdicts:
         placed = surface.place(X)
         expected = surface.values_at(placed)
         fitted = self.labels.scaled(expected)
-        scale = self.row_scale(self.noise.scale(placed, fitted), weight)
+        scale = self.widened(X, self.row_scale(self.noise.scale(placed, fitted), weight))
         return Verdicts(expected, scale, *self.judge(X, y, groups, fitted, scale, self.grid.cells(placed)))
 
     def row_scale(self, scale: Array, weight: Array | None) -> Array:

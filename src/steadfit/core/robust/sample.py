@@ -90,6 +90,10 @@ class Sample:
         few = min(FEW_VALUES, len(self.y) / ROWS_PER_VALUE) * (len(self.rulers) > 1)
         return np.array([ruler.counts is not None or ruler.distinct <= few for ruler in self.rulers.values()])
 
+    def is_seasonal(self, inputs: tuple[int, ...]) -> bool:
+        """Whether that term has a season's phase among its inputs."""
+        return any(self.axes[j].derived and self.axes[j].periodic for j in inputs)
+
     def with_seasons(self, periods: tuple[float, ...], guess: Array) -> "Sample":
         assert self.hints.time is not None
         start, columns = self.rulers[self.hints.time].marks[0], self.X.shape[1]

@@ -1,6 +1,5 @@
 """The search: refine the start, then take each proposal that the comparison prefers, until none is left."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ SAME = 0.25  # of the rows that a proposal changes: one that differs from an ear
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
 FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
+IDLE = 0.08  # in noise scales: a smaller season is dropped
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
 FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
 CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
@@ -82,7 +82,9 @@ class Search:
             informed(self.sample, self.guess, state.fitted, scale, state.trust > 0.5, state.aside),
         )
         if state.wander is not None:  # a step that the wander could take is no cliff
-            self.first = self.first._replace(step=np.maximum(self.first.step, np.sqrt(state.wander.size)))
+            self.first = self.first._replace(
+                step=np.maximum(self.first.step, np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1))
+            )
 
     def _is_new(self, proposal: Proposal, edit: Array) -> bool:
         model, least = _model(proposal), SAME * np.count_nonzero(edit) if proposal.name != "wander" else np.inf
@@ -160,23 +162,27 @@ def _with_seasons(plain: Search, trust: Array) -> Sample | None:
     return sample.with_seasons(*found) if found.periods else None
 
 
-def _search_with_seasons(sample: Sample) -> Search:
-    smoother = Search(sample).state.smoother  # its seasons are better than folded ones, whose faults look like cliffs
-    cyclic = [any(sample.axes[j].derived and sample.axes[j].periodic for j in inputs) for inputs in smoother.terms]
-    seasons = _sum_of_terms(sample, smoother, cyclic)
-    return Search(replace(sample, seasonal=seasons - seasons.mean())).run()
+def _search_with_seasons(plain: Sample, sample: Sample) -> Search:
+    """A first fit gives better seasons than folding does, whose faults look like cliffs; and shows the idle ones."""
+    state = Search(sample).state
+    columns, terms = range(plain.X.shape[1], sample.X.shape[1]), state.smoother.terms
+    each = [_sum_of_terms(sample, state.smoother, [j in inputs for inputs in terms]) for j in columns]
+    least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(map(np.std, each)))
+    kept = tuple(period for period, own in zip(sample.periods, each, strict=True) if np.std(own) >= least)
+    seasons = np.sum(each, axis=0)
+    return Search(plain.with_seasons(kept, seasons - seasons.mean())).run()
 
 
 def _seasonal(plain: Search) -> Search | None:
     """Seasons change what counts as a cliff, so they get a search of their own. Returns it if it wins."""
     if (sample := _with_seasons(plain, plain.state.trust)) is None:
         return None
-    found = _search_with_seasons(sample)
+    found = _search_with_seasons(plain.sample, sample)
     if sample.hints.seasons:
         return found
     again = _with_seasons(plain, found.state.trust) if (_edit(plain.state, found.state.trust) < 0).any() else None
     if again is not None and len(again.periods) > len(sample.periods):  # a bad block had hidden a season
-        found = _search_with_seasons(again)
+        found = _search_with_seasons(plain.sample, again)
     strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
     strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
     rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search

@@ -88,7 +88,10 @@ def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[flo
     height = np.log(2) * power / np.exp(np.interp(cycles, middles, levels))
     lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 9))) & (cycles >= FEWEST_CYCLES))
     for frequency in known:  # what is left beside a known season's harmonics is a change in its size
-        lines = lines[np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1)) > 3.5]
+        lines = lines[
+            np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1))
+            > max(3.5, frequency / 100)
+        ]
     lines = lines[power[lines] >= power[lines - 1]]
     best = lines[power[lines].argmax()] if len(lines) else 0
     return float(cycles[best]), float(height[best]), float(power[best])

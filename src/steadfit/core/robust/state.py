@@ -14,6 +14,7 @@ from steadfit.core.robust.wander import Wander
 from steadfit.core.spline.smoother import Smoother
 
 QUIETEST = 0.03  # of the typical noise: no row weighs as if it had less, so that exact rows do not rule the fit
+LOUDEST = 4.0  # the most that wander grows or shrinks with the noise: more would let it leap in a wild stretch
 ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt
 
 
@@ -75,7 +76,7 @@ class State:
 
     def loudness(self) -> Array:
         """Each row's noise over the typical. Wander grows with it."""
-        return np.maximum(self.scale, self.quietest()) / self.noise.level
+        return np.clip(self.scale / self.noise.level, 1 / LOUDEST, LOUDEST)
 
     def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
         """Per row: the share that `rows` have of `among` in its cell and those within `radius` of it."""

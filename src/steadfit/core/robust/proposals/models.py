@@ -49,7 +49,9 @@ def wander(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
             trust = np.maximum(
                 trust, bare_rows(sample, trusted, state.aside) & (np.abs(sample.y - state.fitted) < first.reach)
             )
-        yield state.but("wander", trust)._replace(wanders=True)
+        # Wander looks like a change in a season, so each such change must show itself again.
+        terms = tuple(inputs for inputs in state.smoother.terms if len(inputs) == 1 or not sample.is_seasonal(inputs))
+        yield state.but("wander", trust)._replace(wanders=True, terms=terms)
 
 
 def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
