@@ -221,7 +221,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
         * sample.mass
         @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
     )
-    if old.wander is None and new.wander is not None:  # it reaches rows that a curve does not, which proves nothing
-        margin, gained = margin._replace(cover=min(margin.cover, 0.0)), gained - WANDER
+    if old.wander is None and new.wander is not None:  # only its likelihood can speak for it
+        margin, gained = Margin(min(margin.cover, 0.0), min(margin.cliffs, 0.0)), gained - WANDER
     swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
     return margin._replace(detour=_detour(sample, first, swapped, old, new), likelihood=float(gained))

@@ -25,6 +25,7 @@ MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier propos
 IDLE = 0.08  # in noise scales: a smaller season is dropped
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
 FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
+MOST_ROWS = 0.7  # if they also explain this share of the rows
 CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
 OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
@@ -185,6 +186,7 @@ def _seasonal(plain: Search) -> Search | None:
         found = _search_with_seasons(plain.sample, again)
     strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
     strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
+    strong &= found.state.trust[~found.state.aside].mean() > MOST_ROWS
     rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
     margin = compare(found.sample, found.first, rival.state, found.state, True)
     return found if margin.total + strong * CARRIES > 0 else None

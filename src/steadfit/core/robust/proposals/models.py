@@ -14,6 +14,7 @@ BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which
 CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree, to suggest it
 FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of the rows
 SMALL_MAP = 500  # rows
+LARGE_SUM = 700  # coefficients: a rough sum of terms needs more still, and its solves cost their cube
 ROUGH = 15  # degrees of freedom from which a surface may be rough
 
 
@@ -61,6 +62,8 @@ def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """
     smoother, pair = state.smoother, tuple(sample.rulers)
     if smoother.order == 1 or smoother.tabular or sample.hints.bandwidth.any():
+        return
+    if len(smoother.parts) > 1 and len(smoother.coef) > LARGE_SUM:
         return
     is_map = len(sample.axes) == 2 and not sample.factors.any() and len(smoother.terms) == 2
     if is_map and len(sample.y) < SMALL_MAP:

@@ -162,8 +162,10 @@ def gaps(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         unsure &= (residual**2 < TALL**2 * state.variance) | (
             (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
         )
-        count = np.bincount(run, unsure)[run]  # among more bad rows, they are likelier bad too
-        if (unsure := unsure & (count < 2 * SOLID) & (2 * count >= np.bincount(run, ~trusted)[run])).any():
+        count = np.bincount(run, unsure)[run]
+        beside = np.convolve(trusted, [1, 0, 1], "same") > 0
+        unsure &= beside | (2 * count >= np.bincount(run, ~trusted)[run])  # beyond bad rows, they are likelier bad too
+        if (unsure := unsure & (count < 2 * SOLID)).any():
             yield state.but("gaps", np.maximum(state.trust, unsure))
     if bare.sum() >= SOLID:
         for patch in largest(dispute(sample, state, bare).place):
