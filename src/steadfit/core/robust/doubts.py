@@ -14,6 +14,7 @@ LEAST_ROWS = 5
 CLOSE_CLIFF = 0.25  # of all that was weighed: a smaller margin about a cliff is a doubt
 CLOSE_CURVES = 0.05  # of the disputed rows: the same between two curves
 FEW = 0.08  # of the rows: a peak that rests on fewer could have been planted
+TOWERS = 3.0  # times the range of the rest of the curve: such a peak is a doubt, even if no proposal could bridge it
 HALF = (0.48, 0.8)  # a rejected value with such a share of the rows may be the truth
 
 JUMP = "a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz"
@@ -68,6 +69,10 @@ def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
         doubts.append(doubt_at(ONE_VALUE, sample.inputs[sample.repeat == shares.argmax()]))
     if any(sample.mass @ sheet > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust) for sheet in state.belongs[2:]):
         doubts.append(doubt_at(TWO_CURVES, sample.inputs))
+    low, high = ranked(state.fitted, FEW / 2), ranked(state.fitted, 1 - FEW / 2)
+    height = TOWERS * (high - low + MATERIAL * ranked(state.scale))
+    if (tall := (state.fitted < low - height) | (state.fitted > high + height)).any():
+        doubts.append(doubt_at(PEAK, sample.inputs[tall]))
     clean_side = -side * (sample.y - state.fitted)
     typical = min(ranked(state.scale), 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
     if side and (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() >= LEAST_ROWS:

@@ -13,12 +13,14 @@ from steadfit.core.robust.state import Proposal, State
 Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
     "curve": (repeats, stretches, wander, everything, segments, sheet, shortcuts, branches, peaks, gaps, core, curves),
-    "surface": (repeats, sheet, segments, rougher, wander, shortcuts, branches, peaks, gaps, core),
+    "surface": (repeats, sheet, segments, core, rougher, wander, shortcuts, branches, peaks, gaps),
+    "rough": (repeats, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
     "wandering": (repeats, stretches, everything, gaps),
 }
 
 
 def proposals_from(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
-    kind = "wandering" if state.wander is not None else "surface" if sample.line is None else "curve"
+    kind = "curve" if sample.line is not None else "surface" if state.smoother.order == 3 else "rough"
+    kind = kind if state.wander is None else "wandering"
     for propose in (wander,) * bool(sample.periods) + PROPOSERS[kind]:  # beside seasons, wander is the rule
         yield from propose(sample, first, state)
