@@ -212,3 +212,14 @@ def test_detail_grows_with_the_rows():
         y = rng.normal(truth, NOISE) + 5 * (rng.random(rows) < 0.1)
         errors.append(error(SteadyRegressor().fit(X, y), X, truth))
     assert errors[0] > 2 * errors[1] > 4 * errors[2]
+
+
+@pytest.mark.parametrize("step", [5, 10, 17, 40])
+@pytest.mark.parametrize("height", [5, 7, 30])
+def test_spikes_at_a_fixed_step_are_no_season(step, height):
+    X = np.linspace(0, 1, 1000)[:, None]
+    y = np.random.default_rng(step).normal(wave(X[:, 0]), NOISE)
+    y[::step] += height * NOISE
+    model = SteadyRegressor().fit(X, y)
+    assert model.seasons_ == []
+    assert error(model, X, wave(X[:, 0])) < 0.4

@@ -30,6 +30,7 @@ SMALL_RIM = 3.0  # times the rows of its place: the most that a rim costs, so th
 DETOUR = 0.45  # the cost of a row's place, where the curve leaves and comes back but need not
 CAPPED = 0.3  # a way whose noise falls to this share is a machine held at a level, however straight it is
 LOCAL = 0.35  # of the rows: a larger departure is no detour
+OTHER_NOISE = 1.2  # where two noises differ by this factor, likelihood counts though few rows change sides
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
 SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
 WANDER = 0.015  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
@@ -211,7 +212,8 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
     which = (np.abs(old.fitted - new.fitted) > CLEAR * wider) | ~both[old.cell]
     clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0
-    weight = np.maximum(old.trust, new.trust) * ((place > 0) & ~clear[place] & (wider > FAINTEST * old.noise.level))
+    counted = np.where(place > 0, ~clear[place], wider > OTHER_NOISE * np.minimum(old.scale, new.scale))
+    weight = np.maximum(old.trust, new.trust) * (counted & (wider > FAINTEST * old.noise.level))
     weight *= (sample.repeat < 0) & (old.honest == new.honest).all()  # a point mass has no density to compare
     gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)
     rows = sample.weight.sum()

@@ -11,7 +11,7 @@ from steadfit.core.robust.proposals.pieces import tidied, without_strays
 from steadfit.core.robust.refine import refine
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import DETOUR, Margin, apart, compare, foresee
-from steadfit.core.robust.seasons import find_seasons
+from steadfit.core.robust.seasons import are_spikes, find_seasons
 from steadfit.core.robust.start import informed, start
 from steadfit.core.robust.state import Proposal, State
 from steadfit.core.spline.smoother import Smoother
@@ -163,7 +163,7 @@ def _with_seasons(plain: Search, trust: Array) -> Sample | None:
     return sample.with_seasons(*found) if found.periods else None
 
 
-def _search_with_seasons(plain: Sample, sample: Sample) -> Search:
+def _search_with_seasons(plain: Sample, sample: Sample) -> Search | None:
     """A first fit gives better seasons than folding does, whose faults look like cliffs; and shows the idle ones."""
     state = Search(sample).state
     columns, terms = range(plain.X.shape[1], sample.X.shape[1]), state.smoother.terms
@@ -171,6 +171,8 @@ def _search_with_seasons(plain: Sample, sample: Sample) -> Search:
     least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(map(np.std, each)))
     kept = tuple(period for period, own in zip(sample.periods, each, strict=True) if np.std(own) >= least)
     seasons = np.sum(each, axis=0)
+    if not plain.hints.seasons and are_spikes(seasons[sample.clock[1]], state.noise.level):
+        return None
     return Search(plain.with_seasons(kept, seasons - seasons.mean())).run()
 
 
@@ -179,11 +181,11 @@ def _seasonal(plain: Search) -> Search | None:
     if (sample := _with_seasons(plain, plain.state.trust)) is None:
         return None
     found = _search_with_seasons(plain.sample, sample)
-    if sample.hints.seasons:
+    if found is None or sample.hints.seasons:
         return found
     again = _with_seasons(plain, found.state.trust) if (_edit(plain.state, found.state.trust) < 0).any() else None
     if again is not None and len(again.periods) > len(sample.periods):  # a bad block had hidden a season
-        found = _search_with_seasons(plain.sample, again)
+        found = _search_with_seasons(plain.sample, again) or found
     strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
     strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
     strong &= found.state.trust[~found.state.aside].mean() > MOST_ROWS

@@ -17,6 +17,7 @@ STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
 WIDE_GAP = 0.02  # of the range: such a gap smears a line over its own background, which is then measured without it
+SPIKES = (0.15, 0.1)  # of a season's size and of the noise: if most of it is flatter, it may be mere spikes
 HARMONICS = 6  # by which a frequency is made exact
 LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
 CALENDAR = (3600.0, 86_400.0, 604_800.0, 365.2425 * 86_400)
@@ -148,8 +149,16 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
             *found,
             _rounded(cycles, height, step, tuple(np.divide(CALENDAR, span)) * dated),
         ]
-    periods = given or tuple(sorted(float(f"{span / cycles:.12g}") for cycles in found))
+    periods = given or tuple(sorted(float(f"{span / cycles:.14g}") for cycles in found))
     return Seasons(periods, _sum_of(u, left, found, everywhere, step))
+
+
+def are_spikes(season: Array, noise: float) -> bool:
+    """Whether a season, in the order of time, is lone rows off a flat line: a fault that recurs at a fixed step."""
+    off = season - ranked(season)
+    flat = ranked(np.abs(off)) < SPIKES[0] * np.std(off) + SPIKES[1] * noise
+    tall = np.abs(off) > np.abs(off).max() / 2
+    return bool(flat and np.abs(off).max() > 2 * noise and (tall[1:] & tall[:-1]).sum() < 0.2 * tall.sum())
 
 
 def _joined(found: list[float], cycles: float) -> list[float]:
