@@ -23,6 +23,7 @@ WORTH_CROWDING = 0.9  # the factor by which the last terms must have cut the noi
 MOST_TERMS = ((64, 12, 4), (64, 30, 8))  # by number of axes; and the same in a table, where they are cheaper
 AT_ONCE = (3, 6)  # interactions that one round may add, elsewhere and in a table
 LARGEST_TABLE = 1500  # coefficients, past which no more are added
+TRIPLES_FIRST = 600  # coefficients of a table, past which the strong pairs are in, and weak ones would use up the room
 START_WITH_ALL = 12  # inputs: more are screened first
 
 
@@ -95,7 +96,7 @@ class Patterns:
         used = list(dict.fromkeys(j for term in terms for j in term))
         ranked = used + [j for j in self.places if j not in used]
         residual = residual - np.average(residual, weights=weight)
-        for axes in (1, 2, 3):
+        for axes in (1, 3, 2) if table and len(smoother.coef) > TRIPLES_FIRST else (1, 2, 3):
             # In this order the strongest inputs come first, and the many combinations of the others are never made.
             pool = ((*others, j) for k, j in enumerate(ranked) for others in combinations(ranked[:k], axes - 1))
             candidates = [tuple(sorted(picks)) for picks in islice(pool, MOST_CANDIDATES * (4 - axes))]
