@@ -8,7 +8,7 @@ and its verdict on each row. The lowess and loess peers use span 0.1 and 3 itera
 its defaults. Three peers tune themselves: fastlowess by 5-fold cross-validation over 5 spans, whittaker-eilers by its
 own search, and pyGAM by its grid search. The last two are not robust.
 A peer is left out from the size at which it passes the cap, or would if time grew like the rows.
-A full run draws docs/img/speed.png. It needs Linux or macOS, and measures memory on Linux only.
+A full run draws speed.png. It needs Linux or macOS, and measures memory on Linux only.
 """
 
 import argparse
@@ -36,7 +36,7 @@ RIVALS = {  # the peer to beat, and at which sizes, by inputs
     8: ("LightGBM", [100_000]),
 }
 QUICK_TUNED = [1000, 10_000]  # the sizes at which a quick run times the peers that tune themselves
-CHART = Path(__file__).parents[1] / "docs" / "img" / "speed.png"
+CHART = Path("speed.png")
 INKS = ["#0b4f9e", "#e2571e", "#c9930a", "#9467bd", "#66788a", "#8c3b1a", "#2a9d6f", "#d873b0"]
 COLOURS = dict(zip(TIMED, INKS, strict=True))
 

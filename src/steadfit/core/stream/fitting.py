@@ -11,13 +11,13 @@ from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.doubts import Doubt
 from steadfit.core.robust.finish import Jump, bands_of, finish, jumps_of_fit, surface_of
 from steadfit.core.robust.groups import Says
-from steadfit.core.robust.learning import Lesson, learn
 from steadfit.core.robust.misfit import is_smooth
 from steadfit.core.robust.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.robust.rule import Rule
 from steadfit.core.robust.steps import precision
 from steadfit.core.stream import sampling
 from steadfit.core.stream.frame import Frame, prepare
+from steadfit.core.stream.learning import Lesson, learn
 from steadfit.core.stream.passes import Adder, Counter, Counts
 from steadfit.core.stream.sampling import Focus, Survey
 from steadfit.core.stream.sources import Batch, Source

@@ -7,13 +7,13 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.groups import Says
-from steadfit.core.robust.learning import Lesson
 from steadfit.core.robust.mixture import HONEST
 from steadfit.core.robust.regions import Grid
 from steadfit.core.robust.rule import Rule
 from steadfit.core.robust.score import BY_CHANCE
 from steadfit.core.spline.smoother import Sums
 from steadfit.core.stream import line
+from steadfit.core.stream.learning import Lesson
 from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface, flat_index, locate
 
