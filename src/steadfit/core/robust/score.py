@@ -31,6 +31,8 @@ DETOUR = 0.45  # the cost of a row's place, where the curve leaves and comes bac
 CAPPED = 0.3  # a way whose noise falls to this share is a machine held at a level, however straight it is
 LOCAL = 0.35  # of the rows: a larger departure is no detour
 OTHER_NOISE = 1.2  # where two noises differ by this factor, likelihood counts though few rows change sides
+SPANS_BOTH = 2.5  # a noise that is so much wider than its rival's holds that rival's rejected rows as a second hump
+WIDESPREAD = 0.2  # of the rows: such a sheet is a second curve throughout, and offers no shorter way
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
 SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
 WANDER = 0.015  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
@@ -172,7 +174,8 @@ def straight_way(sample: Sample, where: Dispute, patch: Array, fitted: Array) ->
 
 def _detour(sample: Sample, first: Start, where: Dispute, old: State, new: State) -> float:
     """Where two curves part and meet again, the one that holds the bump between them makes a detour."""
-    gain = 0.0
+    gain, sheets = 0.0, old.belongs[FIRST_SHEET:]
+    swapped = (old.trust - new.trust) * (1 - sheets[sheets @ sample.mass > WIDESPREAD].sum(axis=0))
     for place in range(1, where.places + 1):
         patch = where.place == place
         straight, around = straight_way(sample, where, patch, (old.fitted + new.fitted) / 2)
@@ -184,9 +187,7 @@ def _detour(sample: Sample, first: Start, where: Dispute, old: State, new: State
             )  # 1 if all in the old, 0 if in the new
             winner, loser = (new, old) if held > 0.5 else (old, new)
             if ranked(winner.scale[patch]) > CAPPED * min(ranked(loser.scale[patch]), ranked(winner.scale[around])):
-                rows = min(
-                    np.maximum(side * (old.trust - new.trust)[patch], 0).mean() for side in (-1, 1)
-                )  # a bridge is no other way
+                rows = min(np.maximum(side * swapped[patch], 0).mean() for side in (-1, 1))  # a bridge is no other way
                 gain += DETOUR * share * min(1.0, rows / 0.12) * np.clip(3 * (held - 0.5), -1, 1)
     return float(gain)
 
@@ -194,6 +195,7 @@ def _detour(sample: Sample, first: Start, where: Dispute, old: State, new: State
 def _log_density(state: State, rival: State) -> Array:
     """A row that is rejected can be explained as well as its rival explains it, so that tightness decides nothing."""
     rejected = 1 - state.mixture.shares[state.cell, HONEST]
+    rejected[rival.scale > SPANS_BOTH * state.scale] = 1.0  # its density is already shared between two populations
     return np.log(np.maximum(state.density[0], rejected * rival.density[1] * (1 - state.trust)) + 1e-300)
 
 
