@@ -33,9 +33,10 @@ LOCAL = 0.35  # of the rows: a larger departure is no detour
 OTHER_NOISE = 1.2  # where two noises differ by this factor, likelihood counts though few rows change sides
 SPANS_BOTH = 2.5  # a noise that is so much wider than its rival's holds that rival's rejected rows as a second hump
 WIDESPREAD = 0.2  # of the rows: such a sheet is a second curve throughout, and offers no shorter way
+SURE_NOISE = 200  # rows, from which that holds: with fewer, trimming any of them narrows the noise by as much
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
 SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
-WANDER = 0.015  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
+WANDER = 0.045  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
 SHEET = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
 
 
@@ -214,7 +215,8 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
     which = (np.abs(old.fitted - new.fitted) > CLEAR * wider) | ~both[old.cell]
     clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0
-    counted = np.where(place > 0, ~clear[place], wider > OTHER_NOISE * np.minimum(old.scale, new.scale))
+    other_noise = (wider > OTHER_NOISE * np.minimum(old.scale, new.scale)) & (len(wider) >= SURE_NOISE)
+    counted = np.where(place > 0, ~clear[place], other_noise)
     weight = np.maximum(old.trust, new.trust) * (counted & (wider > FAINTEST * old.noise.level))
     weight *= (sample.repeat < 0) & (old.honest == new.honest).all()  # a point mass has no density to compare
     gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)

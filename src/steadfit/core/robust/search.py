@@ -26,6 +26,7 @@ IDLE = 0.08  # in noise scales: a smaller season is dropped
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
 FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
 MOST_ROWS = 0.7  # if they also explain this share of the rows
+CHANCE = 2.0  # the cost of weaker ones in log-likelihood, per logarithm of the rows: their period was picked to fit
 CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
 OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
@@ -191,7 +192,8 @@ def _seasonal(plain: Search) -> Search | None:
     strong &= found.state.trust[~found.state.aside].mean() > MOST_ROWS
     rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
     margin = compare(found.sample, found.first, rival.state, found.state, True)
-    return found if margin.total + strong * CARRIES > 0 else None
+    rows = len(sample.y)
+    return found if margin.total + (CARRIES if strong else -CHANCE * np.log(rows) / rows) > 0 else None
 
 
 def searched(sample: Sample) -> Search:

@@ -12,7 +12,7 @@ from steadfit.core.robust.state import Proposal, State
 
 Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
-    "curve": (repeats, stretches, wander, everything, segments, sheet, shortcuts, branches, peaks, gaps, core, curves),
+    "curve": (repeats, stretches, sheet, wander, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
     "surface": (repeats, sheet, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
     "rough": (repeats, shortcuts, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
     "wandering": (repeats, stretches, everything, gaps),
