@@ -169,7 +169,7 @@ def _search_with_seasons(plain: Sample, sample: Sample) -> Search | None:
     state = Search(sample).state
     columns, terms = range(plain.X.shape[1], sample.X.shape[1]), state.smoother.terms
     each = [_sum_of_terms(sample, state.smoother, [j in inputs for inputs in terms]) for j in columns]
-    least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(map(np.std, each)))
+    least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(float(np.std(own)) for own in each))
     kept = tuple(period for period, own in zip(sample.periods, each, strict=True) if np.std(own) >= least)
     seasons = np.sum(each, axis=0)
     if not plain.hints.seasons and are_spikes(seasons[sample.clock[1]], state.noise.level):

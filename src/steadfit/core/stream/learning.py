@@ -126,8 +126,8 @@ def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
         search = searched(sample)
     sample, state = search.sample, search.state
     wander, noise = wander_term(sample, state)
-    repeats = sample.values[~state.honest], sample.values[state.honest]
+    stuck, honest = sample.values[~state.honest], sample.values[state.honest]
     extras = noise_weight, bad if len(bad) else None, _blind(sample, state, frame.fill)
-    rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, *repeats, *extras)
+    rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
     doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
     return Lesson(sample, state, rule, wander, doubts)
