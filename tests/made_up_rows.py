@@ -8,6 +8,12 @@ HOUR, DAY, WEEK = 3600.0, 86_400.0, 604_800.0
 SITES = {"east": -1.0, "north": 0.0, "south": 0.5, "west": 1.5}
 
 
+def cosine(rows, inputs=1, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, inputs))
+    return X, np.cos(5 * X[:, 0]) + 0.2 * rng.normal(size=rows)
+
+
 def wandering(rng, rows, memory):
     """AR(1) noise of variance 1, whose correlation falls to 1/e over `memory` rows."""
     kept = np.exp(-1 / memory)

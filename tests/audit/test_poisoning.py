@@ -1,6 +1,7 @@
 import naive
 import numpy as np
 import pytest
+from made_up_rows import cosine
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
@@ -14,12 +15,6 @@ from steadfit import PartitionMedianRegressor as Partition
 from steadfit.audit import poison, poisoning_range, rows_needed
 
 FIXED = Huber(bandwidth=0.1, threshold=0.3)
-
-
-def cosine(rows, inputs=1, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.random((rows, inputs))
-    return X, np.cos(5 * X[:, 0]) + 0.2 * rng.normal(size=rows)
 
 
 def refit(model, X, queries):

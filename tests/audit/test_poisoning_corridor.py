@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from made_up_rows import cosine
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.dummy import DummyRegressor
@@ -28,12 +29,6 @@ class Obedient(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return np.full(len(X), {1e8: np.nan, 1e9: np.inf}.get(self.value_, self.value_))
-
-
-def cosine(rows, inputs=1, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.random((rows, inputs))
-    return X, np.cos(5 * X[:, 0]) + 0.2 * rng.normal(size=rows)
 
 
 def holds(ends, values):

@@ -1,18 +1,13 @@
 import naive
 import numpy as np
 import pytest
+from made_up_rows import cosine
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import HuberKernelRegressor
 
 KERNELS = ["tent", "rectangular", "epanechnikov"]
-
-
-def cosine(rows, seed=0, inputs=1):
-    rng = np.random.default_rng(seed)
-    X = rng.random((rows, inputs))
-    return X, np.cos(5 * X[:, 0]) + 0.2 * rng.normal(size=rows)
 
 
 @parametrize_with_checks([HuberKernelRegressor()])
@@ -45,7 +40,7 @@ def test_an_interval_of_minimisers_gives_its_midpoint():
 def test_lemma_2():
     rng, checked = np.random.default_rng(0), 0
     for kernel, ratio in [("tent", 2), ("rectangular", 1)] * 10:
-        X, y = cosine(400, rng.integers(2**32))
+        X, y = cosine(400, seed=rng.integers(2**32))
         bad, threshold, queries = rng.random(400) < 0.06, rng.uniform(3, 8), rng.random((20, 1))
         attacked = np.where(bad, rng.choice([-1e6, 1e6, 3]), y)
         model = HuberKernelRegressor(bandwidth=0.05, threshold=threshold, kernel=kernel)

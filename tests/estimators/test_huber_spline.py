@@ -4,6 +4,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+from made_up_rows import cosine
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -13,12 +14,6 @@ from steadfit.audit import poisoning_range
 from steadfit.files.lookup import data_range
 
 GRID = np.linspace(0, 1, 101)[:, None]
-
-
-def cosine(rows, inputs=1, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.random((rows, inputs))
-    return X, np.cos(5 * X[:, 0]) + 0.2 * rng.normal(size=rows)
 
 
 @parametrize_with_checks([HuberSplineRegressor()])

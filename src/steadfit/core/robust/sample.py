@@ -92,7 +92,7 @@ class Sample:
 
     def is_seasonal(self, inputs: tuple[int, ...]) -> bool:
         """Whether that term has a season's phase among its inputs."""
-        return any(self.axes[j].derived and self.axes[j].periodic for j in inputs)
+        return any(self.axes[j].is_phase for j in inputs)
 
     def with_seasons(self, periods: tuple[float, ...], guess: Array) -> "Sample":
         assert self.hints.time is not None

@@ -26,8 +26,8 @@ IDLE = 0.08  # in noise scales: a smaller season is dropped
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
 FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
 MOST_ROWS = 0.7  # if they also explain this share of the rows
-CHANCE = 2.0  # the cost of weaker ones in log-likelihood, per logarithm of the rows: their period was picked to fit
 CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
+CHANCE = 2.0  # the cost of weaker ones in log-likelihood, per logarithm of the rows: their period was picked to fit
 OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
 BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", *OTHER_CURVE)  # those that may win though the prior loses
@@ -79,10 +79,8 @@ class Search:
 
     def _take(self, state: State) -> None:
         scale = state.scale * self.sample.spread
-        self.state, self.first = (
-            state,
-            informed(self.sample, self.guess, state.fitted, scale, state.trust > 0.5, state.aside),
-        )
+        self.state = state
+        self.first = informed(self.sample, self.guess, state.fitted, scale, state.trust > 0.5, state.aside)
         if state.wander is not None:  # a step that the wander could take is no cliff
             self.first = self.first._replace(
                 step=np.maximum(self.first.step, np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1))

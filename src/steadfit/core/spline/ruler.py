@@ -26,6 +26,10 @@ class Ruler:
         return len(self.levels) if self.counts is None else int(np.count_nonzero(self.counts))
 
     @property
+    def is_phase(self) -> bool:
+        return self.derived and self.periodic
+
+    @property
     def span(self) -> float:
         return float(self.marks[-1] - self.marks[0])
 
