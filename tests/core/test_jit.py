@@ -57,3 +57,20 @@ def test_a_cached_kernel_runs_without_loading_the_compiler(tmp_path):
     )
     runs = [subprocess.check_output([sys.executable, tmp_path / "made.py"], text=True).strip() for _ in range(2)]
     assert runs == ["[1 0] True", "[1 0] False"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("FACTOR = 2", "FACTOR = 3"), ("x * FACTOR", "x * (FACTOR + 1)")])
+def test_a_change_in_another_file_reaches_the_cached_caller(tmp_path, old, new):
+    part = "from steadfit.core.jit import formula\nFACTOR = 2\n@formula\ndef scaled(x): return x * FACTOR\n"
+    (tmp_path / "whole.py").write_text(
+        "from part import scaled\n"
+        "from steadfit.core.jit import loop\n"
+        "@loop\n"
+        "def whole(x): return scaled(x)\n"
+        "print(whole(7), sum(whole.stats.cache_hits.values()))"
+    )
+    runs = []
+    for text in (part, part, part.replace(old, new)):
+        (tmp_path / "part.py").write_text(text)
+        runs.append(subprocess.check_output([sys.executable, "-B", tmp_path / "whole.py"], text=True).strip())
+    assert runs == ["14 0", "14 1", "21 0"]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from steadfit.core.spline.basis import Hats, Levels, Tensor
 from steadfit.core.spline.shrinkage import Shrinkage
+from steadfit.core.spline.tensor import Hats, Levels, Tensor
 
 AXES = {"levels": Levels(0, np.arange(40), False), "few": Levels(0, np.arange(3), False)}
 AXES |= {"x": Hats(1, np.linspace(0, 1, 5)), "z": Hats(2, np.linspace(0, 1, 4))}

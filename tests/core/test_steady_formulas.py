@@ -9,10 +9,11 @@ from steadfit import SteadyRegressor
 from steadfit.core.arrays import median
 from steadfit.core.robust.misfit import roughness
 from steadfit.core.spline.banded import product_diagonal, solve_and_invert
-from steadfit.core.spline.basis import Axis, Basis, Tensor
+from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.blur import blur
 from steadfit.core.spline.smoother import Sums
 from steadfit.core.spline.stiffness import Stiffness
+from steadfit.core.spline.tensor import Axis, Tensor
 from steadfit.core.stream import line
 
 NONE = np.empty(0)

@@ -1,21 +1,41 @@
-"""How kernels are compiled.
-
-A kernel calls only kernels of its own file: Numba's cache does not notice changes in another one.
-"""
+"""How kernels are compiled."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import sha256
+from inspect import iscode
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_REORDER = {"reassoc", "contract"}
+_BARE = {"fastmath": _REORDER, "_nrt": False, "no_rewrites": True}
+
+
+def _compiled_in(function: Any) -> list[object]:
+    """The constants and other kernels that become a part of this one's code."""
+    code = function.__code__
+    found: list[object] = []
+    for value in map(function.__globals__.get, code.co_names):
+        if is_jitted(value):
+            found.append(_compiled_in(value.py_func))
+        elif isinstance(value, int | float | tuple | np.ndarray):
+            found.append(value.tolist() if isinstance(value, np.ndarray) else value)
+    return [code.co_code.hex(), code.co_names, [c for c in code.co_consts if not iscode(c)], *found]
 
 
 class _ForgivingCache(FunctionCache):
     """A cache only saves time, so one that is damaged or cannot be written counts as empty."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        """Numba by itself notices only changes in the kernel's own file."""
+        return *super()._index_key(sig, codegen), sha256(repr(_compiled_in(self._py_func)).encode()).hexdigest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's own method first imports its whole compiler, of which compiled code needs only the allocator."""
@@ -52,4 +72,14 @@ def kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered into vector instructions. NaN and infinity keep their meaning."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return _compile(function, fastmath=_REORDER)
+
+
+def loop(function: Function) -> Function:
+    """A vector kernel that makes no array. Without reference counts it compiles sooner, and costs less to call."""
+    return _compile(function, **_BARE)
+
+
+def formula(function: Function) -> Function:
+    """Like `loop`, but only for other kernels, into which it is inlined. Python can call its `py_func`."""
+    return _compile(function, **_BARE, no_cpython_wrapper=True, forceinline=True)

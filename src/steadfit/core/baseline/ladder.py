@@ -7,8 +7,9 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.points import Points
 from steadfit.core.spline.banded import SparseRows, solve_and_invert
-from steadfit.core.spline.basis import Axis, Basis, Tensor
+from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import ruler_of
+from steadfit.core.spline.tensor import Axis, Tensor
 
 WIDEST = 0.4  # the first rung's bandwidth, as a share of the range: nearly a straight line
 NARROWEST = 2.0  # the last rung's bandwidth, in points

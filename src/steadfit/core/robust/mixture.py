@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import vector_kernel
+from steadfit.core.jit import formula, vector_kernel
 from steadfit.core.robust.shapes import HALFWAY, NODES
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
@@ -29,19 +29,32 @@ FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine struct
 U = np.uint64
 
 
+@formula
+def shape_place(residual: float, scale: float) -> float:
+    """Where a row lies among the nodes of the shape's table."""
+    return (residual / (abs(residual) + HALFWAY * scale) + 1) * (0.49999999 * (NODES - 1))
+
+
+@formula
+def junk_slot(residual: float, per_level: float) -> int:
+    """A row's bin of junk."""
+    distance = min(abs(residual) * per_level * (1 / NEAR), len(JUNK_BINS) - 1.0)
+    return len(JUNK_EDGES) * (residual > 0) + JUNK_BINS[U(distance)]
+
+
 @vector_kernel
 def _weigh(
     rows: tuple[Array, ...], tables: tuple[Array, ...], per_level: float, side: int, out: tuple[Array, ...]
 ) -> None:
     (y, fitted, scale, cell), (shape, junk, sheets, floors, shares), (trust, reason, parts, slots) = rows, tables, out
-    bins, keep = len(JUNK_EDGES), len(slots) > 0
+    keep = len(slots) > 0
     for i in range(len(y)):
         residual, c = y[i] - fitted[i], U(cell[i])
         size, above = abs(residual), residual > 0
-        place = (residual / (size + HALFWAY * scale[i]) + 1) * (0.49999999 * (NODES - 1))
+        place = shape_place(residual, scale[i])
         node = U(place)
         density = shape[node] + (place - node) * (shape[node + U(1)] - shape[node])  # all are per noise scale
-        slot = bins * above + JUNK_BINS[U(min(size * per_level * (1 / NEAR), len(JUNK_BINS) - 1.0))]
+        slot = junk_slot(residual, per_level)
         may_be_bad = side * residual >= 0
         bad = diffuse = (shares[c, JUNK] * junk[U(slot)] * scale[i] * per_level + 1e-200) * may_be_bad
         why, likeliest = BELOW - above, diffuse

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from steadfit.core.arrays import Array, median, plain
 from steadfit.core.jit import kernel
+from steadfit.core.robust.neighbours import neighbours
 
-OFFSETS = np.array([1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 12, -12])  # along one input: far ones reach past bad rows
-NEIGHBOURS = 12
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
 JOINED = (0.35, 0.45)  # for one input and more: the share of pairs along a boundary that must touch, to remove it
@@ -23,19 +21,6 @@ class Links(NamedTuple):
     step: Array  # each row's mean step to neighbours of its own kind
     along: Array  # (rows, neighbours): the rise to each neighbour that the local slope explains
     segment: Array  # each row's segment, numbered from 0
-
-
-def neighbours(U: Array) -> Array:
-    """Rows of one input must be in order. Near an end, a missing neighbour is replaced by one on the other side."""
-    rows = len(U)
-    if U.shape[1] > 1:
-        return KDTree(U, balanced_tree=False).query(U, min(NEIGHBOURS + 1, rows))[1][:, 1:].astype(np.int32, order="C")
-    offsets = OFFSETS[np.abs(OFFSETS) <= max(2, rows // 6)].astype(np.int32)
-    near = np.arange(rows, dtype=np.int32)[:, None] + offsets
-    for end in (slice(12), slice(-12, None)):
-        part = near[end]
-        part[:] = np.clip(np.where((part < 0) | (part >= rows), part - 2 * offsets, part), 0, rows - 1)
-    return near
 
 
 @kernel

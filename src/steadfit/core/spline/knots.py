@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.spline.basis import Axis, Tensor
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness
+from steadfit.core.spline.tensor import Axis, Tensor
 
 SPARE_CELLS = (8.0, 5.0, 2.0)  # by number of axes: cells beyond those that the bandwidth asks for, to notice new detail
 LARGEST = (4096, 3000, 1400)  # coefficients of a tensor that stands alone, by number of axes: time against detail

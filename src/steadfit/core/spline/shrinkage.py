@@ -12,8 +12,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.spline.banded import SparseRows
-from steadfit.core.spline.basis import Hats, Levels, Tensor, in_order
 from steadfit.core.spline.ruler import Ruler
+from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 
 MOST_LEVELS = 600  # of one input that get an effect of their own, the commonest first: the matrices are dense
 MOST_CELLS = 24  # along an ordered axis

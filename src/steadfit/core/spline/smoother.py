@@ -10,10 +10,11 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
-from steadfit.core.spline.basis import Axis, Basis, Tensor
+from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
 from steadfit.core.spline.stiffness import Stiffness, supple
+from steadfit.core.spline.tensor import Axis, Tensor
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
 TIE = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together

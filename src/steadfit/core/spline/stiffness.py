@@ -13,8 +13,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.spline.banded import SparseRows
-from steadfit.core.spline.basis import Axis, Tensor, in_order
 from steadfit.core.spline.blur import blur
+from steadfit.core.spline.tensor import Axis, Tensor, in_order
 
 WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
 FEW_ROWS = 60  # with fewer, the window grows: the fit would else go limp wherever one row asks it to

@@ -11,8 +11,9 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import vector_kernel
 from steadfit.core.robust.rule import Rule
-from steadfit.core.spline.basis import FOUR, Basis
+from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.smoother import Sums
+from steadfit.core.spline.tensor import FOUR
 from steadfit.core.surface import Surface
 
 U = np.uint64
