@@ -318,3 +318,38 @@ def huber_spline(design, y, weight, penalty, threshold):
         coef = np.linalg.solve(design.T @ (kept[:, None] * design) + penalty, design.T @ (kept * y))
         kept = weight * threshold / np.maximum(np.abs(y - design @ coef), threshold)
     return coef
+
+
+def ruler_places(x, low, high, by_rank):
+    """The distinct values with the ends of the range, and the place of each on [0, 1]."""
+    levels = np.array(sorted({low, high, *x}))
+    return levels, by_rank * np.linspace(0, 1, len(levels)) + (1 - by_rank) * (levels - low) / (high - low)
+
+
+def snapped_edges(levels, edges, widest):
+    """Each inner edge goes to the middle of the gap between levels that holds it, if that gap is narrow."""
+    moved = {levels[0], levels[-1]}
+    for edge in edges[1:-1]:
+        below, above = max(v for v in levels if v < edge), min(v for v in levels if v >= edge)
+        moved.add(below + (above - below) / 2 if above - below <= widest else edge)
+    return sorted(moved)
+
+
+def strongest_line(power, middles, levels, least, known):
+    """The place and height of the strongest entry that rises, stands out, and is no harmonic of a known line."""
+    heights = log(2) * power / np.exp(np.interp(np.arange(len(power)), middles, np.log(levels)))
+    lines = [
+        k
+        for k in range(7, len(power))
+        if heights[k] > least * (2 if k < 18 else 1)
+        and power[k] >= power[k - 1]
+        and all(abs(k / 2 - h * one) > max(3.5, one / 100) for one in known for h in range(1, len(power)))
+    ]
+    return max(((k, heights[k]) for k in lines), key=lambda line: power[line[0]], default=(0, 0.0))
+
+
+def weighted_quantiles(values, weights, shares):
+    """Each value stands at the middle of its own weight, with straight lines between."""
+    pairs = sorted((value, weight) for value, weight in zip(values, weights, strict=True) if weight > 0)
+    below = [sum(weight for _, weight in pairs[:k]) + pairs[k][1] / 2 for k in range(len(pairs))]
+    return np.interp(shares * sum(weights), below, [value for value, _ in pairs])

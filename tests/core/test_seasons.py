@@ -1,10 +1,11 @@
 """The search for cycles."""
 
+import naive
 import numpy as np
 import pytest
 from made_up_rows import DAY, HOUR, WEEK, daily, rms, wandering, weekly
 
-from steadfit.core.robust.seasons import find_seasons
+from steadfit.core.robust.seasons import _background, _best_line, find_seasons
 
 
 def found(x, y, dated=False, given=()):
@@ -62,3 +63,12 @@ def test_a_given_period_is_folded_into_the_means_of_its_phases():
     seasons, means = found(x, y, given=(12.0,)), y.reshape(100, 12).mean(axis=0)
     assert seasons.periods == (12,)
     assert seasons.guess == pytest.approx(np.tile(means - means.mean(), 100), abs=0.02)
+
+
+@pytest.mark.parametrize("known", [[], [21.3]])
+@pytest.mark.parametrize("size", [25, 60, 700])
+def test_the_best_line_is_the_strongest_that_stands_out(size, known):
+    for seed in range(20):
+        power = np.random.default_rng(seed).exponential(size=size) ** 2 / np.arange(1, size + 1)
+        given = power, *_background(power), 6.0, np.array(known, float)
+        assert _best_line(*given) == pytest.approx(naive.strongest_line(*given))

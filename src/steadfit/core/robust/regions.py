@@ -1,13 +1,15 @@
 """Where rows were trusted and where they were rejected, counted over a grid of up to three inputs."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 
 import numpy as np
 from scipy import ndimage, special
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.spline.ruler import Ruler
+from steadfit.core.jit import loop
+from steadfit.core.spline.ruler import Ruler, without_repeats
 from steadfit.core.surface import flat_index, locate
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
@@ -34,12 +36,12 @@ class Grid:
 
     def __post_init__(self) -> None:
         for e in self.edges:
-            if e.ndim != 1 or len(e) < 2 or not ((e[1:] > e[:-1]).all() and 1e-300 < e[-1] - e[0] < np.inf):
+            if e.ndim != 1 or np.count_nonzero(e[1:] > e[:-1]) != len(e) - 1 or not 1e-300 < e[-1] - e[0] < np.inf:
                 raise ValueError("a grid's edges must be finite and increasing")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(len(e) - 1 for e in self.edges) or (1,)
+        return tuple([len(e) - 1 for e in self.edges]) or (1,)
 
     @property
     def size(self) -> int:
@@ -61,14 +63,28 @@ def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int, coarser: in
     return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
 
 
+@loop
+def _snap(levels: Array, widest: float, edges: Array) -> None:
+    """Moves each inner edge to the middle of the gap between levels that it lies in, unless that is too wide."""
+    above = 1
+    for k in range(1, len(edges) - 1):
+        while above < len(levels) - 1 and levels[above] < edges[k]:
+            above += 1
+        gap = levels[above] - levels[above - 1]
+        if gap <= widest:
+            edges[k] = levels[above - 1] + gap / 2
+
+
+@lru_cache(maxsize=8)  # each refinement of a search asks for the same ones
 def _edges(ruler: Ruler, cells: int) -> Array:
     """Edges lie halfway between an input's values, so that rounding leaves no cell empty."""
-    levels, edges = ruler.levels, ruler.edges(cells)[1:-1]
-    gaps = np.diff(levels)
-    middles, narrow = levels[:-1] + gaps / 2, gaps <= LEVEL_GAP * median(gaps[:: len(gaps) // 500 + 1])
-    gap = np.clip(np.searchsorted(levels, edges) - 1, 0, len(gaps) - 1)
-    edges = np.where(narrow[gap], middles[gap], edges)
-    return np.unique(np.concatenate([levels[[0, -1]], edges, middles if len(levels) <= cells else []]))
+    levels, edges = ruler.levels, ruler.edges(cells)
+    stride = (len(levels) - 1) // 500 + 1
+    gaps = levels[1::stride] - levels[:-1:stride]
+    _snap(levels, LEVEL_GAP * median(gaps), edges)
+    if len(levels) <= cells:
+        edges = np.sort(np.concatenate([edges, levels[:-1] + (levels[1:] - levels[:-1]) / 2]))
+    return without_repeats(edges)
 
 
 def _around(grid: Grid, counts: Array) -> Array:
@@ -91,10 +107,29 @@ def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: li
     return sorted((strong or used)[:3])
 
 
+@loop
+def _flood(depth: int, width: int, number: Array, waiting: Array) -> int:
+    """Numbers the patches of cells that hold -1. The grid's last two axes have `depth` and `width` cells."""
+    count = 0
+    for first in range(len(number)):
+        if number[first] < 0:
+            count += 1
+            number[first], waiting[0], left = count, first, 1
+            while left:
+                left -= 1
+                cell = waiting[left]
+                for stride, block in ((1, width), (width, depth * width), (depth * width, len(number))):
+                    for other in range(cell - stride, cell + stride + 1, 2 * stride):
+                        if 0 <= other < len(number) and number[other] < 0 and other // block == cell // block:
+                            number[other], waiting[left] = count, other
+                            left += 1
+    return count
+
+
 def patches(grid: Grid, chosen: Array) -> tuple[Array, int]:
     """Numbers the connected sets of chosen cells from 1."""
-    number, count = ndimage.label(chosen.reshape(grid.shape))
-    return number.ravel(), count
+    number, (depth, width) = np.negative(chosen.ravel(), dtype=np.int64), (1, *grid.shape)[-2:]
+    return number, _flood(depth, width, number, np.empty_like(number))
 
 
 def _extent(edges: Array, rejected: Array) -> tuple[float, float]:
@@ -111,7 +146,7 @@ def suspect_regions(
 ) -> tuple[list[SuspectRegion], Array]:
     """The regions, largest first, and the cells that they cover. `low` and `high` bound all inputs."""
     chosen = rejected > 0.5 * rows
-    if not chosen.any() or not grid.inputs:
+    if not np.count_nonzero(chosen) or not grid.inputs:
         return [], np.zeros(len(rows), np.bool_)
     # Cells that are empty, or below a half by chance, do not part a region.
     usual, margin = (rejected[~chosen].sum() + 0.5) / (rows[~chosen].sum() + 1), 4 if len(grid.inputs) == 1 else 1

@@ -1,12 +1,15 @@
 """Finds the cycles along one input: lines that stand far above the spectrum around them. The comparison judges them."""
 
-from itertools import pairwise
+from functools import lru_cache
+from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy.fft import next_fast_len
+from scipy.linalg.lapack import dposv
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.jit import loop
 from steadfit.core.robust.labels import EXACT
 
 MOST_SEASONS = 3
@@ -28,74 +31,133 @@ class Seasons(NamedTuple):
     guess: Array  # their sum at each row, roughly
 
 
-def _binned(cell: Array, values: Array, cells: int) -> tuple[Array, Array]:
-    """The middles of the cells that have rows, and their means."""
-    rows = np.bincount(cell, None, cells)
-    return np.flatnonzero(rows) + 0.5, np.bincount(cell, values, cells)[rows > 0] / rows[rows > 0]
+@loop
+def _average(at: Array, values: Array, middles: Array, means: Array) -> int:
+    """Fills two arrays of zeros, one entry for each cell that has rows. Returns how many have."""
+    for i in range(len(at)):
+        cell = np.uint64(at[i])
+        middles[cell] += 1
+        means[cell] += values[i]
+    count = 0
+    for k in range(len(means)):
+        if middles[k] > 0:
+            middles[count], means[count] = k + 0.5, means[k] / middles[k]
+            count += 1
+    return count
+
+
+def _binned(at: Array, values: Array, cells: int) -> tuple[Array, Array]:
+    """The middles of the cells that have rows, and their means. Cell k reaches from k to k + 1."""
+    middles, means = np.zeros(cells + 1), np.zeros(cells + 1)
+    count = _average(at, values, middles, means)
+    return middles[:count], means[:count]
+
+
+def _cubic(u: Array, more: int = 0) -> Array:
+    """The powers of a cubic, one to a row, and room for `more` rows."""
+    design, centred = np.empty((4 + more, len(u))), 2 * u - 1
+    design[0], design[1], design[2] = 1.0, centred, centred * centred
+    np.multiply(design[2], centred, out=design[3])
+    return design
+
+
+def _least_squares(design: Array, y: Array) -> Array:
+    """With a trace of ridge, since the rows may have too few places."""
+    gram = design.dot(design.T)
+    gram.ravel()[:: len(gram) + 1] += 1e-13 * len(y)
+    return dposv(gram, design.dot(y))[1]
 
 
 def _wave(u: Array, y: Array, cycles: float) -> Array:
     """The wave near that frequency, as fitted beside a cubic."""
-    wave = np.column_stack([np.sin(2 * np.pi * cycles * u), np.cos(2 * np.pi * cycles * u)])
-    design = np.column_stack([wave, wave * (u - 0.5)[:, None], np.vander(2 * u - 1, 4)])
-    return design[:, :4] @ np.linalg.lstsq(design.T @ design, y @ design)[0][:4]
+    design, turn = _cubic(u, 4), 2 * np.pi * cycles * u
+    design[4], design[5] = np.sin(turn), np.cos(turn)
+    design[6:] = design[4:6] * design[1]
+    return _least_squares(design, y)[4:].dot(design[4:])
 
 
-def _detrended(u: Array, y: Array, cycles: float) -> Array:
-    """Less its means over each cycle, or over enough cycles to hold some rows."""
-    cells = cycles / np.ceil(10 * cycles / len(u))
-    return y - np.interp(u * cells, *_binned((u * cells).astype(np.int64), y, int(cells) + 1))
+def _trend(u: Array, y: Array, cycles: float) -> Array:
+    """Through the means over each cycle, or over enough cycles to hold some rows."""
+    cells = cycles / ceil(10 * cycles / len(u))
+    at = u * cells
+    return np.interp(at, *_binned(at, y, int(cells)))
 
 
 def _cyclic(u: Array, y: Array, cycles: float) -> Array:
     """Detrended; but a cycle that a gap cuts short has a mean, which is no trend."""
     wave = _wave(u, y, cycles)
-    return wave + _detrended(u, y - wave, cycles)
+    return y - _trend(u, y - wave, cycles)
 
 
 def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
     """The mean of `y` at each phase of `at`."""
     bins = int(np.clip(min(len(u) / 4, np.rint(1 / (cycles * step))), 2, 1000))
     shift = 0.5 - u[0] * cycles * bins % 1  # rows on a lattice then lie in the middles of bins
-    middles, means = _binned(((u * cycles * bins + shift) % bins).astype(np.int64), y, bins)
+    middles, means = _binned((u * cycles * bins + shift) % bins, y, bins)
     return np.interp(at * cycles * bins + shift, middles, means - means.mean(), period=bins)
+
+
+@lru_cache(maxsize=16)
+def _window(cells: int) -> tuple[Array, Array]:
+    """An even grid, and a taper on it."""
+    grid = np.linspace(0, 1, cells + 1)
+    return grid, np.sin(np.pi * grid) ** 2
 
 
 def _spectrum(u: Array, y: Array, most: float) -> Array:
     """Two entries to a cycle. It has a floor, since rounding errors have lines too."""
-    size = fft.next_fast_len(int(4 * most), real=True)
-    grid, slow = np.linspace(0, 1, size // 2 + 1), y - _detrended(u, y, len(u))
+    size = next_fast_len(int(4 * most), real=True)
+    (grid, taper), slow = _window(size // 2), _trend(u, y, len(u))
     # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
-    even = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow)
-    even += np.interp(grid, u, slow) * len(u) / len(grid)
-    return np.abs(fft.rfft(even * np.sin(np.pi * grid) ** 2, size)[: int(2 * most)]) ** 2 + len(u) * EXACT**2
+    even: Array = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow)
+    even += np.interp(grid, u, slow) * (len(u) / len(grid))
+    return np.abs(np.fft.rfft(even * taper, size)[: int(2 * most)]) ** 2 + len(u) * EXACT**2
 
 
-def _strongest(u: Array, y: Array, most: float, known: list[float]) -> tuple[float, float, float]:
+def _background(power: Array) -> tuple[Array, Array]:
+    """The middles of ever wider bands, as places in `power`, and the median of each."""
+    power, middles, levels, start = power.copy(), [], [], 2
+    while start < len(power) - 16:
+        end = max(start + 16, int(1.6 * start))
+        band = power[start : end if end < len(power) - 16 else None]
+        band.partition(len(band) // 2)
+        middles.append(start + len(band) / 2)
+        levels.append(band[len(band) // 2])
+        start = end
+    return np.array(middles), np.array(levels)
+
+
+@loop
+def _best_line(power: Array, middles: Array, levels: Array, least: float, known: Array) -> tuple[int, float]:
+    """The place and height of the strongest line that is more than `least` times as high as its background."""
+    best, best_height, strongest, band = 0, 0.0, 0.0, 0
+    for k in range(int(2 * FEWEST_CYCLES), len(power)):
+        band += band + 1 < len(middles) and middles[band + 1] <= k
+        after = band + (band + 1 < len(middles))
+        if power[k] > least * min(levels[band], levels[after]) and power[k] > strongest and power[k] >= power[k - 1]:
+            share = max(k - middles[band], 0.0) / max(middles[after] - middles[band], 1.0)
+            height, cycles = np.log(2.0) * power[k] / (levels[band] * (levels[after] / levels[band]) ** share), k / 2
+            stands_out = height > least * (1 + (cycles < 9))
+            for j in range(len(known)):  # what is left beside a known season's harmonics is a change in its size
+                stands_out &= abs(cycles - known[j] * max(np.rint(cycles / known[j]), 1.0)) > max(3.5, known[j] / 100)
+            if stands_out:
+                best, best_height, strongest = k, height, power[k]
+    return best, best_height
+
+
+def _strongest(u: Array, y: Array, most: float, known: list[float], gapped: bool) -> tuple[float, float, float]:
     """The strongest line that stands out: its cycles over the range, height over its background, and power; or 0."""
     power = background = _spectrum(u, y, most)
-    if np.diff(u).max() > WIDE_GAP:
+    if gapped:
         peak = int(2 * FEWEST_CYCLES) + power[int(2 * FEWEST_CYCLES) :].argmax()
         background = _spectrum(u, y - _wave(u, y, peak / 2), most)
-        power = np.where(np.abs(np.arange(len(power)) - peak) <= 1, power, background)
-    edges = [2]
-    while edges[-1] < len(power) - 16:
-        edges.append(max(edges[-1] + 16, int(1.6 * edges[-1])))
-    edges[-1] = len(power)
-    levels = [np.log(ranked(background[a:b])) for a, b in pairwise(edges)]
-    if not levels:
+        power, line = background.copy(), power[peak - 1 : peak + 2]
+        power[peak - 1 : peak + 2] = line
+    middles, levels = _background(background)
+    if not len(levels):
         return 0.0, 0.0, 0.0
-    cycles, middles = np.arange(len(power)) / 2, (np.array(edges[1:]) + edges[:-1]) / 4
-    height = np.log(2) * power / np.exp(np.interp(cycles, middles, levels))
-    lines = np.flatnonzero((height > (np.log(most) + STANDS_OUT) * (1 + (cycles < 9))) & (cycles >= FEWEST_CYCLES))
-    for frequency in known:  # what is left beside a known season's harmonics is a change in its size
-        lines = lines[
-            np.abs(cycles[lines] - frequency * np.maximum(np.rint(cycles[lines] / frequency), 1))
-            > max(3.5, frequency / 100)
-        ]
-    lines = lines[power[lines] >= power[lines - 1]]
-    best = lines[power[lines].argmax()] if len(lines) else 0
-    return float(cycles[best]), float(height[best]), float(power[best])
+    best, height = _best_line(power, middles, levels, log(most) + STANDS_OUT, np.array(known, float))
+    return best / 2, height, float(power[best])
 
 
 def _exact(u: Array, y: Array, cycles: float, most: float) -> float:
@@ -123,22 +185,23 @@ def _rounded(cycles: float, height: float, step: float, lengths: tuple[float, ..
 
 def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, given: tuple[float, ...]) -> Seasons:
     """From the `rows` that look honest. The sample stands for `total` rows. With `given` periods it only folds."""
-    rows = rows[np.argsort(x[rows], kind="stable")]
-    start, span = x[rows[0]], x[rows[-1]] - x[rows[0]]
+    rows = rows[x[rows].argsort(kind="stable")]
+    times = x[rows]
+    start, span = float(times[0]), float(times[-1] - times[0])
     if len(rows) < 24 or not span:
         return Seasons(given, np.zeros(len(x)))
-    u, everywhere, gaps = (x[rows] - start) / span, (x - start) / span, np.diff(x[rows]) / span
-    step = ranked(gaps[gaps > SAME_TIME], 0.1)
+    u, gaps = (times - start) / span, (times[1:] - times[:-1]) / span
+    step, gapped = ranked(gaps[gaps > SAME_TIME], 0.1), bool(gaps[gaps.argmax()] > WIDE_GAP)
     most = min(0.45 / step, total / 2, MOST_CYCLES)
-    powers = np.vander(2 * u - 1, 4)
-    left = y[rows] - powers @ np.linalg.lstsq(powers.T @ powers, y[rows] @ powers)[0]
+    powers, left = _cubic(u), y[rows]
+    left -= _least_squares(powers, left).dot(powers)
     limit = 3 * ranked(np.abs(left), 0.9)
-    left = np.clip(left, -limit, limit)
+    left = np.minimum(np.maximum(left, -limit), limit)
     found: list[float] = [span / period for period in given]
     strongest = 0.0
     for _ in range(2 * MOST_SEASONS if most > 2 * FEWEST_CYCLES and not given else 0):
-        rest = left - _sum_of(u, left, found, u, step)
-        cycles, height, power = _strongest(u, rest, most, found)
+        rest = left - _sum_of(u, left, found, u, step) if found else left
+        cycles, height, power = _strongest(u, rest, most, found, gapped)
         strongest = max(strongest, power)
         if not cycles or power < FAINTEST * strongest or len(found) == MOST_SEASONS:
             break
@@ -149,8 +212,10 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
             *found,
             _rounded(cycles, height, step, tuple(np.divide(CALENDAR, span)) * dated),
         ]
+    if not found:
+        return Seasons((), np.zeros(len(x)))
     periods = given or tuple(sorted(float(f"{span / cycles:.14g}") for cycles in found))
-    return Seasons(periods, _sum_of(u, left, found, everywhere, step))
+    return Seasons(periods, _sum_of(u, left, found, (x - start) / span, step))
 
 
 def are_spikes(season: Array, noise: float) -> bool:
@@ -173,7 +238,7 @@ def _joined(found: list[float], cycles: float) -> list[float]:
 
 def _sum_of(u: Array, y: Array, found: list[float], at: Array, step: float) -> Array:
     total = np.zeros(len(at))
-    rest = _cyclic(u, y, min(found)) if found else y
+    rest = _cyclic(u, y, min(found))
     for cycles in sorted(found, reverse=True):
         total += _folded(u, rest, cycles, at, step)
         rest = rest - _folded(u, rest, cycles, u, step)

@@ -34,23 +34,30 @@ class Ruler:
         return float(self.marks[-1] - self.marks[0])
 
     def edges(self, cells: int) -> Array:
-        return np.unique(np.interp(np.arange(cells + 1) / cells, self.places, self.marks))
+        return without_repeats(np.interp(np.arange(cells + 1.0) / cells, self.places, self.marks))
 
     def place(self, x: Array) -> Array:
         return np.interp(x, self.marks, self.places)
 
 
+def without_repeats(ordered: Array) -> Array:
+    rises = ordered[1:] > ordered[:-1]
+    return ordered if np.count_nonzero(rises) == len(rises) else ordered[np.concatenate(([True], rises))]
+
+
 def ruler_of(x: Array, low: float, high: float, periodic: bool = False) -> Ruler:
     """Ranks count distinct values, so that a pile of ties does not take all the cells."""
-    ordered = np.concatenate([[low], np.sort(x), [high]])
-    levels = ordered[np.concatenate([[True], ordered[1:] > ordered[:-1]])]
-    ranks = np.linspace(0, 1, min(len(levels), MARKS))
-    marks = levels
+    ordered = np.empty(len(x) + 2)
+    ordered[0], ordered[1:-1], ordered[-1] = low, x, high
+    ordered[1:-1].sort()
+    marks = levels = without_repeats(ordered[int(ordered[1] == low) : len(ordered) - int(ordered[-2] == high)])
+    count = min(len(levels), MARKS)
+    ranks = np.arange(float(count)) / max(count - 1, 1)
     if len(levels) > MARKS:
         at = ranks * (len(levels) - 1)
-        below = np.minimum(at.astype(np.int64), len(levels) - 2)
-        marks = levels[below] + (at - below) * (levels[below + 1] - levels[below])
-        marks[-1] = high
+        below = at.astype(np.int64)
+        marks = levels[below]
+        marks += (at - below) * (levels.take(below + 1, mode="clip") - marks)
     return Ruler(levels, marks, BY_RANK * ranks + (1 - BY_RANK) * (marks - low) / (high - low), periodic)
 
 
