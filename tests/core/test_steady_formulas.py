@@ -52,7 +52,7 @@ def test_a_terms_values(rng, inputs):
     assert term.values(X) == pytest.approx([naive.term_value(term, x) for x in X], abs=1e-10)
 
 
-@pytest.mark.parametrize("cells", [(9,), (20, 2), (8, 8)], ids=["line", "band", "dense"])
+@pytest.mark.parametrize("cells", [(1,), (9,), (20, 2), (8, 8)], ids=["cell", "line", "band", "dense"])
 def test_the_banded_solution_is_the_dense_one(rng, cells):
     basis = Basis((Tensor(tuple(Axis(j, uneven_edges(rng, n), NONE) for j, n in enumerate(cells))),))
     X, y, weight = rng.random((400, len(cells))), rng.normal(size=400), rng.random(400)

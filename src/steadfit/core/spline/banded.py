@@ -5,37 +5,67 @@ With reach = size this is the layout of a dense matrix too, which is then handed
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import vector_kernel
+from steadfit.core.jit import formula, loop, vector_kernel
+from steadfit.core.quads import lane, load, plus, summed, zero
 
-U = np.uint64  # Numba skips its test for negative indices on these
+U: Any = np.uint64  # Numba skips its test for negative indices on these
+CUBIC = 4  # a cubic curve's entries in a row, and the width of its band. Loops of a constant length are unrolled
 
 
-@vector_kernel
-def _times(index: Array, value: Array, coef: Array, out: Array) -> None:
+@loop
+def times(column: Array, value: Array, coef: Array, out: Array) -> None:
+    entries = column.shape[1]
     for i in range(len(out)):
-        total = 0.0
-        for a in range(index.shape[1]):
-            total += value[i, a] * coef[index[i, a]]
-        out[i] = total
+        if entries == CUBIC and column[i, 3] - column[i, 0] == 3:
+            out[i] = summed(plus(zero(), load(value, CUBIC * i), load(coef, column[i, 0])))
+        else:
+            total = 0.0
+            for a in range(entries):
+                total += value[i, a] * coef[column[i, a]]
+            out[i] = total
 
 
-@vector_kernel
-def _add_products(index: Array, value: Array, weight: Array, y: Array, reach: int, band: Array, sums: Array) -> None:
+@loop
+def add_products(column: Array, value: Array, weight: Array, y: Array, band: Array, sums: Array) -> None:
+    entries = column.shape[1]
     for i in range(len(weight)):
         if weight[i] > 0:
-            for a in range(index.shape[1]):
-                scaled, row = weight[i] * value[i, a], U(index[i, a]) * U(reach)
-                sums[index[i, a], 0] += scaled * y[i]
-                sums[index[i, a], 1] += scaled
-                for b in range(a, index.shape[1]):
-                    band[row + U(index[i, U(b)])] += scaled * value[i, U(b)]
+            for a in range(entries):
+                scaled, row = weight[i] * value[i, a], U(column[i, a])
+                sums[row, 0] += scaled * y[i]
+                sums[row, 1] += scaled
+                for b in range(a, entries):
+                    band[row, U(column[i, U(b)]) - row] += scaled * value[i, U(b)]
+
+
+@loop
+def add_cubic_products(column: Array, value: Array, weight: Array, y: Array, band: Array, sums: Array) -> None:
+    """`add_products` for four adjacent columns a row. The sums of a run of rows in one cell stay in registers."""
+    i = U(0)
+    while i < U(len(weight)):
+        first = column[i, 0]
+        by_0 = by_1 = by_2 = by_3 = by_y = by_one = zero()
+        while i < U(len(weight)) and column[i, 0] == first:
+            if weight[i] > 0:
+                scaled = plus(zero(), weight[i], load(value, U(CUBIC) * i))
+                by_0, by_1 = plus(by_0, value[i, 0], scaled), plus(by_1, value[i, 1], scaled)
+                by_2, by_3 = plus(by_2, value[i, 2], scaled), plus(by_3, value[i, 3], scaled)
+                by_y, by_one = plus(by_y, y[i], scaled), plus(by_one, 1.0, scaled)
+            i += U(1)
+        block = by_0, by_1, by_2, by_3
+        for a in range(CUBIC):
+            row = U(first + a)
+            sums[row, 0] += lane(by_y, a)
+            sums[row, 1] += lane(by_one, a)
+            for b in range(CUBIC - a):
+                band[row, b] += lane(block[a], a + b)
 
 
 @vector_kernel
@@ -57,17 +87,29 @@ def _add_runs(index: Array, value: Array, weight: Array, y: Array, run: Array, b
                     block[a, b] = 0.0
 
 
-@vector_kernel
-def _forms(index: Array, value: Array, reach: int, band: Array, out: Array) -> None:
+@formula
+def _form(column: Array, value: Array, i: int, band: Array, cubic: bool) -> float:
+    total, entries = 0.0, CUBIC if cubic else column.shape[1]
+    for a in range(entries):
+        row = U(column[i, 0] + a if cubic else column[i, a])
+        inner = 0.5 * band[row, 0] * value[i, a]
+        for b in range(a + 1, entries):
+            inner += band[row, U(b - a) if cubic else column[i, U(b)] - row] * value[i, U(b)]
+        total += inner * value[i, a]
+    return 2 * total
+
+
+@loop
+def forms(column: Array, value: Array, band: Array, out: Array) -> None:
     for i in range(len(out)):
-        total = 0.0
-        for a in range(index.shape[1]):
-            row = U(index[i, a]) * U(reach)
-            inner = 0.5 * band[row + U(index[i, a])] * value[i, a]
-            for b in range(a + 1, index.shape[1]):
-                inner += band[row + U(index[i, U(b)])] * value[i, U(b)]
-            total += inner * value[i, a]
-        out[i] = 2 * total
+        out[i] = _form(column, value, i, band, False)
+
+
+@loop
+def cubic_forms(column: Array, value: Array, band: Array, out: Array) -> None:
+    """`forms` for four adjacent columns a row."""
+    for i in range(len(out)):
+        out[i] = _form(column, value, i, band, True)
 
 
 class SparseRows(NamedTuple):
@@ -76,14 +118,18 @@ class SparseRows(NamedTuple):
     column: Array  # (rows, entries), uint32
     value: Array
 
+    def _is_cubic(self, band: Array) -> bool:
+        """Whether each row has four adjacent columns: so narrow a band leaves no room for gaps."""
+        return bool(self.column.shape[1] == band.shape[1] == CUBIC)
+
     def times(self, coef: Array) -> Array:
         out = np.empty(len(self.value))
-        _times(self.column, self.value, coef, out)
+        times(self.column, self.value, coef, out)
         return out
 
     def add_products(self, weight: Array, y: Array, band: Array, sums: Array) -> None:
         """Adds B' W B to `band`, and B' W y and B' W 1 to the two columns of `sums`."""
-        _add_products(self.column, self.value, weight, y, band.shape[1] - 1, band.reshape(-1), sums)
+        (add_cubic_products if self._is_cubic(band) else add_products)(self.column, self.value, weight, y, band, sums)
 
     def add_runs(self, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
         """`add_products`, faster where long runs of rows have the same `run` and so the same columns."""
@@ -95,40 +141,53 @@ class SparseRows(NamedTuple):
     def forms(self, band: Array) -> Array:
         """b' M b for each row b."""
         out = np.empty(len(self.value))
-        _forms(self.column, self.value, band.shape[1] - 1, band.reshape(-1), out)
+        (cubic_forms if self._is_cubic(band) else forms)(self.column, self.value, band, out)
         return out
 
 
-@vector_kernel
-def _solve_and_invert(factor: Array, x: Array, inverse: Array, work: Array) -> None:
+@formula
+def _solve(factor: Array, x: Array, inverse: Array, cubic: bool) -> None:
     """L D L' in place, then the solution, and the band of the inverse by Takahashi's recurrence."""
     size, width = factor.shape
     for i in range(size):
-        span = min(width, size - i)
+        span, own = CUBIC if cubic else min(width, size - i), x[i]
         pivot = 1 / factor[i, 0] if factor[i, 0] > 0 else 0.0
         for a in range(1, span):
-            ratio = factor[i, U(a)] * pivot
-            for b in range(span - a):
-                factor[U(i + a), U(b)] -= ratio * factor[i, U(a + b)]
-            x[U(i + a)] -= ratio * x[i]
+            if i + a < size:
+                ratio, row = factor[i, U(a)] * pivot, U(i + a)
+                for b in range(span - a):
+                    factor[row, U(b)] -= ratio * factor[i, U(a + b)]
+                x[row] -= ratio * own
         factor[i, 0] = pivot
-    for i in range(size - 1, -1, -1):
-        span, pivot, total = min(width, size - i), factor[i, 0], x[i]
-        for a in range(span):
-            work[a] = 0.0
+    for back in range(size):
+        i = U(size - 1 - back)
+        span, pivot, total, own = CUBIC if cubic else min(width, back + 1), factor[i, 0], x[i], 1.0
+        for ahead in range(1, span):
+            a, along = U(span - ahead), 0.0
+            if span - ahead <= back:
+                entry = factor[i, a]
+                total -= entry * x[i + a]
+                along = inverse[i + a, 0] * entry
+                for b in range(1, ahead):
+                    known = inverse[i + a, U(b)]
+                    along += known * factor[i, a + U(b)]
+                    inverse[i, a + U(b)] -= known * (entry * pivot)
+            inverse[i, a] = -along * pivot
         for a in range(1, span):
-            entry = factor[i, U(a)]
-            total -= entry * x[U(i + a)]
-            along = inverse[U(i + a), 0] * entry
-            for b in range(1, span - a):
-                along += inverse[U(i + a), U(b)] * factor[i, U(a + b)]
-                work[U(a + b)] += inverse[U(i + a), U(b)] * entry
-            work[U(a)] += along
-        x[i], own = total * pivot, 1.0
-        for a in range(1, span):
-            inverse[i, U(a)] = -work[U(a)] * pivot
-            own -= inverse[i, U(a)] * factor[i, U(a)]
-        inverse[i, 0] = own * pivot
+            own -= factor[i, U(a)] * inverse[i, U(a)]
+        x[i], inverse[i, 0] = total * pivot, own * pivot
+
+
+@loop
+def solve_cubic(band: Array, x: Array, inverse: Array) -> None:
+    """For a band of width 4 that is 0 past the last column. Overwrites all three: `x` with the solution."""
+    _solve(band, x, inverse, True)
+
+
+@loop
+def solve_band(band: Array, x: Array, inverse: Array) -> None:
+    """`solve_cubic` for any width. It leaves `inverse` as it is past the last column."""
+    _solve(band, x, inverse, False)
 
 
 @cache
@@ -145,7 +204,7 @@ def solve_and_invert(band: Array, right: Array) -> tuple[Array, Array]:
             if not failed:
                 dense(inverse)[:] = lapack.dpotri(factor, lower=True)[0].T
                 return lapack.dpotrs(factor, right, lower=True)[0], inverse
-    _solve_and_invert(band, solution, inverse, np.empty(band.shape[1]))
+    (solve_cubic if band.shape[1] == CUBIC else solve_band)(band, solution, inverse)
     return solution, inverse
 
 
@@ -154,8 +213,8 @@ def dense(band: Array) -> Array:
     return band.reshape(-1)[: len(band) ** 2].reshape(len(band), -1)
 
 
-@vector_kernel
-def _product_diagonal(left: Array, right: Array, out: Array) -> None:
+@loop
+def add_product_diagonal(left: Array, right: Array, out: Array) -> None:
     size, width = left.shape
     for i in range(size):
         total = left[i, 0] * right[i, 0]
@@ -168,5 +227,5 @@ def _product_diagonal(left: Array, right: Array, out: Array) -> None:
 
 def product_diagonal(left: Array, right: Array) -> Array:
     out = np.zeros(len(left))
-    _product_diagonal(left, right, out)
+    add_product_diagonal(left, right, out)
     return out

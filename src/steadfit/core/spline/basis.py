@@ -2,34 +2,49 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import kernel
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.jit import loop
+from steadfit.core.spline.banded import CUBIC, SparseRows, U
 from steadfit.core.spline.tensor import Tensor, in_order
 from steadfit.core.surface import Term, locate
 
 
-@kernel
-def _widen(
-    cell: Array, place: Array, pieces: Array, columns: Array, start: int, done: int, column: Array, value: Array
+@loop
+def axis_rows(
+    cell: Array, place: Array, pieces: Array, columns: Array, start: int, column: Array, value: Array
 ) -> None:
-    """Multiplies the `done` entries from `start` of each row by the splines of one more axis."""
+    """Writes the splines of one axis into each row, from entry `start` on. `columns` has those of each cell."""
     width = columns.shape[1]
     for i in range(len(cell)):
-        c, t = np.uint64(cell[i]), place[i]
-        for a in range(done - 1, -1, -1):
-            source = np.uint64(start + a)
-            base, factor = column[i, source], value[i, source]
-            for j in range(width):
-                target = np.uint64(start + width * a + j)
-                column[i, target] = base + columns[c, j]
-                value[i, target] = factor * (
-                    pieces[c, j, 0] + t * (pieces[c, j, 1] + t * (pieces[c, j, 2] + t * pieces[c, j, 3]))
+        c, t = U(cell[i]), place[i]
+        for j in range(CUBIC):  # unrolled
+            if j < width:
+                column[i, U(start + j)] = columns[c, j]
+                value[i, U(start + j)] = pieces[c, j, 0] + t * (
+                    pieces[c, j, 1] + t * (pieces[c, j, 2] + t * pieces[c, j, 3])
                 )
+
+
+@loop
+def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column: Array, value: Array) -> None:
+    """Multiplies the `done` entries from `start` of each row by the splines of one more axis."""
+    width = axis_column.shape[1]
+    for i in range(len(column)):
+        for a in range(done - 1, -1, -1):
+            base, factor, at = column[i, U(start + a)], value[i, U(start + a)], U(start + width * a)
+            for j in range(CUBIC):
+                if j < width:
+                    column[i, at + U(j)], value[i, at + U(j)] = base + axis_column[i, j], factor * axis_value[i, j]
+
+
+def _empty(rows: int, entries: int) -> SparseRows:
+    return SparseRows(np.empty((rows, entries), np.uint32), np.empty((rows, entries)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +55,7 @@ class Basis:
 
     @cached_property
     def spans(self) -> tuple[slice, ...]:
-        ends = np.cumsum([tensor.size for tensor in self.tensors]).tolist()
-        return tuple(slice(end - tensor.size, end) for end, tensor in zip(ends, self.tensors, strict=True))
+        return tuple(slice(*ends) for ends in pairwise(accumulate((t.size for t in self.tensors), initial=0)))
 
     @cached_property
     def band_shape(self) -> tuple[int, int]:
@@ -53,19 +67,31 @@ class Basis:
     def entries(self) -> int:
         return sum(prod(axis.splines.shape[1] for axis in tensor.axes) for tensor in self.tensors)
 
-    def rows(self, X: Array) -> SparseRows:
-        column, value = np.empty((len(X), self.entries), np.uint32), np.empty((len(X), self.entries))
-        start = 0
+    @cached_property
+    def _factors(self) -> list[list[tuple[Any, Array]]]:
+        """Per tensor: its axes from the slowest, each with what the splines of its cells add to a column."""
+        factors = []
         for tensor, span in zip(self.tensors, self.spans, strict=True):
-            cell, place = locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))
-            column[:, start], value[:, start], done = span.start, 1.0, 1
-            for a in sorted(range(len(cell)), key=lambda a: tensor.shape[a])[::-1]:
-                axis = tensor.axes[a]
-                _widen(cell[a], place[a], axis.pieces, tensor.offsets[a][axis.splines], start, done, column, value)
-                done *= axis.splines.shape[1]
+            order = sorted(range(len(tensor.axes)), key=tensor.shape.__getitem__)[::-1]
+            own = [(tensor.axes[a], tensor.offsets[a][tensor.axes[a].splines]) for a in order]
+            factors.append([(own[0][0], own[0][1] + span.start), *own[1:]])
+        return factors
+
+    def rows(self, X: Array) -> SparseRows:
+        rows, start, folded = _empty(len(X), self.entries), 0, False
+        for factors in self._factors:
+            done = 0
+            for axis, columns in factors:
+                cell, place = locate(X, (axis.column,), (axis.edges,))
+                if done:
+                    more = _empty(len(X), columns.shape[1])
+                    axis_rows(cell[0], place[0], axis.pieces, columns, 0, *more)
+                    _widen(*more, start, done, *rows)
+                else:
+                    axis_rows(cell[0], place[0], axis.pieces, columns, start, *rows)
+                done, folded = max(done, 1) * columns.shape[1], folded or axis.periodic
             start += done
-        folded = any(axis.periodic for tensor in self.tensors for axis in tensor.axes)
-        return in_order(column, value) if folded else SparseRows(column, value)
+        return in_order(*rows) if folded else rows
 
     def terms(self, coef: Array) -> tuple[Term, ...]:
         return tuple(tensor.term(coef[span]) for tensor, span in zip(self.tensors, self.spans, strict=True))
