@@ -3,47 +3,69 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from math import prod
 from operator import iadd
 
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import kernel
+from steadfit.core.jit import loop
+from steadfit.core.polynomials import polynomial_values
 
-BUCKETS_PER_CELL = 16  # of the table that replaces a binary search: more buckets, fewer mispredicted branches
+U = np.uint64
+BUCKETS_PER_CELL = 8  # even ones, which replace a search. More take longer to fill, and leave fewer rows to search
 
 
-@kernel
-def _locate(x: Array, edges: Array, cell: Array, place: Array) -> None:
-    cells = len(edges) - 1
-    buckets = max(1, min(BUCKETS_PER_CELL * cells, len(x)))
-    low, high = edges[0], edges[cells]
-    density = buckets / (high - low)
-    first = np.zeros(buckets + 2, np.uint32)  # first[b]: the inner edges that lie in buckets before b
-    for c in range(1, cells):
-        first[int((edges[c] - low) * density) + 1] += 1
-    for b in range(buckets + 1):
-        first[b + 1] += first[b]
-    one = np.uint64(1)
-    for i in range(len(x)):
-        value = min(x[i], high) if x[i] > low else low
-        bucket = np.uint64((value - low) * density)
-        left, right = np.uint64(first[bucket]), np.uint64(first[bucket + one])
-        while left < right:
-            middle = (left + right + one) >> one
-            if edges[middle] < value:
-                left = middle
-            else:
-                right = middle - one
-        cell[i] = left
-        place[i] = (value - edges[left]) / (edges[left + one] - edges[left])
+def are_edges(edges: Array) -> bool:
+    """Whether they are finite and increasing, as kernels take for granted."""
+    if edges.ndim != 1 or len(edges) < 2 or np.count_nonzero(edges[1:] > edges[:-1]) < len(edges) - 1:
+        return False
+    return 1e-300 < float(edges[-1]) - float(edges[0]) < np.inf
+
+
+def buckets_for(edges: Array, rows: int) -> Array:
+    """Room for the first cell of each bucket."""
+    return np.zeros(min(BUCKETS_PER_CELL * len(edges), rows) + 3, np.uint32)
+
+
+@loop
+def locate_column(X: Array, column: int, edges: Array, first: Array, cell: Array, place: Array) -> None:
+    """`first` is from `buckets_for`. The first call fills it, and later ones with the same edges may use it again."""
+    low, high, one = edges[0], edges[len(edges) - 1], U(1)
+    density = (len(first) - 2) / (high - low)
+    if not first[len(first) - 1]:
+        for c in range(1, len(edges) - 1):
+            first[U((edges[c] - low) * density) + one] = c
+        below = first[0]
+        for b in range(len(first)):
+            first[b] = below = below if below > first[b] else first[b]
+    for i in range(len(X)):
+        value = X[i, U(column)] if X[i, U(column)] > low else low
+        place[i] = value = value if value < high else high
+        cell[i] = np.int32((value - low) * density)
+    for i in range(len(X)):
+        bucket, value = U(cell[i]), place[i]
+        left = U(first[bucket])
+        left += U(edges[left + one] < value)
+        if edges[left + one] < value:  # rare, unless the cells are very uneven
+            right = U(first[bucket + one])
+            while left < right:
+                middle = (left + right + one) >> one
+                left, right = (middle, right) if edges[middle] < value else (left, middle - one)
+        cell[i], place[i] = left, (value - edges[left]) / (edges[left + one] - edges[left])
+
+
+def locate_along(X: Array, column: int, edges: Array, cell: Array, place: Array) -> None:
+    if not (X.flags.carray and X.dtype == np.float64 and 0 <= column < X.shape[1]):
+        X, column = plain(X[:, column, None]), 0
+    locate_column(X, column, plain(edges), buckets_for(edges, len(X)), cell, place)
 
 
 def locate(X: Array, inputs: tuple[int, ...], edges: tuple[Array, ...]) -> tuple[Array, Array]:
     """Each row's cell along each axis and its place in that cell, from 0 to 1. Both are (axes, rows)."""
     cell, place = np.empty((len(inputs), len(X)), np.int64), np.empty((len(inputs), len(X)))
     for axis, column in enumerate(inputs):
-        _locate(plain(X[:, column]), plain(edges[axis]), cell[axis], place[axis])
+        locate_along(X, column, edges[axis], cell[axis], place[axis])
     return cell, place
 
 
@@ -53,40 +75,6 @@ def flat_index(cell: Array, shape: tuple[int, ...]) -> Array:
     for axis in range(1, len(shape)):
         flat = flat * shape[axis] + cell[axis]
     return flat
-
-
-@kernel
-def _add_polynomials(coef: Array, powers: Array, cell: Array, place: Array, out: Array) -> None:
-    """Works on a block of rows at a time, so that the innermost loops run over rows and vectorise."""
-    block, top = 256, 0
-    for m in range(len(powers)):
-        for axis in range(len(place)):
-            top = max(top, powers[m, axis])
-    raised, product = np.empty((len(place), top + 1, block)), np.empty(block)
-    for start in range(0, len(cell), block):
-        cells, total = cell[start : start + block], out[start : start + block]
-        for axis in range(len(place)):
-            t = place[axis, start : start + block]
-            for p in range(1, top + 1):
-                for i in range(len(t)):
-                    raised[axis, p, i] = t[i] if p == 1 else t[i] * raised[axis, p - 1, i]
-        for m in range(len(powers)):
-            for i in range(len(cells)):
-                product[i] = coef[np.uint64(cells[i]), m]
-            for axis in range(len(place)):
-                if powers[m, axis]:
-                    factor = raised[axis, powers[m, axis]]
-                    for i in range(len(cells)):
-                        product[i] *= factor[i]
-            for i in range(len(cells)):
-                total[i] += product[i]
-
-
-def polynomial_values(coef: Array, powers: Array, cell: Array, place: Array) -> Array:
-    """For each row i, the sum over m of coef[cell[i], m] * prod(place[:, i] ** powers[m])."""
-    out = np.zeros(len(cell))
-    _add_polynomials(plain(coef), np.array(powers, np.int64, order="C"), cell, place, out)
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +94,11 @@ class Term:
         """Kernels do not check bounds, so a term that came from a damaged file must stop here."""
         if not self.inputs or min(self.inputs) < 0 or len(self.edges) != len(self.inputs):
             raise ValueError("a term needs one list of edges for each of its inputs")
-        for e in self.edges:
-            if e.ndim != 1 or len(e) < 2 or not ((e[1:] > e[:-1]).all() and 1e-300 < e[-1] - e[0] < np.inf):
-                raise ValueError("a term's edges must be finite and increasing")
-        if self.powers.shape[1:] != (len(self.inputs),) or not ((self.powers >= 0) & (self.powers < 64)).all():
+        if not all(map(are_edges, self.edges)):
+            raise ValueError("a term's edges must be finite and increasing")
+        if self.powers.shape[1:] != (len(self.inputs),) or not all(0 <= p < 64 for p in self.powers.ravel().tolist()):
             raise ValueError("a term needs a small, non-negative power for each monomial and input")
-        if self.coef.shape != (np.prod(self.shape, dtype=object), len(self.powers)):
+        if self.coef.shape != (prod(self.shape), len(self.powers)):
             raise ValueError("a term needs one coefficient for each cell and monomial")
 
     @property
@@ -135,7 +122,9 @@ def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
 
     That column is the input's phase; or with an infinite period the input again; or with none, 1 where it is missing.
     """
-    filled = np.where(np.isnan(X), fill, X) if fill is not None and np.isnan(X).any() else X
+    filled = np.where(np.isnan(X), fill, X) if fill is not None and np.count_nonzero(np.isnan(X)) else X
+    if not len(derived):
+        return filled
     columns = [
         np.isnan(X[:, j])
         if not period
@@ -144,7 +133,7 @@ def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
         else start + np.mod(filled[:, j] - start, period)
         for j, start, period in zip(derived[:, 0].astype(np.int64), derived[:, 1], derived[:, 2], strict=True)
     ]
-    return np.column_stack([filled, *columns]) if columns else filled
+    return np.column_stack([filled, *columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +160,7 @@ class Surface:
         each = self.high, self.period, self.monotone, self.fill
         if self.low.ndim != 1 or any(a is not None and a.shape != self.low.shape for a in each):
             raise ValueError("a surface needs a low end, a high end and a period for each input")
-        if self.derived.shape[1:] != (3,) or not np.isin(self.derived[:, 0], np.arange(len(self.low))).all():
+        if self.derived.shape[1:] != (3,) or any(j not in range(len(self.low)) for j in self.derived[:, 0].tolist()):
             raise ValueError("a derived column needs an input, a start and a period")
         if any(max(term.inputs) >= len(self.low) + len(self.derived) for term in self.terms):
             raise ValueError("a term uses an input that the surface does not have")
@@ -206,7 +195,10 @@ class Surface:
 
     def parts(self, placed: Array) -> Iterator[Array]:
         """Each term's values, with its share of the linear extrapolation."""
-        beyond = self._beyond(placed) if self.linear else placed[:0]
+        if not self.linear:
+            yield from (term.values(placed) for term in self.terms)
+            return
+        beyond = self._beyond(placed)
         outside = np.flatnonzero(beyond.any(axis=1))
         for term in self.terms:
             values = term.values(placed)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, vector_kernel
+from steadfit.core.jit import formula, loop
 from steadfit.core.robust.shapes import HALFWAY, NODES
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
@@ -21,12 +21,15 @@ OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)
 NEAR = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
 JUNK_EDGES = NEAR * np.array([0, *2 ** np.arange(9)])
 JUNK_WIDTHS = np.diff(JUNK_EDGES, append=1e6)
-JUNK_BINS = np.searchsorted(JUNK_EDGES, NEAR * np.arange(257), "right") - 1  # by the distance in units of NEAR
+FARTHEST = float(JUNK_EDGES[-1] / NEAR)
 BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
 NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
 REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
 FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
 U = np.uint64
+
+Arrays = tuple[Array, ...]
+Tables = tuple[Array, Array, Array, Array, Array, float, int]
 
 
 @formula
@@ -37,51 +40,67 @@ def shape_place(residual: float, scale: float) -> float:
 
 @formula
 def junk_slot(residual: float, per_level: float) -> int:
-    """A row's bin of junk."""
-    distance = min(abs(residual) * per_level * (1 / NEAR), len(JUNK_BINS) - 1.0)
-    return len(JUNK_EDGES) * (residual > 0) + JUNK_BINS[U(distance)]
+    """A row's bin of junk. The bins double in width, so it is the exponent of the distance as a float."""
+    distance = abs(residual) * per_level * (1 / NEAR)
+    distance = distance if distance > 0.5 else 0.5
+    bits = np.float64(distance if distance < FARTHEST else FARTHEST).view(np.int64)
+    return len(JUNK_EDGES) * (residual > 0) + int(bits >> 52) - 1022
 
 
-@vector_kernel
-def _weigh(
-    rows: tuple[Array, ...], tables: tuple[Array, ...], per_level: float, side: int, out: tuple[Array, ...]
-) -> None:
-    (y, fitted, scale, cell), (shape, junk, sheets, floors, shares), (trust, reason, parts, slots) = rows, tables, out
-    keep = len(slots) > 0
+@loop
+def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts: Array) -> None:
+    """`Mixture.weigh` for kernels. `parts` needs a row for each component, and a spare one.
+
+    The first loop and the one that decides read no table, so that they vectorise. Until then `trust` holds the place
+    in the shape's table and then the density there, `reason` the bin of junk, and `parts[HONEST]` the honest share.
+    """
+    (y, fitted, scale, cell), (shape, junk, sheets, floors, shares, per_level, side) = rows, tables
+    honest, diffuse, bad = parts[HONEST], parts[JUNK], parts[FIRST_SHEET + len(sheets) if len(sheets) else JUNK]
     for i in range(len(y)):
-        residual, c = y[i] - fitted[i], U(cell[i])
-        size, above = abs(residual), residual > 0
-        place = shape_place(residual, scale[i])
-        node = U(place)
-        density = shape[node] + (place - node) * (shape[node + U(1)] - shape[node])  # all are per noise scale
-        slot = junk_slot(residual, per_level)
-        may_be_bad = side * residual >= 0
-        bad = diffuse = (shares[c, JUNK] * junk[U(slot)] * scale[i] * per_level + 1e-200) * may_be_bad
-        why, likeliest = BELOW - above, diffuse
+        trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
+    for i in range(len(y)):
+        c, node, residual = U(cell[i]), np.int64(trust[i]), y[i] - fitted[i]
+        left, right = shape[U(node)], shape[U(node + 1)]
+        density = left + (trust[i] - node) * (right - left)  # all are per noise scale
+        part = shares[c, JUNK] * junk[reason[i]] * scale[i] * per_level + 1e-200
+        trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], part
+        reason[i] = ABOVE if residual > 0 else BELOW
+        if side and side * residual < 0:
+            diffuse[i] = 0.0
+    for i in range(len(y) if len(sheets) else 0):
+        total = likeliest = diffuse[i]
         for k in range(len(sheets)):
             spread = sheets[k, WIDTH] + sheets[k, RELATIVE] * scale[i]
             sheet = sheets[k, OFFSET] + sheets[k, GAIN] * fitted[i] + sheets[k, SHIFT] * scale[i]
-            z = (y[i] - sheet) / spread
-            part = 0.0
-            if abs(z) < 7 and may_be_bad and max(abs(sheet - fitted[i]) / 3, scale[i]) * per_level > FAINTEST:
-                part = shares[c, FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
-                bad += part
+            z, part = (y[i] - sheet) / spread, 0.0
+            if abs(z) < 7 and diffuse[i] and max(abs(sheet - fitted[i]) / 3, scale[i]) * per_level > FAINTEST:
+                part = shares[U(cell[i]), FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
+                total += part
                 if part > likeliest:
-                    why, likeliest = SECOND_CURVE if sheets[k, RELATIVE] else STUCK, part
-            if keep:
-                parts[FIRST_SHEET + k, i] = part
-        honest = shares[c, HONEST] * density + 1e-250
-        trust[i] = honest / (honest + bad)
-        flagged = (bad > max(shares[c, HONEST], BENEFIT_OF_DOUBT) * density) & (size > NEVER_FLAGGED * scale[i])
-        reason[i] = why * flagged
-        for k in range(len(floors)):
-            if abs(y[i] - floors[k, 0]) <= floors[k, 1]:
-                if abs(fitted[i] - floors[k, 0]) > max(REACHED * scale[i], 3 * floors[k, 1]):
-                    trust[i], reason[i], honest, diffuse = 0.0, STUCK, 0.0, 0.0
-                elif y[i] == floors[k, 0]:
+                    reason[i], likeliest = SECOND_CURVE if sheets[k, RELATIVE] else STUCK, part
+            parts[FIRST_SHEET + k, i] = part
+        bad[i] = total
+    for i in range(len(y)):
+        share, density = honest[i], trust[i]
+        off = bad[i] > (share if share > BENEFIT_OF_DOUBT else BENEFIT_OF_DOUBT) * density
+        part = share * density + 1e-250
+        flagged = off & (abs(y[i] - fitted[i]) > NEVER_FLAGGED * scale[i])
+        honest[i], trust[i], reason[i] = part, part / (part + bad[i]), reason[i] * flagged
+    for k in range(len(floors)):
+        floor, leak = floors[k, 0], floors[k, 1]
+        for i in range(len(y)):
+            if abs(y[i] - floor) <= leak:
+                if abs(fitted[i] - floor) > max(REACHED * scale[i], 3 * leak):
+                    trust[i], reason[i], honest[i], diffuse[i] = 0.0, STUCK, 0.0, 0.0
+                elif y[i] == floor:
                     trust[i] *= floors[k, 2]
-        if keep:
-            parts[HONEST, i], parts[JUNK, i], slots[0, i], slots[1, i] = honest, diffuse, int(place + 0.5), slot
+
+
+@loop
+def _slots(y: Array, fitted: Array, scale: Array, per_level: float, slots: Array) -> None:
+    for i in range(len(y)):
+        slots[0, i] = int(shape_place(y[i] - fitted[i], scale[i]) + 0.5)
+        slots[1, i] = junk_slot(y[i] - fitted[i], per_level)
 
 
 class Weighed(NamedTuple):
@@ -114,11 +133,18 @@ class Mixture:
         if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SHEET + len(self.sheets),)):
             raise ValueError("the parts of a mixture do not fit together")
 
+    @property
+    def tables(self) -> Tables:
+        return self.shape, self.junk, self.sheets, self.floors, self.shares, 1 / self.level, self.side
+
+    def room(self, rows: int) -> tuple[Array, Array, Array]:
+        """For the results of `weigh_into`."""
+        return np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1] + 1, rows))
+
     def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array, parts: bool = False) -> Weighed:
-        """All must be finite, and the scale above 0. `parts` and `slots` are empty unless asked for."""
-        rows, kept = len(y), len(y) * parts
-        every = np.empty((self.shares.shape[1], kept)), np.empty((2 * parts, kept), np.int64)
-        out = np.empty(rows), np.empty(rows, np.uint8), *every
-        tables = self.shape, self.junk, self.sheets, self.floors, self.shares
-        _weigh((y, fitted, scale, cell), tables, 1 / self.level, self.side, out)
-        return Weighed(*out)
+        """All must be finite, and the scale above 0. `slots` is empty without `parts`."""
+        (trust, reason, every), slots = self.room(len(y)), np.empty((2, len(y) * parts), np.int64)
+        weigh_into((y, fitted, scale, cell), self.tables, trust, reason, every)
+        if parts:
+            _slots(y, fitted, scale, 1 / self.level, slots)
+        return Weighed(trust, reason, every[:-1], slots)

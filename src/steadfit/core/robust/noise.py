@@ -4,10 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.core.arrays import Array
-from steadfit.core.surface import locate
+from steadfit.core.arrays import Array, plain
+from steadfit.core.jit import loop
+from steadfit.core.surface import U, are_edges, locate_along
 
 FITTED = -1  # stands for the fitted value where a factor names its input
+
+
+@loop
+def _between(scales: Array, cell: Array, place: Array, out: Array) -> None:
+    for i in range(len(out)):
+        c = U(cell[i])
+        out[i] = scales[c] + place[i] * (scales[c + U(1)] - scales[c])
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +28,21 @@ class Factor:
         nodes = self.nodes
         if nodes.ndim != 1 or len(nodes) < 2 or self.scales.shape != nodes.shape or self.column < FITTED:
             raise ValueError("a factor of the noise needs a scale at each of its nodes")
-        if not ((nodes[1:] > nodes[:-1]).all() and 1e-300 < nodes[-1] - nodes[0] < np.inf):
+        if not are_edges(nodes):
             raise ValueError("a factor's nodes must be finite and increasing")
 
     def between(self, cell: Array, place: Array) -> Array:
-        return self.scales.take(cell) + place * (self.scales[1:] - self.scales[:-1]).take(cell)
+        out = np.empty(len(cell))
+        _between(plain(self.scales), cell, place, out)
+        return out
 
 
 def locate_nodes(X: Array, fitted: Array, column: int, nodes: Array) -> tuple[Array, Array]:
-    cell, place = locate(fitted[:, None], (0,), (nodes,)) if column == FITTED else locate(X, (column,), (nodes,))
-    return cell[0], place[0]
+    if column == FITTED:
+        X, column = fitted[:, None], 0
+    cell, place = np.empty(len(X), np.int64), np.empty(len(X))
+    locate_along(X, column, nodes, cell, place)
+    return cell, place
 
 
 @dataclass(frozen=True, eq=False)

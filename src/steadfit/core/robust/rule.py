@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, is_empty, plain, within
+from steadfit.core.arrays import Array, plain
+from steadfit.core.jit import formula, loop
 from steadfit.core.robust.labels import Labels
-from steadfit.core.robust.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Mixture
+from steadfit.core.robust.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Arrays, Mixture
 from steadfit.core.robust.noise import Noise
 from steadfit.core.robust.regions import Grid
-from steadfit.core.surface import Surface
-
-FEW_VALUES = 6  # so many are compared with each label, and more are searched
+from steadfit.core.surface import Surface, U
 
 
 class Verdicts(NamedTuple):
@@ -24,12 +23,37 @@ class Verdicts(NamedTuple):
 
 def is_among(y: Array, values: Array) -> Array:
     """`values` are in increasing order."""
-    if len(values) > FEW_VALUES:
-        return values[np.searchsorted(values[:-1], y)] == y
-    found = np.zeros(len(y), np.bool_)
-    for value in values:
-        found |= y == value
-    return found
+    return values[np.searchsorted(values[:-1], y)] == y if len(values) else np.zeros(len(y), np.bool_)
+
+
+@formula
+def _holds(values: Array, y: float) -> bool:
+    """`values` are in increasing order. The search has no branch that depends on `y`."""
+    first, count = U(0), U(len(values))
+    while count > U(1):
+        half = count >> U(1)
+        first, count = first + half * U(values[first + half] <= y), count - half
+    return len(values) > 0 and values[first] == y
+
+
+@loop
+def bar_rows(X: Array, y: Array, bars: Arrays, trust: Array, reason: Array) -> None:
+    """Overrules the mixture for stuck values, far inputs and rows with no input. `bars` is `Rule.bars`."""
+    stuck, honest_repeats, low, high = bars
+    for i in range(len(y) if len(stuck) or len(honest_repeats) else 0):
+        if _holds(stuck, y[i]):
+            trust[i], reason[i] = 0.0, STUCK
+        elif reason[i] and _holds(honest_repeats, y[i]):
+            reason[i] = STUCK
+    for j in range(len(low)):
+        least, most = low[j], high[j]
+        for i in range(len(y)):
+            if not least <= X[i, j] <= most:
+                holes = 0
+                while holes < X.shape[1] and X[i, holes] != X[i, holes]:
+                    holes += 1
+                if X[i, j] == X[i, j] or holes == X.shape[1]:
+                    trust[i], reason[i] = 0.0, MISSING if holes == X.shape[1] else FAR_INPUT
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +72,12 @@ class Rule:
     def __post_init__(self) -> None:
         if len(self.mixture.shares) != self.grid.size:
             raise ValueError("a rule needs shares for each cell of its grid")
+        if self.reach[0].shape != self.reach[1].shape:
+            raise ValueError("a rule's reach needs two ends for each input")
+
+    @property
+    def bars(self) -> Arrays:
+        return plain(self.stuck), plain(self.honest_repeats), plain(self.reach[0]), plain(self.reach[1])
 
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
@@ -80,15 +110,11 @@ class Rule:
         self, X: Array, y: Array, groups: Array | None, fitted: Array, scale: Array, cell: Array
     ) -> tuple[Array, Array]:
         """Each row's trust and reason, given the fit and its noise there, in scaled labels."""
-        trust, reason, _, _ = self.mixture.weigh(plain(self.labels.scaled(y)), fitted, scale, cell)
-        if len(self.honest_repeats):
-            off = np.flatnonzero(reason)
-            reason[off[is_among(y[off], self.honest_repeats)]] = STUCK
-        barred = [(STUCK, is_among(y, self.stuck)), (FAR_INPUT, ~within(X, *self.reach))]
-        barred.append((MISSING, is_empty(X)))
+        if X.shape[1] != len(self.reach[0]):
+            raise ValueError(f"the rule is for {len(self.reach[0])} inputs, and the rows have {X.shape[1]}")
+        trust, reason = self.mixture.weigh(plain(self.labels.scaled(y)), fitted, scale, cell)[:2]
+        bar_rows(plain(X), plain(y), self.bars, trust, reason)
         if groups is not None and self.bad_groups is not None:
-            barred.append((GROUP, np.isin(groups, self.bad_groups)))
-        for why, rows in barred:
-            rows = np.flatnonzero(rows)
-            trust[rows], reason[rows] = 0.0, why
+            bad = np.isin(groups, self.bad_groups)
+            trust[bad], reason[bad] = 0.0, GROUP
         return trust, reason

@@ -1,11 +1,13 @@
 """The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.jit import loop
 from steadfit.core.robust.groups import Says
 from steadfit.core.robust.mixture import HONEST
 from steadfit.core.robust.regions import Grid
@@ -15,10 +17,11 @@ from steadfit.core.spline.smoother import Sums
 from steadfit.core.stream import line
 from steadfit.core.stream.learning import Lesson
 from steadfit.core.stream.sources import Batch, Source
-from steadfit.core.surface import Surface, flat_index, locate
+from steadfit.core.surface import Surface, U, flat_index, locate
 
 KINDS = np.array([0, 1, 1, 2, 2, 1, 3, 2, 4])  # the column of `Counts.cells` for each reason; missing rows have none
 BLOCK = 16_384  # rows of one input that are worked on together: so few stay in the processor's cache
+WORTH_A_TABLE = 30_000  # rows of a batch: fewer are judged sooner than a table is built
 
 
 class Judged(NamedTuple):
@@ -116,20 +119,36 @@ class Counts(NamedTuple):
         return Counts(self.cells + other.cells, self.masks + other.masks)
 
 
+@loop
+def _count(cell: Array, reason: Array, counts: Array) -> None:
+    for i in range(len(cell)):
+        counts[U(cell[i]), U(KINDS[reason[i]])] += 1
+
+
 class Counter:
     """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
 
     def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
-        self.judging, self.grid, self.masks = Judging(surface, rule, list(grid.edges)), grid, masks
-        self.cells = None if self.judging.line is None else 5 * grid.cells(self.judging.line.tops)
+        self.surface, self.rule, self.grid, self.masks = surface, rule, grid, masks
+
+    @cached_property
+    def _table(self) -> tuple[Judging, Array]:
+        judging = Judging(self.surface, self.rule, list(self.grid.edges))
+        assert judging.line is not None
+        return judging, self.grid.cells(judging.line.tops)
 
     def __call__(self, batch: Batch) -> Counts:
-        counts, masks = np.zeros(5 * self.grid.size, np.int64), []
-        for (X, _, weight, _), _, _, reason, _, cell, _ in self.judging(batch):
-            slots = (5 * self.grid.cells(X) if self.cells is None else self.cells.take(cell)) + KINDS.take(reason)
-            counts += np.bincount(slots if weight is None else slots[weight > 0], None, len(counts))
-            masks += [reason == 0] * self.masks
-        return Counts(counts.reshape(-1, 5)[:, :4], masks)
+        X, y, weight, groups = batch
+        if len(y) >= WORTH_A_TABLE and line.suits(self.surface):
+            judging, cells = self._table
+            parts = [(cells.take(judged.cell), judged.reason) for judged in judging(batch)]
+            cell, reason = map(np.concatenate, zip(*parts, strict=True))
+        else:
+            reason = self.rule.verdicts(self.surface, X, y, groups, weight).reason
+            cell = self.grid.cells(self.surface.place(X))
+        counts, rows = np.zeros((self.grid.size, 5), np.int64), slice(None) if weight is None else weight > 0
+        _count(cell[rows], reason[rows], counts)
+        return Counts(counts[:, :4], [reason == 0] if self.masks else [])
 
     def total(self, source: Source) -> Counts:
         counts = source.total(self, Counts.joined)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import kernel
+from steadfit.core.jit import loop
 from steadfit.core.robust.groups import GroupSizes, Says
 from steadfit.core.robust.regions import Grid
 from steadfit.core.stream.sources import Batch, Source
@@ -20,7 +20,7 @@ WHOLE = 20_000  # so few rows are never sampled
 CELLS = (128, 12, 5)  # per input, over which the pool is thinned
 
 
-@kernel
+@loop
 def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
     """Hashes each pair, ending with a round of SplitMix64. Returns the sum; `out` may be empty."""
     total = U(0)

@@ -1,7 +1,8 @@
 """Where rows come from. The fit only ever asks a source to add up what some function makes of each batch."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
+from math import ceil
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -27,13 +28,19 @@ class Batch(NamedTuple):
     def weighted(self) -> "Batch":
         """Without the rows that have weight zero, or no input at all."""
         batch = self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
-        return batch.take(~empty) if (empty := is_empty(batch.X)).any() else batch
+        return batch.take(~empty) if np.count_nonzero(empty := is_empty(batch.X)) else batch
 
-    def chunks(self) -> Iterator["Batch"]:
-        size = max(4096, CHUNK_VALUES // self.X.shape[1])
-        return (self.take(slice(start, start + size)) for start in range(0, len(self.y), size))
+    def chunks(self) -> Iterable["Batch"]:
+        """Of equal size, so that threads finish together."""
+        rows, most = len(self.y), max(4096, CHUNK_VALUES // self.X.shape[1])
+        if rows <= most:
+            return [self] if rows else []
+        size = ceil(rows / (2 * ceil(rows / (2 * most))))
+        return (self.take(slice(start, start + size)) for start in range(0, rows, size))
 
     def joined(self, *others: "Batch") -> "Batch":
+        if not others:
+            return self
         X, y, weight, groups = (None if a[0] is None else np.concatenate(a) for a in zip(self, *others, strict=True))
         assert X is not None
         assert y is not None
