@@ -1,11 +1,13 @@
 """What the user knows about the curve, in the form that the fit uses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array
+
+PER_INPUT = ("monotone", "period", "bandwidth", "lipschitz", "levels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +25,15 @@ class Hints:
     time: int | None = None  # the input along which seasons and wander are sought
     dated: bool = False  # whether that is in seconds
     seasons: tuple[float, ...] | None = ()  # their periods; None to find them
+    given: frozenset[str] = field(init=False)  # the names of the arrays that are not all 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "given", frozenset([n for n in PER_INPUT if np.count_nonzero(getattr(self, n))]))
 
     def extended(self, columns: int) -> "Hints":
         """With nothing known of the derived columns that follow the inputs, up to so many in all."""
-        more = (0, columns - len(self.period))
-        names = "monotone", "period", "bandwidth", "lipschitz", "levels"
-        padded: dict[str, Any] = {name: np.pad(getattr(self, name), more) for name in names}
-        return replace(self, **padded) if more[1] else self
+        if columns == len(self.period):
+            return self
+        more = np.zeros(columns - len(self.period), np.int64)
+        padded: dict[str, Any] = {name: np.concatenate([getattr(self, name), more]) for name in PER_INPUT}
+        return replace(self, **padded)

@@ -1,6 +1,8 @@
 """Reads one column, from NumPy, pandas, Polars or a list, by its type. A frame library is imported only if used."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +29,13 @@ class Cells(NamedTuple):
 
 def library(values: Any) -> str:
     """For objects of pandas and Polars, subclasses included, that name in lower case. Otherwise empty."""
-    homes = (cls.__module__.partition(".")[0] for cls in type(values).__mro__)
+    kind: type = type(values)
+    return _home(kind)
+
+
+@lru_cache(maxsize=64)
+def _home(kind: type) -> str:
+    homes = (cls.__module__.partition(".")[0] for cls in kind.__mro__)
     return next((home for home in homes if home in ("pandas", "polars")), "")
 
 
@@ -35,7 +43,7 @@ def read(values: Any, *, as_levels: bool = False) -> Cells:
     """With `as_levels`, numbers are names too: 3 and 3.0 are both "3"."""
     reader = {"pandas": _from_pandas, "polars": _from_polars}.get(library(values), _from_array)
     cells = reader(values, as_levels)
-    if len(cells.values) and np.isnan(cells.values[0]) and np.isnan(cells.values).all():
+    if len(cells.values) and isnan(cells.values[0]) and np.isnan(cells.values).all():
         return Cells("blank", cells.values)
     return cells
 
@@ -96,13 +104,15 @@ def _from_array(values: Any, as_levels: bool) -> Cells:
 
 def _from_times(array: Array) -> Cells:
     """Whole seconds and the rest are converted apart, so that an instant gives one number in any unit."""
-    fine = array.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"))
-    per_second = int(ticks_per_second(fine.dtype))
-    whole, rest = np.divmod(fine.astype(np.int64), per_second)
-    seconds = np.where(np.isnat(fine), np.nan, whole + rest / per_second)
+    fine = array.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"), copy=False)
+    per_second, ticks = int(ticks_per_second(fine.dtype)), fine.view(np.int64)
+    whole = ticks // per_second
+    seconds = whole + (ticks - whole * per_second) / per_second
+    seconds[np.isnat(fine)] = np.nan
     return Cells("date" if array.dtype.kind == "M" else "duration", seconds, ticks=ticks_per_second(array.dtype))
 
 
+@lru_cache(maxsize=64)
 def ticks_per_second(dtype: Any) -> float:
     """Of a NumPy date or duration. Months and years have no fixed length, and count as seconds."""
     unit: Any = np.datetime_data(dtype)

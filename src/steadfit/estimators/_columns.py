@@ -6,8 +6,7 @@ L - 1 in the order of their text, and a level that the fit did not see becomes L
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
@@ -99,7 +98,7 @@ class Columns:
     def _joined(self, columns: list[Cells]) -> Array:
         rows = np.empty((len(columns[0].values), len(columns)))
         for j, cells in enumerate(columns):
-            with _naming(self.title(j)):
+            with _Naming(self.title(j)):
                 rows[:, j] = _numbers(cells, self.kinds[j], self.levels[j])
         return _finite(rows)
 
@@ -112,16 +111,21 @@ def _title(names: tuple[str, ...], j: int) -> str:
     return f"input {names[j]!r}" if names else f"input {j}"
 
 
-@contextmanager
-def _naming(title: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{title}: {error}") from None
+class _Naming(NamedTuple):
+    """Puts a column's title before the errors raised within."""
+
+    title: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, TypeError | ValueError):
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{self.title}: {error}") from None
 
 
 def _finite(rows: Array) -> Array:
-    if np.isinf(rows).any():
+    if np.count_nonzero(np.isinf(rows)):
         raise ValueError("X contains infinity; use NaN for a missing value")
     return rows
 
@@ -129,7 +133,7 @@ def _finite(rows: Array) -> Array:
 def _read(table: Any, as_levels: list[bool]) -> list[Cells]:
     names, columns = _tables.names_of(table), []
     for j, column in enumerate(_tables.columns_of(table)):
-        with _naming(_title(names, j)):
+        with _Naming(_title(names, j)):
             columns.append(_cells.read(column, as_levels=as_levels[j]))
     return columns
 
@@ -154,7 +158,7 @@ def _numbers(cells: Cells, kind: str, levels: tuple[str, ...] = ()) -> Array:
 
 def number_column(name: str, values: Any) -> Array:
     """A column of labels or weights, with NaN where a cell is missing."""
-    with _naming(name):
+    with _Naming(name):
         return _numbers(_cells.read(values), "number")
 
 

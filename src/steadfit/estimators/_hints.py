@@ -22,15 +22,19 @@ def _filled(value: Any, none: float) -> Any:
     return none if value is None else value
 
 
-def _lengths(name: str, value: Any, inputs: int) -> Array:
+def _lengths(name: str, value: Any, columns: Columns) -> Array:
     """Per input, 0 where there is no hint. Infinity, as in `bandwidth_` for an idle input, is no hint either."""
-    if _settings.is_auto(value):
+    inputs = len(columns.kinds)
+    if value is None or _settings.is_auto(value):
         return np.zeros(inputs)
+    value = (_units.slopes if name == "lipschitz" else _units.lengths)(name, value, columns)
     lengths = _settings.per_input(name, _filled(value, 0.0), inputs, zero=True, infinite=name != "period")
     return np.where(np.isinf(lengths), 0.0, lengths)
 
 
 def _monotone(value: Any, inputs: int) -> Array:
+    if value is None:
+        return np.zeros(inputs)
     signs = _settings.numbers(_filled(value, 0))
     if signs.shape not in ((), (inputs,)) or not np.isin(signs, (-1, 0, 1)).all():
         raise _settings.refusal("monotone", f"+1, -1 or 0, or one of those for each of the {inputs} inputs", value)
@@ -81,9 +85,9 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
     hints = Hints(
         side=SIDES[_settings.choice("outliers", settings.outliers, SIDES)],
         monotone=_monotone(settings.monotone, inputs),
-        period=_lengths("period", _units.lengths("period", settings.period, columns), inputs),
-        bandwidth=_lengths("bandwidth", _units.lengths("bandwidth", settings.bandwidth, columns), inputs),
-        lipschitz=_lengths("lipschitz", _units.slopes("lipschitz", settings.lipschitz, columns), inputs),
+        period=_lengths("period", settings.period, columns),
+        bandwidth=_lengths("bandwidth", settings.bandwidth, columns),
+        lipschitz=_lengths("lipschitz", settings.lipschitz, columns),
         bounds=_bounds(settings.bounds),
         linear=_settings.choice("extrapolate", settings.extrapolate, EXTRAPOLATIONS) == "linear",
         levels=np.array([len(levels) for levels in columns.levels]),
@@ -91,6 +95,8 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
         dated=dated,
         seasons=_seasons(settings.seasons, columns, time),
     )
+    if hints.given.isdisjoint(("monotone", "period")):
+        return hints
     shaped = hints.monotone.astype(bool) | (hints.period > 0)
     if (shaped & (hints.levels > 0)).any():
         raise ValueError("a category has no order, so it can have neither a period nor a monotone direction")

@@ -19,7 +19,7 @@ def column(name: str, values: Any, rows: int, *, complete: bool = True) -> Array
         raise ValueError(f"{name} must have one value for each of the {rows} rows of X, got shape {values.shape}")
     upright = len(values.shape) == 2
     numbers = _columns.number_column(name, _tables.columns_of(values)[0] if upright else values)
-    if not np.isfinite(numbers).all():
+    if np.count_nonzero(np.isfinite(numbers)) < rows:
         if np.isinf(numbers).any():
             raise ValueError(f"{name} contains infinity")
         if complete:

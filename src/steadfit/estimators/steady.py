@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, is_empty, within
+from steadfit.core.arrays import Array, is_empty
 from steadfit.core.robust.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
 from steadfit.core.robust.mixture import REASONS as JUDGED
 from steadfit.core.stream import fitting
 from steadfit.core.stream.sources import Batch, Batches, Source
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
-from steadfit.estimators import _columns, _components, _dask, _events, _rows, _settings
+from steadfit.estimators import _columns, _components, _dask, _events, _extrapolation, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
 from steadfit.estimators._events import Event
 from steadfit.estimators._hints import EXTRAPOLATIONS, check_width, hints_of
@@ -150,7 +150,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             return self
         check_width(X)
         columns, rows = _columns.learn(X, "all", self.categorical)
-        batch = _batch(columns, columns.marked(rows), y, sample_weight, groups)
+        batch = _rows.batch_of(rows, y, sample_weight, groups)
         return self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
 
     def fit_batches(self, batches: Callable[[], Iterable[tuple[Any, ...]]]) -> Self:
@@ -181,7 +181,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
+        for name in [name for name in vars(self) if name[-1] == "_" and not name.startswith("__")]:
             delattr(self, name)
 
     def _threads(self, rows: float = np.inf) -> int | None:
@@ -195,15 +195,17 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps
         self.stuck_values_ = fit.rule.stuck.tolist()
         self.n_rows_, self.n_flagged_, self.noise_ = fit.rows, fit.flagged, fit.noise
-        self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.flatnonzero(np.isfinite(fit.bandwidths))
+        self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.isfinite(fit.bandwidths).nonzero()[0]
         if fit.mask is not None:
             self.inlier_mask_ = fit.mask
         low, high = fit.surface.low, fit.surface.high
         margin = np.minimum(MARGIN * (high - low), MARGIN_IN_BANDWIDTHS * fit.bandwidths)
         margin[np.isinf(fit.bandwidths)] = np.inf  # the fit does not depend on that input
-        self.seasons_ = [float(period) for period in fit.surface.derived[:, 2] if 0 < period < np.inf]
-        for j, _, period in fit.surface.derived[np.isin(fit.surface.derived[:, 2], self.seasons_)]:
-            margin[int(j)] = max(margin[int(j)], period, AHEAD * (high - low)[int(j)])
+        self.seasons_ = []
+        for j, _, period in fit.surface.derived.tolist():
+            if 0 < period < np.inf:
+                self.seasons_.append(period)
+                margin[int(j)] = max(margin[int(j)], period, AHEAD * (high - low)[int(j)])
         self.judged_box_: Box | None = (low - margin, high + margin)
         self.surface_ = fit.surface
         return self
@@ -218,20 +220,10 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         return self.surface_ if linear == self.surface_.linear else replace(self.surface_, linear=linear)
 
     def _outside(self, X: Array) -> Array:
-        return ~within(self.surface_.wrap(X), self.surface_.low, self.surface_.high)
+        return _extrapolation.outside(self.surface_, X)
 
     def _by_rule(self, work: Callable[[Array], Array], X: Array) -> Array:
-        """`work` on all rows, in chunks, with the `extrapolate` rule applied."""
-        outside = self._outside(X) if self.extrapolate in ("nan", "raise") else None
-        if outside is not None and self.extrapolate == "raise" and outside.any():
-            raise ValueError(
-                f"{outside.sum()} of the {len(X)} rows lie outside the data that was fitted, and extrapolate is 'raise'"
-            )
-        values = np.concatenate(list(map_chunks(lambda rows: work(X[rows]), len(X), self._threads())))
-        if outside is not None:
-            values[outside] = np.nan
-        values[is_empty(X)] = np.nan
-        return values
+        return _extrapolation.by_rule(self.surface_, self.extrapolate, self._threads(), work, X)
 
     def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
         """A method of a light copy, to send along with blocks of X."""

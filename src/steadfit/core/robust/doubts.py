@@ -63,28 +63,37 @@ def close_call(sample: Sample, state: State, proposal: Proposal, margin: Margin)
 
 def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
     """Those that the final state shows by itself."""
-    doubts, side = [], sample.hints.side
-    shares = np.bincount(sample.repeat + 1, sample.mass, len(state.honest) + 1)[1:] * ~state.honest
-    if len(shares) and HALF[0] < shares.max() < HALF[1]:
-        doubts.append(doubt_at(ONE_VALUE, sample.inputs[sample.repeat == shares.argmax()]))
-    if any(sample.mass @ sheet > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust) for sheet in state.belongs[2:]):
+    doubts = []
+    if len(state.honest):
+        shares = np.bincount(sample.repeat + 1, sample.mass, len(state.honest) + 1)[1:] * ~state.honest
+        if HALF[0] < shares.max() < HALF[1]:
+            doubts.append(doubt_at(ONE_VALUE, sample.inputs[sample.repeat == shares.argmax()]))
+    if state.level and max(state.belongs[2:] @ sample.mass) > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust):
         doubts.append(doubt_at(TWO_CURVES, sample.inputs))
-    low, high = ranked(state.fitted, FEW / 2), ranked(state.fitted, 1 - FEW / 2)
+    return doubts + _towers(sample, state) + (_wild_on_clean_side(sample, state) if sample.hints.side else [])
+
+
+def _towers(sample: Sample, state: State) -> list[Doubt]:
+    fitted = state.fitted
+    low, high = ranked(fitted, FEW / 2), ranked(fitted, 1 - FEW / 2)
+    if max(low - fitted[fitted.argmin()], fitted[fitted.argmax()] - high) <= TOWERS * (high - low):
+        return []
     height = TOWERS * (high - low + MATERIAL * ranked(state.scale))
-    if (tall := (state.fitted < low - height) | (state.fitted > high + height)).any():
-        doubts.append(doubt_at(PEAK, sample.inputs[tall]))
-    clean_side = -side * (sample.y - state.fitted)
+    tall = (fitted < low - height) | (fitted > high + height)
+    return [doubt_at(PEAK, sample.inputs[tall])] if tall.any() else []
+
+
+def _wild_on_clean_side(sample: Sample, state: State) -> list[Doubt]:
+    clean_side = -sample.hints.side * (sample.y - state.fitted)
     typical = min(ranked(state.scale), 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
-    if side and (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() >= LEAST_ROWS:
-        doubts.append(
-            contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])
-        )
-    return doubts
+    if (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() < LEAST_ROWS:
+        return []
+    return [contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])]
 
 
 def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
     """Without those that a hint has settled, and with one for each set of overlapping places of a kind."""
-    given = {"outliers": sample.hints.side, "lipschitz": sample.hints.lipschitz.any(), "": False}
+    given = {"outliers": sample.hints.side, "lipschitz": "lipschitz" in sample.hints.given, "": False}
     kept: list[Doubt] = []
     for doubt in doubts:
         if not given[doubt.hint] and not any(other.message == doubt.message and doubt.meets(other) for other in kept):

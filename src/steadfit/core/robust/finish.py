@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.robust.bands import Bands, local_quantiles, noise_quantiles
+from steadfit.core.hints import Hints
+from steadfit.core.robust.bands import Bands, noise_shapes
 from steadfit.core.robust.doubts import Doubt, contradiction
 from steadfit.core.robust.misfit import is_smooth
 from steadfit.core.robust.noise import FITTED, Factor, Noise
@@ -30,14 +31,20 @@ class Jump:
     size: float
 
 
+def _trusted_range(sample: Sample, state: State) -> tuple[float, float]:
+    labels = sample.y[state.trust > 0.5]
+    return (labels.item(labels.argmin()), labels.item(labels.argmax())) if len(labels) else (np.inf, -np.inf)
+
+
 def _bounds(sample: Sample, state: State) -> tuple[float, float]:
     """The user's, narrowed to a floor or ceiling that the curve runs along, and to 0 if no trusted label is less."""
-    labels, trusted = sample.labels, state.trust > 0.5
-    low, high = 0.0 if not (sample.y[trusted] < labels.scaled(np.array(0.0))).any() else -np.inf, np.inf
-    for floor in state.mixture.floors[:, 0]:
+    labels = sample.labels
+    low, high = -np.inf if _trusted_range(sample, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
+    for floor in state.mixture.floors[:, 0].tolist():
         on, value = sample.y == floor, float(sample.values[np.abs(labels.scaled(sample.values) - floor).argmin()])
         if ranked(np.abs(state.fitted - floor)[on] / state.noise.level, 0.3) < 0.05:
-            above = ranked(state.fitted[trusted & ~on] if (trusted & ~on).any() else state.fitted) > floor
+            others = (state.trust > 0.5) & ~on
+            above = ranked(state.fitted[others] if others.any() else state.fitted) > floor
             low, high = (max(low, value), high) if above else (low, min(high, value))
     low, high = max(low, sample.hints.bounds[0]), min(high, sample.hints.bounds[1])
     return (low, high) if low < high else sample.hints.bounds
@@ -69,18 +76,24 @@ def wander_term(sample: Sample, state: State) -> tuple[Term | None, Noise]:
     return term, replace(state.noise, factors=(*state.noise.factors, wider))
 
 
+def _where_used(hints: Hints, name: str, used: Array) -> Array | None:
+    """A hint for the `used` inputs alone; None if they have none."""
+    if name in hints.given and (hint := getattr(hints, name)[: len(used)] * used).any():
+        return hint
+    return None
+
+
 def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, high: Array, fill: Array) -> Surface:
     """`low` and `high` are infinite for an input that does not vary."""
     smoother, labels, hints, used = state.smoother, sample.labels, sample.hints, np.isfinite(low)
-    if not used.any():
+    if not np.count_nonzero(used):
         level = labels.centre + labels.unit * float(state.fitted[0])
         return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
-    period, monotone = (hint[: len(low)] * used for hint in (hints.period, hints.monotone))
-    few = len(sample.y) <= 3 and not monotone.any() and not period.any() and not sample.factors.any()
+    period, monotone = _where_used(hints, "period", used), _where_used(hints, "monotone", used)
+    few = len(sample.y) <= 3 and monotone is None and period is None and not sample.factors.any()
     terms, derived = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), sample.derived
     if wander is not None:
         terms, derived = (*terms, wander), np.vstack([derived, [hints.time, 0, np.inf]])
-    period, monotone = (hint if hint.any() else None for hint in (period, monotone))  # type: ignore[assignment]
     return Surface(
         labels.centre, terms, low, high, period, _bounds(sample, state), hints.linear, monotone, derived, fill
     )
@@ -115,12 +128,12 @@ def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt
 
 def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
     """Changes the state's spline for the last time. Returns the hints that the rows contradict."""
-    smoother, hints, labels = state.smoother, sample.hints, sample.y[state.trust > 0.5]
-    if len(labels) and np.ptp(labels):
-        room = PAST_LABELS * np.ptp(labels)
-        smoother.hold_bridges(labels.min() - room, labels.max() + room)
-    doubts = _period_broken(sample, state, unwrapped)
-    if hints.monotone.any():
+    smoother, hints, (low, high) = state.smoother, sample.hints, _trusted_range(sample, state)
+    if low < high:
+        room = PAST_LABELS * (high - low)
+        smoother.hold_bridges(low - room, high + room)
+    doubts = _period_broken(sample, state, unwrapped) if "period" in hints.given else []
+    if "monotone" in hints.given:
         free = smoother.rows(sample.X).times(smoother.coef)
         smoother.make_monotone()
         moved = smoother.rows(sample.X).times(smoother.coef) - free
@@ -135,19 +148,15 @@ def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
 def bands_of(sample: Sample, state: State, score: Array, varies: bool) -> Bands:
     """`score` is each row's distance from the fit without it."""
     smoother, weight = state.smoother, sample.weight * state.trust
-    quantiles = noise_quantiles(score, weight)
+    column, along = (FITTED, state.fitted) if sample.line is None else (next(iter(sample.rulers)), sample.line)
+    quantiles, skew = noise_shapes(score, weight, along, column)
     if not varies:
         return Bands(None, state.variance[:1, None], quantiles)
-    along = FITTED if sample.line is None else next(iter(sample.rulers))
-    skew = local_quantiles(state.fitted if sample.line is None else sample.line, along, score, weight, quantiles)
-    rows, size = smoother.rows(sample.X), len(smoother.coef)
-    means = (
-        np.bincount(rows.column.ravel(), (rows.value * (weight / weight.sum())[:, None]).ravel(), size)
-        if len(smoother.parts) > 1
-        else None
-    )
-    each = (
-        None if means is None else np.add.reduceat(means * smoother.coef, [span.start for span in smoother.basis.spans])
-    )
+    means = each = None
+    if len(smoother.parts) > 1:
+        rows, starts = smoother.rows(sample.X), [span.start for span in smoother.basis.spans]
+        shares = rows.value * (weight / weight.sum())[:, None]
+        means = np.bincount(rows.column.ravel(), shares.ravel(), len(smoother.coef))
+        each = np.add.reduceat(means * smoother.coef, starts)
     wander = 0.0 if state.wander is None else state.wander.size
     return Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each, wander)

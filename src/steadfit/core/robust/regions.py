@@ -10,7 +10,7 @@ from scipy import ndimage, special
 from steadfit.core.arrays import Array, median
 from steadfit.core.jit import loop
 from steadfit.core.spline.ruler import Ruler, without_repeats
-from steadfit.core.surface import flat_index, locate
+from steadfit.core.surface import are_edges, flat_index, locate
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
 MOST_CELLS = (1024, 10_000, 27_000)
@@ -36,7 +36,7 @@ class Grid:
 
     def __post_init__(self) -> None:
         for e in self.edges:
-            if e.ndim != 1 or np.count_nonzero(e[1:] > e[:-1]) != len(e) - 1 or not 1e-300 < e[-1] - e[0] < np.inf:
+            if not are_edges(e):
                 raise ValueError("a grid's edges must be finite and increasing")
 
     @property

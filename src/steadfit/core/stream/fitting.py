@@ -1,5 +1,6 @@
 """The default fit from end to end: learn from a sample, add up all trusted rows, count the rejected ones."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from steadfit.core.robust.groups import Says
 from steadfit.core.robust.misfit import is_smooth
 from steadfit.core.robust.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
 from steadfit.core.robust.rule import Rule
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.state import State
 from steadfit.core.robust.steps import precision
 from steadfit.core.stream import sampling
 from steadfit.core.stream.frame import Frame, prepare
@@ -43,6 +46,14 @@ class Fit(NamedTuple):
     noise: float
     bandwidths: Array
     mask: Array | None  # True for each trusted row, if asked for
+
+
+class _Found(NamedTuple):
+    lesson: Lesson
+    frame: Frame
+    surface: Surface
+    doubts: list[Doubt]
+    counted: tuple[Grid, Counts] | None  # if that was needed, or asked for
 
 
 def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | None) -> bool:
@@ -86,33 +97,14 @@ def _collect(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
 
 
-def _summed_up(lesson: Lesson, frame: Frame, surface: Surface, grid: Grid, counts: Counts, doubts: list[Doubt]) -> Fit:
-    sample, state, smoother = lesson.sample, lesson.state, lesson.state.smoother
-    rejected = counts.cells[:, 1] + counts.cells[:, 2]
-    regions, suspect = suspect_regions(grid, counts.cells[:, 0] + rejected, rejected, frame.low, frame.high)
-    left_out = (sample.y - state.fitted) / state.free
-    score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
-    bands = bands_of(sample, state, score, bool(frame.rulers))
-    trusted = np.flatnonzero(state.trust > 1e-6)
-    noise = np.average(left_out[trusted] ** 2 * state.free[trusted], weights=(state.trust * sample.mass)[trusted])
-    return Fit(
-        surface,
-        lesson.rule,
-        bands,
-        grid,
-        np.where(suspect, SUSPECT, counts.cells[:, 0] > 0).astype(np.uint8),
-        regions,
-        lesson.doubts + doubts,
-        jumps_of_fit(sample, state, surface),
-        int(counts.cells.sum()),
-        int(counts.cells[:, 1:].sum()),
-        sample.labels.unit * float(np.sqrt(noise)),
-        smoother.bandwidths()[: len(frame.low)] if frame.rulers else np.full(len(frame.low), np.inf),
-        np.concatenate(counts.masks) if counts.masks else None,
-    )
+def _count(source: Source, survey: Survey, found: _Found, masks: bool) -> tuple[Grid, Counts]:
+    (sample, state, rule, _, _), rulers = found.lesson, found.frame.rulers
+    used = list(dict.fromkeys([j for term in found.surface.terms for j in term.inputs if j in rulers]))
+    grid = grid_for(rulers, telling_inputs(sample.X, state.trust < 0.5, rulers, used), survey.rows)
+    return grid, Counter(found.surface, rule, grid, masks).total(source)
 
 
-def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
+def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) -> _Found:
     survey = source.total(Survey.of, Survey.joined)
     if survey is None or not survey.rows:
         raise ValueError(
@@ -120,11 +112,12 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
             if survey is None
             else "sample_weight is zero for every row, or every input is NaN"
         )
-    says, size, focus = survey.groups.limited() if survey.groups else None, sampling.sample_size(survey), None
+    says, focus = survey.groups.limited() if survey.groups else None, None
+    size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or says else sampling.WHOLE
     while True:
         if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None:
             first, *others = source.total(_collect, list.__add__) or []
-            batch, mass = first.joined(*others), np.ones(survey.rows)
+            batch, mass = first.joined(*others) if others else first, np.ones(survey.rows)
         else:
             batch, mass = sampling.draw(source, survey, size, seed, says, focus)
         batch, frame = prepare(source, survey, batch, mass, hints)
@@ -135,12 +128,49 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
         ):
             size *= 4
             continue
-        doubts = finish(lesson.sample, lesson.state, frame.unwrapped)
+        doubts = lesson.doubts + finish(lesson.sample, lesson.state, frame.unwrapped)
         surface = surface_of(lesson.sample, lesson.state, lesson.wander, *frame.box(), frame.fill)
-        used = list(dict.fromkeys(j for term in surface.terms for j in term.inputs if j in frame.rulers))
-        grid = grid_for(
-            frame.rulers, telling_inputs(batch.X, lesson.state.trust < 0.5, frame.rulers, used), survey.rows
-        )
-        counts = Counter(surface, lesson.rule, grid, masks).total(source)
-        if whole or focus is not None or (focus := _unseen(grid, counts.cells, batch.X, size)) is None:
-            return _summed_up(lesson, frame, surface, grid, counts, doubts)
+        found, final = _Found(lesson, frame, surface, doubts, None), whole or focus is not None
+        if final and not counts:
+            return found
+        grid, counted = _count(source, survey, found, masks)
+        if final or (focus := _unseen(grid, counted.cells, batch.X, size)) is None:
+            return _Found(lesson, frame, surface, doubts, (grid, counted))
+
+
+def _scores(sample: Sample, state: State) -> tuple[Array, float]:
+    """Each row's distance from the fit without it, in standard errors; and the trusted rows' noise."""
+    left_out, mass = (sample.y - state.fitted) / state.free, state.trust * sample.mass * (state.trust > 1e-6)
+    score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
+    return score, sample.labels.unit * sqrt(mass.dot(left_out**2 * state.free) / mass.sum())
+
+
+def curve(source: Source, hints: Hints, seed: int) -> tuple[Surface, list[Doubt]]:
+    """The surface and doubts of `fit`, without the time that the rest takes."""
+    found = _find(source, hints, seed, counts=False, masks=False)
+    return found.surface, found.doubts
+
+
+def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
+    (sample, state, rule, _, _), frame, surface, doubts, counted = _find(source, hints, seed, True, masks)
+    assert counted is not None
+    (grid, counts), (score, noise) = counted, _scores(sample, state)
+    trusted, rejected = counts.cells[:, 0], counts.cells[:, 1] + counts.cells[:, 2]
+    regions, suspect = suspect_regions(grid, trusted + rejected, rejected, frame.low, frame.high)
+    support, rows = (trusted > 0).astype(np.uint8), int(counts.cells.sum())
+    support[suspect] = SUSPECT
+    return Fit(
+        surface,
+        rule,
+        bands_of(sample, state, score, bool(frame.rulers)),
+        grid,
+        support,
+        regions,
+        doubts,
+        jumps_of_fit(sample, state, surface),
+        rows,
+        rows - int(trusted.sum()),
+        noise,
+        state.smoother.bandwidths()[: len(frame.low)] if frame.rulers else np.full(len(frame.low), np.inf),
+        np.concatenate(counts.masks) if counts.masks else None,
+    )

@@ -1,5 +1,6 @@
 """Sets the sample in order, and finds the part of the inputs' space that the fit works in."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -29,8 +30,11 @@ class Frame(NamedTuple):
 
     def box(self) -> tuple[Array, Array]:
         """Unbounded along the inputs that do not vary."""
-        used = np.isin(np.arange(len(self.low)), list(self.rulers))
-        return np.where(used, self.low, -np.inf), np.where(used, self.high, np.inf)
+        low, high = self.low.copy(), self.high.copy()
+        for j in range(len(low)):
+            if j not in self.rulers:
+                low[j], high[j] = -np.inf, np.inf
+        return low, high
 
 
 def _ends(box: tuple[Array, Array], batch: Batch) -> tuple[Array, Array]:
@@ -45,7 +49,7 @@ def _wider(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array
 
 def _distinct_inputs(X: Array, low: Array, high: Array) -> list[int]:
     """The inputs that vary, less those that are an earlier one in other units."""
-    varied = np.flatnonzero(high / 2 - low / 2 > 1e-290).tolist()
+    varied = [j for j in range(len(low)) if high.item(j) / 2 - low.item(j) / 2 > 1e-290]
     if len(varied) < 2 or len(X) < 3:
         return varied[:1]
     U = (X[:, varied] - low[varied]) / (high - low)[varied]
@@ -55,11 +59,39 @@ def _distinct_inputs(X: Array, low: Array, high: Array) -> list[int]:
     return [j for j, copy in zip(varied, copies, strict=True) if not copy]
 
 
+def _rises(ordered: Array) -> Array:
+    """Where the next value is another. Missing ones count as equal."""
+    return ordered[1:] > ordered[:-1] if ordered[-1] == ordered[-1] else _rises(np.nan_to_num(ordered, nan=np.inf))
+
+
+def _has_ties(column: Array) -> bool:
+    ordered = column.copy()
+    ordered.sort()
+    return int(np.count_nonzero(_rises(ordered))) < len(column) - 1
+
+
+def _ranks(order: Array, rises: Array) -> Array:
+    ranks = np.zeros(len(order), np.int64)
+    ranks[order[1:]] = rises.cumsum()
+    return ranks
+
+
+def _order_by(keys: Iterator[Array]) -> Array:
+    """By the first key, then by the next, and so on. Unlike `np.lexsort` it stops when no tie is left."""
+    code = next(keys)
+    order = code.argsort()
+    while np.count_nonzero(rises := _rises(code[order])) < len(rises) and (key := next(keys, None)) is not None:
+        own = key.argsort()
+        code = _ranks(order, rises) * len(key) + _ranks(own, _rises(key[own]))
+        order = code.argsort()
+    return order
+
+
 def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     """Turns copies of a row into weight. Rows that agree by chance stay: then others with their inputs disagree."""
-    if any(len(np.unique(column)) == len(mass) for column in (batch.y, batch.X[:, 0])):
+    if not (_has_ties(batch.X[:, 0]) and _has_ties(batch.y)):
         return batch, mass
-    order = np.lexsort([*([] if batch.groups is None else [batch.groups]), batch.y, *batch.X.T])
+    order = _order_by(key for key in (*batch.X.T, batch.y, batch.groups, batch.weight) if key is not None)
     X, y, weight, _ = ordered = batch.take(order)
     new_place = np.concatenate([[True], (X[1:] != X[:-1]).any(axis=1)])
     starts = np.flatnonzero(new_place | np.concatenate([[True], y[1:] != y[:-1]]))
@@ -73,54 +105,71 @@ def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
 
 
-def _filling(X: Array, hints: Hints) -> tuple[Array, Array]:
-    """What a missing cell counts as: the median, or the unseen level. And a derived column for inputs with many."""
-    holes = np.isnan(X).sum(axis=0)
-    fill = np.array(
-        [
-            ranked(x[~np.isnan(x)] if empty else x) if empty < len(X) else 0.0
-            for x, empty in zip(X.T, holes, strict=True)
-        ]
-    )
-    marked = np.flatnonzero((holes >= LEAST_HOLES) & (holes < len(X)))
-    return np.where(hints.levels > 0, hints.levels, fill), np.column_stack([marked, np.zeros((len(marked), 2))])
+def _filled(X: Array, hints: Hints) -> tuple[Array, Array, Array]:
+    """X without holes; what a hole counts as: the median, or the unseen level; and the columns that mark many."""
+    fill, marked, complete = np.empty(X.shape[1]), [], True
+    for j, levels in enumerate(hints.levels.tolist()):
+        x = X[:, j]
+        if holes := np.count_nonzero(empty := np.isnan(x)):
+            x, complete = x[~empty], False
+        fill[j] = levels or (ranked(x) if len(x) else 0.0)
+        if holes >= LEAST_HOLES and len(x):
+            marked.append((j, 0, 0))
+    derived = np.array(marked, float).reshape(-1, 3)
+    return X if complete else with_derived(X, derived, fill), fill, derived
 
 
-def _box(source: Source, survey: Survey, X: Array, hints: Hints) -> tuple[Array, Array, tuple[Array, Array]]:
-    """The ends of the data without its far rows, and the reach beyond which a row is far."""
-    named, wraps = hints.levels > 0, hints.period > 0
-    box, low, high = reach(X), survey.low, survey.high
-    box = np.where(named | wraps, -np.inf, box[0]), np.where(named | wraps, np.inf, box[1])
-    if not ((low >= box[0]) & (high <= box[1])).all():
-        if not within(X, *box).any():
-            box = np.full(len(low), -np.inf), np.full(len(low), np.inf)
-        low, high = source.total(partial(_ends, box), _wider) or (low, high)
-    low, high = np.where(low <= high, [low, high], 0.0)  # an input may be missing in every row
-    if (high / 2 - low / 2 > 1e307).any():
-        raise ValueError("an input's values span more than a float can hold")
-    varied = named & (low < high)
-    return np.where(varied, 0, low), np.where(varied, hints.levels, np.where(wraps, low + hints.period, high)), box
+def _near(
+    source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints
+) -> tuple[Batch, Array, tuple[Array, Array], tuple[Array, Array]]:
+    """The sample without far rows; the ends of all data without them; and the reach beyond which a row is far."""
+    box, ends = reach(batch.X), (survey.low, survey.high)
+    if "levels" in hints.given or "period" in hints.given:
+        endless = (hints.levels > 0) | (hints.period > 0)
+        box = np.where(endless, -np.inf, box[0]), np.where(endless, np.inf, box[1])
+    if not np.count_nonzero((ends[0] < box[0]) | (ends[1] > box[1])):
+        return batch, mass, ends, box
+    if not (near := within(batch.X, *box)).any():
+        return batch, mass, ends, (np.full(len(ends[0]), -np.inf), np.full(len(ends[0]), np.inf))
+    return batch.take(near), mass[near], source.total(partial(_ends, box), _wider) or ends, box
+
+
+def _ranges(ends: tuple[Array, Array], hints: Hints) -> tuple[Array, Array]:
+    """From where to where each input runs: over all its levels, or one period, if it has those."""
+    lows, highs = [], []
+    for low, high, levels, period in zip(*[a.tolist() for a in (*ends, hints.levels, hints.period)], strict=True):
+        if low > high:  # it is missing in every row
+            low = high = 0.0
+        if high / 2 - low / 2 > 1e307:
+            raise ValueError("an input's values span more than a float can hold")
+        named = levels and low < high
+        lows.append(0.0 if named else low)
+        highs.append(float(levels) if named else low + period if period else high)
+    return np.array(lows), np.array(highs)
+
+
+def _keys(batch: Batch, inputs: list[int], derived: int, mass: Array) -> Iterator[Array]:
+    """All that tells rows apart, with the inputs first."""
+    columns = batch.X.shape[1]
+    for j in (*(inputs or [0]), *range(columns - 1, columns - 1 - derived, -1)):
+        yield batch.X[:, j]
+    yield from (key for key in (batch.y, batch.weight, batch.groups) if key is not None)
+    if mass.min() < mass.max():
+        yield mass
 
 
 def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hints) -> tuple[Batch, Frame]:
     """Drops the sample's far rows, wraps and fills its inputs, and puts it in an order that depends on nothing else."""
-    batch, mass = _without_copies(batch, mass)
-    low, high, box = _box(source, survey, batch.X, hints)
-    if not (near := within(batch.X, *box)).all():
-        batch, mass = batch.take(near), mass[near]
-    wrapped = Surface(0.0, (), low, high, hints.period if hints.period.any() else None).wrap(batch.X)
-    fill, derived = _filling(wrapped, hints)
-    X = with_derived(wrapped, derived, fill)
-    inputs = _distinct_inputs(X[:, : len(low)], low, high)
-    order = np.argsort(first := X[:, inputs[0] if inputs else 0])
-    if ((ordered := first[order])[1:] == ordered[:-1]).any():
-        keys = [a for a in (mass, batch.groups, batch.weight, batch.y) if a is not None]
-        order = np.lexsort([*keys, *X.T[len(low) :], *(X[:, j] for j in inputs[::-1])])
-    unwrapped, batch = batch.X[order] if hints.period.any() else X[:0], batch._replace(X=X).take(order)
+    batch, mass, ends, box = _near(source, survey, *_without_copies(batch, mass), hints)
+    (low, high), given, wraps = _ranges(ends, hints), batch.X, "period" in hints.given
+    X, fill, derived = _filled(Surface(0.0, (), low, high, hints.period).wrap(given) if wraps else given, hints)
+    inputs, batch = _distinct_inputs(X, low, high), Batch(X, *batch[1:])
+    order = _order_by(_keys(batch, inputs, len(derived), mass))
+    unwrapped, batch = given[order] if wraps else X[:0], batch.take(order)
     rulers = {
         j: category_ruler(X[:, j], int(hints.levels[j]))
         if hints.levels[j]
-        else ruler_of(X[:, j], low[j], high[j], bool(hints.period[j]))
+        else ruler_of(X[:, j], low.item(j), high.item(j), bool(hints.period[j]))
         for j in inputs
     }
     unit_weight = 1.0

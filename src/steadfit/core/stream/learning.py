@@ -40,7 +40,7 @@ class Lesson(NamedTuple):
 def _too_steep(sample: Sample, state: State) -> Array:
     """Marks the rows at which the fit breaks the hint `lipschitz`, if some trusted ones do."""
     limits, smoother = sample.hints.lipschitz, state.smoother
-    if not limits.any():
+    if "lipschitz" not in sample.hints.given:
         return np.zeros(len(sample.y), np.bool_)
     anywhere = np.full(len(limits), np.inf)
     surface = Surface(0.0, smoother.basis.terms(smoother.coef * sample.labels.unit), -anywhere, anywhere)
@@ -60,7 +60,8 @@ def _are_inverse_variances(sample: Sample, state: State) -> bool:
 
 def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     labels, values = read_labels(batch.y)
-    weight, y = np.ones(len(batch.y)) if batch.weight is None else batch.weight, labels.scaled(batch.y)
+    y, ones = labels.scaled(batch.y), np.ones(len(batch.y))
+    weight = ones if batch.weight is None else batch.weight
     rulers, inputs = frame.rulers or stand_in(batch.X), len(frame.low)
     if len(rulers) > MOST_INPUTS:  # all later work grows with the inputs, and most of so many are idle
         ranks = np.argsort(np.argsort(y, kind="stable"), kind="stable") / len(y)
@@ -68,32 +69,35 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
         rulers = {j: ruler for j, ruler in rulers.items() if j in chosen}
     holes = {
         j: category_ruler(batch.X[:, j], 2, derived=True)
-        for j, source in enumerate(frame.derived[:, 0], inputs)
+        for j, source in enumerate(frame.derived[:, 0].tolist(), inputs)
         if source in rulers
     }
+    repeat = np.full(len(y), -1)
+    if len(values):
+        repeat = np.where(is_among(batch.y, values), values.searchsorted(batch.y), repeat)
     return Sample(
         X=batch.X,
         y=y,
         weight=weight,
-        mass=frame.mass * weight / (frame.mass @ weight),
-        spread=np.ones(len(y)),
+        mass=frame.mass * weight / (frame.mass.dot(weight)),
+        spread=ones,
         rulers=rulers,
         labels=labels,
         hints=hints.extended(batch.X.shape[1]),
         values=values,
-        repeat=np.where(is_among(batch.y, values), np.searchsorted(values, batch.y), -1),
+        repeat=repeat,
         barred=np.zeros(len(y), np.bool_),
         derived=frame.derived,
         more_rulers=holes,
-        total=float(frame.mass.sum()),
+        total=float(frame.mass.dot(ones)),
     )
 
 
 def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
     """`Rule.blind`: how far the fit moves when each input is taken away."""
-    smoother, spread = state.smoother, np.zeros(len(fill))
     if len(fill) == 1 or len(rows := np.flatnonzero(state.trust > 0.5)) < 2:
         return None
+    smoother, spread = state.smoother, np.zeros(len(fill))
     X = sample.X[rows[:: 1 + len(rows) // BLIND_ROWS]]
     fitted = smoother.basis.rows(X).times(smoother.coef)
     for j in {j for inputs in smoother.terms for j in inputs if j < len(fill)}:
@@ -111,7 +115,7 @@ def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
         typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
         sample = replace(sample, weight=sample.spread, mass=mass, spread=np.sqrt(typical / batch.weight))
         noise_weight, search = typical * frame.unit_weight, searched(sample)
-    for _ in range(MOST_SEARCHES - 1):
+    for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
         state = search.state
         barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
         if sample.mass @ barred > TOO_MANY:
