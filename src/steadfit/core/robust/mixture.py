@@ -59,14 +59,13 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
     for i in range(len(y)):
         trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
     for i in range(len(y)):
-        c, node, residual = U(cell[i]), np.int64(trust[i]), y[i] - fitted[i]
+        c, node = U(cell[i]), np.int64(trust[i])
         left, right = shape[U(node)], shape[U(node + 1)]
         density = left + (trust[i] - node) * (right - left)  # all are per noise scale
-        part = shares[c, JUNK] * junk[reason[i]] * scale[i] * per_level + 1e-200
-        trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], part
-        reason[i] = ABOVE if residual > 0 else BELOW
-        if side and side * residual < 0:
-            diffuse[i] = 0.0
+        trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], shares[c, JUNK] * junk[reason[i]]
+    for i in range(len(y)):
+        residual, part = y[i] - fitted[i], diffuse[i] * scale[i] * per_level + 1e-200
+        diffuse[i], reason[i] = part if side * residual >= 0 else 0.0, ABOVE if residual > 0 else BELOW
     for i in range(len(y) if len(sheets) else 0):
         total = likeliest = diffuse[i]
         for k in range(len(sheets)):

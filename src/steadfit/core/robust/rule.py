@@ -37,8 +37,8 @@ def _holds(values: Array, y: float) -> bool:
 
 
 @loop
-def bar_rows(X: Array, y: Array, bars: Arrays, trust: Array, reason: Array) -> None:
-    """Overrules the mixture for stuck values, far inputs and rows with no input. `bars` is `Rule.bars`."""
+def bar_rows(X: Array, y: Array, expelled: Array, bars: Arrays, trust: Array, reason: Array) -> None:
+    """Overrules the mixture for stuck values, far inputs, rows with no input and bad groups. See `Rule`'s methods."""
     stuck, honest_repeats, low, high = bars
     for i in range(len(y) if len(stuck) or len(honest_repeats) else 0):
         if _holds(stuck, y[i]):
@@ -46,14 +46,19 @@ def bar_rows(X: Array, y: Array, bars: Arrays, trust: Array, reason: Array) -> N
         elif reason[i] and _holds(honest_repeats, y[i]):
             reason[i] = STUCK
     for j in range(len(low)):
-        least, most = low[j], high[j]
-        for i in range(len(y)):
+        least, most, inside = low[j], high[j], 0
+        for i in range(len(y)):  # as a rule all are, which a loop with no branch shows soonest
+            inside += (least <= X[i, j]) & (X[i, j] <= most)
+        for i in range(len(y) if inside < len(y) else 0):
             if not least <= X[i, j] <= most:
                 holes = 0
                 while holes < X.shape[1] and X[i, holes] != X[i, holes]:
                     holes += 1
                 if X[i, j] == X[i, j] or holes == X.shape[1]:
                     trust[i], reason[i] = 0.0, MISSING if holes == X.shape[1] else FAR_INPUT
+    for i in range(len(expelled)):
+        if expelled[i]:
+            trust[i], reason[i] = 0.0, GROUP
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,26 +100,28 @@ class Rule:
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
     ) -> Verdicts:
-        placed = surface.place(X)
-        expected = surface.values_at(placed)
-        fitted = self.labels.scaled(expected)
-        scale = self.widened(X, self.row_scale(self.noise.scale(placed, fitted), weight))
-        return Verdicts(expected, scale, *self.judge(X, y, groups, fitted, scale, self.grid.cells(placed)))
-
-    def row_scale(self, scale: Array, weight: Array | None) -> Array:
-        if weight is None or not self.unit_weight:
-            return scale
-        return scale * np.sqrt(self.unit_weight / np.where(weight > 0, weight, self.unit_weight))
+        return self.judge(surface, X, surface.place(X), y, groups, weight)[0]
 
     def judge(
-        self, X: Array, y: Array, groups: Array | None, fitted: Array, scale: Array, cell: Array
-    ) -> tuple[Array, Array]:
-        """Each row's trust and reason, given the fit and its noise there, in scaled labels."""
+        self, surface: Surface, X: Array, placed: Array, y: Array, groups: Array | None, weight: Array | None
+    ) -> tuple[Verdicts, Array]:
+        """The verdicts on rows that the surface has placed, and their cells in the grid."""
         if X.shape[1] != len(self.reach[0]):
             raise ValueError(f"the rule is for {len(self.reach[0])} inputs, and the rows have {X.shape[1]}")
+        expected, cell, spread = surface.values_at(placed), self.grid.cells(placed), self.spread(weight)
+        fitted = self.labels.scaled(expected)
+        scale = self.noise.scale(placed, fitted)
+        scale = self.widened(X, scale if spread is None else scale * spread)
         trust, reason = self.mixture.weigh(plain(self.labels.scaled(y)), fitted, scale, cell)[:2]
-        bar_rows(plain(X), plain(y), self.bars, trust, reason)
-        if groups is not None and self.bad_groups is not None:
-            bad = np.isin(groups, self.bad_groups)
-            trust[bad], reason[bad] = 0.0, GROUP
-        return trust, reason
+        bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
+        return Verdicts(expected, scale, trust, reason), cell
+
+    def spread(self, weight: Array | None) -> Array | None:
+        """What each row's weight multiplies its noise by, if weights are inverse variances."""
+        if weight is None or not self.unit_weight:
+            return None
+        return np.sqrt(self.unit_weight / np.where(weight > 0, weight, self.unit_weight))
+
+    def expelled(self, groups: Array | None) -> Array:
+        """Marks the rows of bad groups. It is empty if there can be none."""
+        return np.empty(0, np.bool_) if groups is None or self.bad_groups is None else np.isin(groups, self.bad_groups)
