@@ -92,7 +92,8 @@ def test_the_penalty_is_the_integral_of_a_squared_derivative(rng, order):
 
 def test_the_blur(rng):
     values, keep = rng.normal(size=(2, 7, 3)), rng.random(6)
-    assert blur(values, 1, keep) == pytest.approx(np.apply_along_axis(naive.blurred, 1, values, keep))
+    blur(values, keep, out := np.empty(values.shape))
+    assert out == pytest.approx(np.apply_along_axis(naive.blurred, 1, values, keep))
 
 
 def test_roughness_measures_the_noise_and_not_a_line(rng):

@@ -16,15 +16,16 @@ def plain(values: ArrayLike) -> Array:
 
 def median(values: Array) -> float:
     """`np.median` of finite values, without its overhead."""
-    low, high = (values.size - 1) // 2, values.size // 2
-    parted = np.partition(values, high, axis=None)
-    return float(parted[high] if low == high else parted[:high].max() / 2 + parted[high] / 2)
+    parted, high = values.flatten(), values.size // 2
+    parted.partition(high)
+    return float(parted[high] if values.size % 2 else parted[parted[:high].argmax()] / 2 + parted[high] / 2)
 
 
 def ranked(values: Array, share: float = 0.5) -> float:
     """The value that `share` of the others lie below. On small arrays it is ten times as fast as `np.quantile`."""
-    rank = min(int(share * values.size), values.size - 1)
-    return float(np.partition(values, rank, axis=None)[rank])
+    parted, rank = values.flatten(), min(int(share * values.size), values.size - 1)
+    parted.partition(rank)
+    return float(parted[rank])
 
 
 def within(X: Array, low: Array, high: Array) -> Array:

@@ -1,10 +1,12 @@
 """Where a tensor's knots go: about one to a bandwidth, within a budget."""
 
-from math import prod
+from math import log, prod
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median
+from steadfit.core.arrays import Array, ranked
+from steadfit.core.jit import loop
+from steadfit.core.order import count_below
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness
 from steadfit.core.spline.tensor import Axis, Tensor
@@ -29,7 +31,7 @@ def most_for(rows: float) -> float:
 
 def _within(cells: list[float], size: float) -> list[int]:
     """Shrinks the numbers of cells in proportion until the tensor has at most `size` coefficients."""
-    while prod(count + 3 for count in cells) > size and max(cells) > 1:
+    while prod([count + 3 for count in cells]) > size and max(cells) > 1:
         cells = [max(1.0, 0.93 * count) for count in cells]
     return [max(1, round(count)) for count in cells]
 
@@ -37,7 +39,8 @@ def _within(cells: list[float], size: float) -> list[int]:
 def _axis(column: int, ruler: Ruler, edges: Array, jumps: Array) -> Axis:
     if len(edges) >= len(ruler.levels):
         edges = ruler.levels
-    edges = edges[np.concatenate([[True], edges[1:] - edges[:-1] > 1e-9 * ruler.span])]
+    distinct = edges[1:] - edges[:-1] > 1e-9 * ruler.span
+    edges = edges.copy() if np.count_nonzero(distinct) == len(distinct) else edges[np.append(True, distinct)]
     edges[0], edges[-1] = ruler.marks[0], ruler.marks[-1]
     if ruler.periodic and len(edges) < 9:
         edges = np.linspace(edges[0], edges[-1], 9)
@@ -54,25 +57,42 @@ def first_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], cells: float
     return Tensor(tuple(_axis(j, rulers[j], rulers[j].edges(count), jumps) for j, count in pairs))
 
 
-def next_tensor(stiffness: Stiffness, density: Array, rulers: dict[int, Ruler], size: float, finer: float) -> Tensor:
+@loop
+def _needs(
+    axis: tuple[Array, ...], detail: Array, ruler: tuple[Array, ...], finer: float, spare: float, reached: Array
+) -> float:
+    """Adds up how many cells are needed in each present one. Returns the most that any needs."""
+    (edges, unit, centres, masses), (levels, places) = axis, ruler
+    most = reached[0] = 0.0
+    s = below = 0
+    for c in range(len(edges) - 1):
+        middle = (unit[c] + unit[c + 1]) / 2
+        while s < len(centres) - 2 and centres[s + 1] <= middle:
+            s += 1
+        share = min(max((middle - centres[s]) / (centres[s + 1] - centres[s] + 1e-300), 0.0), 1.0)
+        need = (detail[s] / masses[s] * (1 - share) + detail[s + 1] / masses[s + 1] * share) * (unit[c + 1] - unit[c])
+        first, below = below, count_below(levels, edges[c + 1])
+        values = below - first + 0.5 * ((levels[below] == edges[c + 1]) - (levels[first] == edges[c]))
+        need = finer * min(need, values + 0.5) + spare * (places[c + 1] - places[c])
+        reached[c + 1], most = reached[c] + need, max(most, need)
+    return most
+
+
+def next_tensor(stiffness: Stiffness, rulers: dict[int, Ruler], size: float, finer: float) -> Tensor:
     """The knots that the learnt stiffness calls for; the old ones if they are near enough."""
-    old, needs = stiffness.tensor, []
-    density = np.maximum(density, 1e-3 * median(density))  # a gap needs some knots too
-    for axis, detail in zip(old.axes, stiffness.detail(density), strict=True):
-        ruler, edges = rulers[axis.column], axis.unit_edges
-        need = finer * np.interp((edges[1:] + edges[:-1]) / 2, axis.centres, detail / axis.masses) * np.diff(edges)
-        below = np.searchsorted(ruler.levels, axis.edges) + np.searchsorted(ruler.levels, axis.edges, "right")
-        need = np.minimum(need, finer * (0.5 * np.diff(below) + 0.5))
-        needs.append(need + SPARE_CELLS[len(old.axes) - 1] * np.diff(ruler.place(axis.edges)))
-    totals = [min(need.sum(), len(rulers[j].levels) - 1) for need, j in zip(needs, old.inputs, strict=True)]
+    old, needs, totals = stiffness.tensor, [], []
+    least = ranked(stiffness.log_density) + log(1e-3)  # a gap needs some knots too
+    for axis, detail in zip(old.axes, stiffness.detail(least), strict=True):
+        ruler, reached = rulers[axis.column], np.empty(len(axis.edges))
+        known, spare = (axis.edges, axis.unit_edges, axis.centres, axis.masses), SPARE_CELLS[len(old.axes) - 1]
+        needs.append((reached, _needs(known, detail, (ruler.levels, ruler.place(axis.edges)), finer, spare, reached)))
+        totals.append(min(float(reached[-1]), len(ruler.levels) - 1))
     axes = []
-    for axis, need, count in zip(old.axes, needs, _within(totals, size), strict=True):
-        ruler = rulers[axis.column]
-        suits = 0.7 * len(need) <= count <= 1.15 * len(need) and need.max() * count <= 1.6 * need.sum()
-        if suits or count == len(need) == len(ruler.levels) - 1:
-            axes.append(axis)
-            continue
-        reached = np.concatenate([[0], np.cumsum(need)])
-        edges = np.interp(np.linspace(0, reached[-1], count + 1), reached, axis.edges)
-        axes.append(_axis(axis.column, ruler, edges, axis.jumps))
-    return old if all(new is axis for new, axis in zip(axes, old.axes, strict=True)) else Tensor(tuple(axes))
+    for axis, (reached, most), count in zip(old.axes, needs, _within(totals, size), strict=True):
+        ruler, cells, total = rulers[axis.column], len(reached) - 1, float(reached[-1])
+        suits = 0.7 * cells <= count <= 1.15 * cells and most * count <= 1.6 * total
+        if not (suits or count == cells == len(ruler.levels) - 1):
+            edges = np.interp(np.arange(count + 1.0) * (total / count), reached, axis.edges)
+            axis = _axis(axis.column, ruler, edges, axis.jumps)
+        axes.append(axis)
+    return old if tuple(axes) == old.axes else Tensor(tuple(axes))

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
+from steadfit.core.jit import loop
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
 from steadfit.core.spline.basis import Basis
@@ -45,6 +46,13 @@ class Sums(NamedTuple):
         return Sums(self.gram + other.gram, self.moments + other.moments)
 
 
+@loop
+def _add_ridge(gram: Array, firm: float, least: float, band: Array, ridge: Array) -> None:
+    for i in range(len(band)):
+        ridge[i] = firm * (1e-9 * gram[i, 0] + 1e-14 * band[i, 0]) + least
+        band[i, 0] += ridge[i]
+
+
 class Smoother:
     """Call `load` with rows, or set `sums`; then `tune`. Weights are inverse variances."""
 
@@ -58,34 +66,30 @@ class Smoother:
         order: int = 3,
     ) -> None:
         """At `kinks` the curve is free to turn, but not to jump. `order` is that of the penalised derivative."""
-        self.rulers, self.hints, self.spread, self.jumps = rulers, hints, spread, np.union1d(jumps, kinks)
-        self.kinks, self.order = kinks, order
+        self.rulers, self.hints, self.spread, self.order = rulers, hints, spread, order
+        self.true_jumps, self.kinks, self.jumps = jumps, kinks, np.union1d(jumps, kinks) if len(kinks) else jumps
+        self.hinted = bool(np.count_nonzero(hints.bandwidth))
         real = [ruler for ruler in rulers.values() if not ruler.derived]
         self.tabular = len(real) > 2 and any(r.counts is not None or r.distinct <= FEW_VALUES for r in real)
         self.tension = 1 / (SLACK * spread) ** 2
         self.most = np.inf  # coefficients of a surface
         self.parts: list[Part] = []
+        self.terms: list[tuple[int, ...]] = []
         self.sums: Sums
         self.inverse: Array
 
     def _rebuild(self, parts: list[Part]) -> None:
-        self.parts, self.basis = parts, Basis(tuple(part.tensor for part in parts))
+        self.parts, self.basis = parts, Basis(tuple([part.tensor for part in parts]))
+        self.terms = [part.tensor.inputs for part in parts]
+        self._sizes = self._budget(self.terms, parts)
         self.coef = self.base = np.zeros(self.basis.band_shape[0])
         self._rows: SparseRows | None = None
-
-    @property
-    def terms(self) -> list[tuple[int, ...]]:
-        return [part.tensor.inputs for part in self.parts]
-
-    @property
-    def true_jumps(self) -> Array:
-        return np.setdiff1d(self.jumps, self.kinks)
 
     def _before(self, breaks: Array) -> Array:
         """The last coefficient before each break. The curve ends on it, and starts again on the next."""
         (axis,) = self.parts[0].tensor.axes
         assert isinstance(axis, Axis)
-        return axis.first[np.searchsorted(axis.edges, breaks)] - 1
+        return axis.splines[axis.edges.searchsorted(breaks), 0] - 1
 
     def jump_sizes(self) -> Array:
         return np.diff(self.coef)[self._before(self.true_jumps)]
@@ -97,11 +101,8 @@ class Smoother:
             return True
         return len(inputs) > 1 and (self.tabular or any(ruler.derived for ruler in rulers))
 
-    def _smooth_parts(self) -> Iterator[tuple[int, Stiffness, Array]]:
-        """Each with its number and the rows' density."""
-        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            if isinstance(part, Stiffness):
-                yield k, part, part.density(self.sums.moments[span, 1])
+    def _smooth_parts(self) -> list[tuple[int, Stiffness]]:
+        return [(k, part) for k, part in enumerate(self.parts) if isinstance(part, Stiffness)]
 
     def _budget(self, terms: list[tuple[int, ...]], parts: Iterable[Part]) -> dict[tuple[int, ...], float]:
         smooth = [inputs for inputs in terms if not self.is_shrunk(inputs)]
@@ -115,7 +116,7 @@ class Smoother:
         parts = {inputs: part for inputs, part in zip(self.terms, self.parts, strict=True) if inputs in terms}
         for inputs in terms:
             if inputs not in parts and self.is_shrunk(inputs):
-                size = np.clip(rows / ROWS_PER_SHRUNK, *SHRUNK_SIZES)
+                size = min(max(rows / ROWS_PER_SHRUNK, SHRUNK_SIZES[0]), SHRUNK_SIZES[1])
                 parts[inputs] = Shrinkage.loose(shrunk_tensor(inputs, self.rulers, size), weight)
         for inputs, size in self._budget(terms, parts.values()).items():
             if inputs in parts and parts[inputs].tensor.size <= 1.5 * size:
@@ -130,9 +131,8 @@ class Smoother:
         self._rebuild([parts[inputs] for inputs in terms])
 
     def _next_tensors(self, finer: float) -> Iterator[tuple[int, Stiffness, Tensor]]:
-        sizes = self._budget(self.terms, self.parts)
-        for k, part, density in self._smooth_parts():
-            yield k, part, knots.next_tensor(part, density, self.rulers, sizes[part.tensor.inputs], finer)
+        for k, part in self._smooth_parts():
+            yield k, part, knots.next_tensor(part, self.rulers, self._sizes[part.tensor.inputs], finer)
 
     def reknot(self, finer: float = 1.0) -> bool:
         """Moves the knots to where the stiffness calls for them. If it does, the fit must be loaded again."""
@@ -173,77 +173,96 @@ class Smoother:
         self.sums = Sums.zero(self.basis)
         rows.add_products(weight, y - rows.times(self.base), *self.sums)
 
-    def _tension(self, part: Part, span: slice) -> Array | float:
-        """It is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range."""
-        if len(part.tensor.axes) > 1:
-            return self.tension
-        measured = (self.sums.moments[span, 1] > 0)[part.steps[0].column].all(axis=1)
-        return self.tension * np.where(measured, min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / part.tensor.size) ** 2), 1.0)
+    def _tensions(self, held: list[Array] | None = None) -> list[Array]:
+        """Per part, the weight of each difference between neighbouring coefficients, with what `held` adds to it.
 
-    def _solve(self, held: list[Array] | None = None) -> Array:
-        """Returns the ridge. `held` adds to the weight of each difference between neighbouring coefficients."""
-        band, right = self.sums.gram.copy(), self.sums.moments.copy()
+        Tension is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range.
+        """
+        tensions = []
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            tension = self._tension(part, span) * part.steps[2] + (held[k] if held else 0)
+            tension = self.tension * part.steps[2]
+            if len(part.tensor.axes) == 1:
+                measured = (self.sums.moments[span, 1] > 0).take(part.steps[0].column)
+                slack = min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / part.tensor.size) ** 2)
+                np.multiply(tension, slack, tension, where=measured[:, 0] & measured[:, 1])
+            tensions.append(tension + held[k] if held else tension)
+        return tensions
+
+    def _system(self, tensions: list[Array]) -> tuple[Array, Array, Array, list[Array]]:
+        """The band, the right side for the change from `base`, the ridge, and the weights of each part's penalty."""
+        gram, away, weights = self.sums.gram, -self.base, [part.weights() for part in self.parts]
+        band, right, ridge = gram.copy(), self.sums.moments.copy(), np.empty(len(gram))
+        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+            penalties = [(part.rows[0], weights[k]), (part.steps[0], tensions[k])]
             if len(self.kinks) and not k:
-                tied = self._before(self.kinks)
-                tension[tied] += TIE * np.maximum(self.sums.gram[tied, 0], self.sums.gram[tied + 1, 0])
-            penalties = [(part.rows[0], part.weights()), (part.steps[0], tension)]
+                tied, ties = self._before(self.kinks), np.zeros(len(tensions[k]))
+                ties[tied] = TIE * np.maximum(gram[tied, 0], gram[tied + 1, 0])
+                penalties.append((part.steps[0], ties))
             if isinstance(part, Shrinkage):
                 firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
                 penalties += [(rows, np.full(len(rows.value), firm)) for rows in part.means]
-            for rows, weights in penalties:
-                rows.shifted(span.start).add_products(weights, -rows.times(self.base[span]), band, right)
+            for rows, weight in penalties:
+                rows = rows.shifted(span.start)
+                rows.add_products(weight, rows.times(away), band, right)
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
-        firm = 1000.0 if len(self.parts) > 1 else 1.0
-        ridge = firm * (1e-9 * self.sums.gram[:, 0] + 1e-14 * band[:, 0]) + 1e-9 * self.tension
-        band[:, 0] += ridge
-        if held is None:
-            self.penalty = band - self.sums.gram
-        change, self.inverse = solve_and_invert(band, right[:, 0])
+        _add_ridge(gram, 1000.0 if len(self.parts) > 1 else 1.0, 1e-9 * self.tension, band, ridge)
+        return band, right[:, 0], ridge, weights
+
+    @property
+    def penalty(self) -> Array:
+        """The prior's precision."""
+        return self._system(self._tensions())[0] - self.sums.gram
+
+    def _solve(self, tensions: list[Array]) -> tuple[Array, list[Array]]:
+        """Returns the ridge, and the weights of each part's penalty."""
+        band, right, ridge, weights = self._system(tensions)
+        change, self.inverse = solve_and_invert(band, right)
         self.coef = self.base + change
-        return ridge
+        return ridge, weights
+
+    def _update(self, tensions: list[Array], ridge: Array, weights: list[Array], fixed: list[int]) -> float:
+        """One step of every part's penalty. Returns the largest change."""
+        freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
+        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+            if isinstance(part, Shrinkage):
+                moved = max(moved, part.update(self.coef[span], part.rows[0].shifted(span.start).forms(self.inverse)))
+            elif k not in fixed:
+                spare = float(len(self.kinks)) * (k == 0)
+                if len(self.parts) > 1:
+                    slopes = part.steps[0].shifted(span.start).forms(self.inverse)
+                    spare += (ridge[span] * self.inverse[span, 0]).sum() + (tensions[k] * slopes).sum()
+                moved = max(moved, part.update(self.coef[span], weights[k], freedom[span], spare))
+        return moved
 
     def tune(self, steps: int, ahead: bool = False) -> bool:
         """Solves, learning the stiffness for at most `steps` steps. Returns whether it has settled.
 
         With `ahead`, the last step is not solved for: it serves the next call, whose weights will differ anyway.
         """
-        smooth, fixed = list(self._smooth_parts()), self._fix_bandwidths()
-        ridge, moved = self._solve(), 0.0
-        for step in range(steps):
-            freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
-            for k, part, density in smooth:
-                span, spare = self.basis.spans[k], float(len(self.kinks)) * (k == 0)
-                if len(self.parts) > 1:
-                    slopes = part.steps[0].shifted(span.start).forms(self.inverse) * part.steps[2]
-                    spare += (ridge[span] * self.inverse[span, 0]).sum() + (self._tension(part, span) * slopes).sum()
-                if k not in fixed:
-                    moved = max(moved, part.update(self.coef[span], freedom[span], spare, density))
-            for shrunk, span in zip(self.parts, self.basis.spans, strict=True):
-                if isinstance(shrunk, Shrinkage):
-                    variances = shrunk.rows[0].shifted(span.start).forms(self.inverse)
-                    moved = max(moved, shrunk.update(self.coef[span], variances))
+        for k, part in self._smooth_parts():
+            part.observe(self.sums.moments[self.basis.spans[k]])
+        fixed, tensions, settled = self._fix_bandwidths(), self._tensions(), not steps
+        solved = self._solve(tensions)
+        while steps and not settled:
+            steps, settled = steps - 1, self._update(tensions, *solved, fixed) < SETTLED
             self._fix_bandwidths()
-            if not (ahead and (moved < SETTLED or step == steps - 1)):
-                ridge = self._solve()
-            if moved < SETTLED:
-                break
-        return moved < SETTLED
+            if not ahead or (steps and not settled):
+                solved = self._solve(tensions)
+        return settled
 
     def resume(self, other: "Smoother") -> None:
         """Starts from the terms, knots and stiffness of another fit to the same rows."""
-        self.parts, self.basis, self._rows = [copy(part) for part in other.parts], other.basis, other._rows
-        self.coef = self.base = other.coef
+        self._rebuild([copy(part) for part in other.parts])
+        self.basis, self._rows, self.coef, self.base = other.basis, other._rows, other.coef, other.coef
 
     def _fix_bandwidths(self) -> list[int]:
         """Applies the hint `bandwidth`, and returns the tensors for which that leaves nothing to learn."""
         fixed = []
-        for k, part, density in self._smooth_parts() if self.hints.bandwidth.any() else ():
+        for k, part in self._smooth_parts() if self.hinted else ():
             given = np.array([self.hints.bandwidth[j] / self.rulers[j].span for j in part.tensor.inputs])
             if given.any():
                 shares = np.clip(given / WINDOW_PER_BANDWIDTH, 1e-6, 2.0)
-                part.fix(np.where(given > 0, shares, part.bandwidths(density)), density)
+                part.fix(np.where(given > 0, shares, part.bandwidths()))
             fixed += [k] * bool(given.all())
         return fixed
 
@@ -257,8 +276,8 @@ class Smoother:
     def bandwidths(self) -> Array:
         """Per input, in the user's units; infinite for an input that is not used."""
         widths = np.full(len(self.hints.period), np.inf)
-        for _, part, density in self._smooth_parts():
-            for j, share in zip(part.tensor.inputs, part.bandwidths(density), strict=True):
+        for _, part in self._smooth_parts():
+            for j, share in zip(part.tensor.inputs, part.bandwidths(), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
         for j in {j for inputs in self.terms for j in inputs if np.isinf(widths[j])}:
             widths[j] = self.rulers[j].span * (self.rulers[j].counts is None)
@@ -300,7 +319,7 @@ class Smoother:
             if all(np.array_equal(fall, was > 0) for fall, was in zip(falls, held, strict=True)):
                 break
             held = [firm * fall for fall in falls]
-            self._solve(held)
+            self._solve(self._tensions(held))
         self.inverse, self.coef = inverse, self.coef.copy()  # the constraint should not narrow the bands
         for part, span in zip(self.parts, spans, strict=True):
             grid = self.coef[span][part.tensor.positions]

@@ -1,35 +1,59 @@
 """Cubic B-splines on uneven knots, and their tensor products."""
 
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, field
+from functools import cache, cached_property, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from steadfit.core.arrays import Array
-from steadfit.core.jit import kernel
+from steadfit.core.arrays import Array, plain
+from steadfit.core.jit import loop
 from steadfit.core.spline.banded import SparseRows
 from steadfit.core.surface import Term
 
 FOUR = np.arange(4)
 
 
-@kernel
-def _pieces(knots: Array, first: Array, out: Array) -> None:
-    """Cox and de Boor's recurrence on polynomials: out[cell, spline, power of the place in the cell]."""
-    for cell in range(len(first)):
-        k = first[cell] + 3
+@loop
+def _lay_knots(edges: Array, jumps: Array, periodic: bool, unit: Array, splines: Array, knots: Array) -> int:
+    """Returns how many of the jumps it met among the inner edges, or -1 if the edges are not in order."""
+    cells, met = len(edges) - 1, 0
+    for c in range(cells + 1):
+        unit[c] = (edges[c] - edges[0]) / (edges[cells] - edges[0])
+    for c in range(cells):
+        if not edges[c + 1] > edges[c]:
+            return -1
+        met += c > 0 and met < len(jumps) and jumps[met] == edges[c]
+        first = c + 3 * met
+        for j in range(4):
+            splines[c, j] = (first + j) % cells if periodic else first + j
+            knots[first + 4 + j] = unit[c + 1]  # the next cell keeps all four only if the curve jumps there
+    knots[3] = 0.0
+    for j in range(3):
+        knots[j] = unit[cells - 3 + j] - 1 if periodic else 0.0
+        knots[len(knots) - 3 + j] = unit[1 + j] + 1 if periodic else 1.0
+    return met
+
+
+@loop
+def _shape_splines(knots: Array, splines: Array, pieces: Array, centres: Array, masses: Array) -> None:
+    """Cox and de Boor's recurrence, on polynomials."""
+    for cell in range(len(splines)):
+        k = splines[cell, 0] + 3
         start, width = knots[k], knots[k + 1] - knots[k]
-        out[cell, 0, 0] = 1.0
+        pieces[cell, 0, 0] = 1.0
         for degree in range(1, 4):
             for j in range(degree - 1, -1, -1):
-                left, right = knots[k + j + 1 - degree], knots[k + j + 1]
-                at_start, rise = (start - left) / (right - left), width / (right - left)
-                for p in range(degree, -1, -1):
-                    rising = at_start * out[cell, j, p] + (rise * out[cell, j, p - 1] if p else 0.0)
-                    out[cell, j + 1, p] += rising
-                    out[cell, j, p] -= rising
+                left, per_span = knots[k + j + 1 - degree], 1 / (knots[k + j + 1] - knots[k + j + 1 - degree])
+                lower = 0.0
+                for p in range(4):
+                    own = pieces[cell, j, p]
+                    rising = ((start - left) * own + width * lower) * per_span
+                    pieces[cell, j + 1, p] += rising
+                    pieces[cell, j, p], lower = own - rising, own
+    for s in range(len(centres)):
+        centres[s], masses[s] = (knots[s + 1] + knots[s + 2] + knots[s + 3]) / 3, (knots[s + 4] - knots[s]) / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,56 +64,31 @@ class Axis:
     edges: Array
     jumps: Array
     periodic: bool = False
+    size: int = field(init=False)
+    unit_edges: Array = field(init=False)  # on a scale from 0 to 1, as are the knots, centres and masses
+    knots: Array = field(init=False)
+    splines: Array = field(init=False)  # (cells, 4): those that are not zero in each cell
+    pieces: Array = field(init=False)  # (cells, splines, powers of the place in the cell)
+    centres: Array = field(init=False)  # where each spline sits: as coefficients they give a straight line
+    masses: Array = field(init=False)
     degree = 3
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or len(self.edges) < (5 if self.periodic else 2) or self.column < 0:
             raise ValueError("an axis needs an input and enough edges")
-        if not ((self.edges[1:] > self.edges[:-1]).all() and 1e-300 < self.edges[-1] - self.edges[0] < np.inf):
+        cells, jumps = len(self.edges) - 1, plain(self.jumps).ravel()
+        size = cells if self.periodic else cells + 3 + 3 * len(jumps)
+        unit, splines, knots = np.empty(cells + 1), np.empty((cells, 4), np.int64), np.empty(cells + 7 + 3 * len(jumps))
+        met = _lay_knots(plain(self.edges), jumps, bool(self.periodic), unit, splines, knots)
+        if met < 0 or not 1e-300 < self.edges[-1] - self.edges[0] < np.inf:
             raise ValueError("an axis's edges must be finite and increasing")
-        if len(self.jumps) and (self.periodic or not np.isin(self.jumps, self.edges[1:-1]).all()):
+        if len(jumps) and (self.periodic or met < len(jumps)):
             raise ValueError("an axis can jump only at its inner edges")
-
-    @cached_property
-    def first(self) -> Array:
-        """Each cell's first spline."""
-        return np.arange(len(self.edges) - 1) + 3 * np.searchsorted(self.jumps, self.edges[:-1], "right")
-
-    @cached_property
-    def size(self) -> int:
-        return len(self.first) if self.periodic else int(self.first[-1]) + 4
-
-    @cached_property
-    def unit_edges(self) -> Array:
-        return (self.edges - self.edges[0]) / (self.edges[-1] - self.edges[0])
-
-    @cached_property
-    def knots(self) -> Array:
-        edges = self.unit_edges
-        if self.periodic:
-            return np.concatenate([edges[-4:-1] - 1, edges, edges[1:4] + 1])
-        repeats = np.concatenate([[4], self.first[1:] - self.first[:-1], [4]])
-        return np.repeat(edges, repeats)
-
-    @cached_property
-    def splines(self) -> Array:
-        """(cells, 4): the splines that are not zero in each cell."""
-        return (self.first[:, None] + FOUR) % self.size
-
-    @cached_property
-    def pieces(self) -> Array:
-        out = np.zeros((len(self.first), 4, 4))
-        _pieces(self.knots, self.first, out)
-        return out
-
-    @cached_property
-    def centres(self) -> Array:
-        """Where each spline sits, on a scale from 0 to 1. As coefficients they give a straight line."""
-        return ((self.knots[1:-3] + self.knots[2:-2] + self.knots[3:-1]) / 3)[: self.size]
-
-    @cached_property
-    def masses(self) -> Array:
-        return ((self.knots[4:] - self.knots[:-4]) / 4)[: self.size]
+        pieces, centres, masses = np.zeros((cells, 4, 4)), np.empty(size), np.empty(size)
+        _shape_splines(knots, splines, pieces, centres, masses)
+        vars(self).update(
+            size=size, unit_edges=unit, knots=knots, splines=splines, pieces=pieces, centres=centres, masses=masses
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,18 +160,13 @@ class Tensor:
     """The products of the splines of one to three inputs."""
 
     axes: tuple[Any, ...]  # each an Axis, Hats or Levels
+    inputs: tuple[int, ...] = field(init=False)
+    shape: tuple[int, ...] = field(init=False)
+    size: int = field(init=False)
 
-    @cached_property
-    def inputs(self) -> tuple[int, ...]:
-        return tuple(axis.column for axis in self.axes)
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.axes)
-
-    @cached_property
-    def size(self) -> int:
-        return prod(self.shape)
+    def __post_init__(self) -> None:
+        shape = tuple([axis.size for axis in self.axes])
+        vars(self).update(inputs=tuple([axis.column for axis in self.axes]), shape=shape, size=prod(shape))
 
     @cached_property
     def offsets(self) -> tuple[Array, ...]:
@@ -181,7 +175,7 @@ class Tensor:
         The longest axis runs slowest and a periodic one is folded in two, which keeps the matrices' band narrow.
         """
         offsets, stride = {}, 1
-        for a in sorted(range(len(self.axes)), key=lambda a: self.shape[a]):
+        for a in sorted(range(len(self.axes)), key=self.shape.__getitem__):
             order = np.arange(self.shape[a])
             if self.axes[a].periodic:
                 order = np.minimum(2 * order, 2 * (self.shape[a] - order) - 1)
@@ -205,8 +199,12 @@ class Tensor:
         for axis in self.axes:  # each turn takes the first dimension and appends (cell, power)
             grid = np.einsum("cj...,cjp->...cp", grid[axis.splines], axis.pieces[..., : axis.degree + 1])
         grid = grid.transpose(*range(0, 2 * count, 2), *range(1, 2 * count, 2)).reshape(-1, prod(sizes))
-        powers = np.indices(sizes).reshape(count, -1).T.copy()
-        return Term(self.inputs, tuple(axis.edges for axis in self.axes), powers, np.ascontiguousarray(grid))
+        return Term(self.inputs, tuple(axis.edges for axis in self.axes), _powers(*sizes), np.ascontiguousarray(grid))
+
+
+@cache
+def _powers(*sizes: int) -> Array:
+    return np.indices(sizes).reshape(len(sizes), -1).T.copy()
 
 
 def in_order(column: Array, value: Array) -> SparseRows:
