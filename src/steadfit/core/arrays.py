@@ -14,6 +14,11 @@ def plain(values: ArrayLike) -> Array:
     return array if array.flags.writeable and array.flags.aligned else array.copy()
 
 
+def total(values: Array) -> float:
+    """`sum` with less overhead. Unlike that of a dot product, its rounding does not depend on the number of threads."""
+    return float(np.add.reduce(values))
+
+
 def median(values: Array) -> float:
     """`np.median` of finite values, without its overhead."""
     parted, high = values.flatten(), values.size // 2

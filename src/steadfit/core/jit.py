@@ -15,7 +15,7 @@ from numba.extending import is_jitted
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REORDER = {"reassoc", "contract"}
-_BARE = {"fastmath": _REORDER, "_nrt": False, "no_rewrites": True}
+_BARE = {"fastmath": _REORDER, "_nrt": False}
 
 
 def _compiled_in(function: Any) -> list[object]:
@@ -83,3 +83,8 @@ def loop(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Like `loop`, but only for other kernels, into which it is inlined. Python can call its `py_func`."""
     return _compile(function, **_BARE, no_cpython_wrapper=True, forceinline=True)
+
+
+def inner(function: Function) -> Function:
+    """Like `formula`, for one that is too long to copy into each place that calls it."""
+    return _compile(function, **_BARE, no_cpython_wrapper=True)

@@ -1,6 +1,6 @@
 """The weighted L1 fit whose steps between neighbouring nodes of a grid are limited: Zhao and Wan's problem (4)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,32 @@ def _cut_far_values(values: Array, weights: Array, reach: float) -> Array:
     return np.clip(values, low - reach, high + reach)
 
 
+def slope_limiter(values: Array, counted: Array, steps: Sequence[Array]) -> Callable[[Array], Array]:
+    """`slope_limited_fit` as a function of the weights, which must be above 0 just where `counted`."""
+    shape = values.shape[:-1]
+    if counted.shape != values.shape or [len(along) + 1 for along in steps] != list(shape):
+        raise ValueError("values, weights and steps do not describe the same grid")
+    if not (used := values[counted]).size:
+        raise ValueError("weights must not all be zero")
+    if not (spread := float(used[used.argmax()]) - float(used[used.argmin()])) >= 0:
+        raise ValueError("values must be finite")
+    steps, values = [plain(along) for along in steps if len(along)], plain(values)
+    values = values.reshape(*([n for n in shape if n > 1] or [1]), -1)
+    if len(steps) < 2:
+        along = np.minimum(steps[0], spread) if steps else np.empty(0)
+        return lambda weights: fit_chain(values, plain(weights).reshape(values.shape), along).reshape(shape)
+    values = np.where(counted.reshape(values.shape), values, used[0])
+    steps = [np.minimum(along, WIDEST_STEP * spread) for along in steps]
+    reach = sum(float(along.sum()) for along in steps)
+
+    def fit(weights: Array) -> Array:
+        weights = plain(weights).reshape(values.shape)
+        near = _cut_far_values(values, weights, reach) if spread > FAR * reach else values
+        return fit_grid(near, weights, steps).reshape(shape)
+
+    return fit
+
+
 def slope_limited_fit(values: Array, weights: Array, steps: Sequence[Array]) -> Array:
     """Minimises sum(weights * |values - g[..., None]|) where neighbours along each axis differ by at most its steps.
 
@@ -28,25 +54,7 @@ def slope_limited_fit(values: Array, weights: Array, steps: Sequence[Array]) -> 
     are not negative, and a value without weight is ignored. Returns the midpoint of the least and the greatest
     minimiser, which carries the fit across nodes that have no weight.
     """
-    shape, counted = values.shape[:-1], weights > 0
-    if weights.shape != values.shape or [len(along) + 1 for along in steps] != list(shape):
-        raise ValueError("values, weights and steps do not describe the same grid")
-    used = values[counted]
-    if not used.size:
-        raise ValueError("weights must not all be zero")
-    spread = float(used.max()) - float(used.min())
-    if not spread >= 0:
-        raise ValueError("values must be finite")
-    steps = [plain(along) for along in steps if len(along)]
-    values, weights = (plain(a).reshape(*([n for n in shape if n > 1] or [1]), -1) for a in (values, weights))
-    if len(steps) < 2:
-        return fit_chain(values, weights, np.minimum(steps[0], spread) if steps else np.empty(0)).reshape(shape)
-    values = np.where(weights > 0, values, used[0])
-    steps = [np.minimum(along, WIDEST_STEP * spread) for along in steps]
-    reach = sum(float(along.sum()) for along in steps)
-    if spread > FAR * reach:
-        values = _cut_far_values(values, weights, reach)
-    return fit_grid(values, weights, steps).reshape(shape)
+    return slope_limiter(values, weights > 0, steps)(weights)
 
 
 def _real_array(name: str, given: ArrayLike) -> Array:

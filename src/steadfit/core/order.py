@@ -16,9 +16,9 @@ def count_below(ordered: Array, value: float) -> int:
 
 @loop
 def select(values: Array, count: int, share: float) -> float:
-    """`ranked` of the first `count` values, which it reorders."""
+    """`ranked` of the first `count` values, which it overwrites; 0 if there are none."""
     rank, low, high = min(int(share * count), count - 1), 0, count
-    while True:
+    while count:
         pivot, below, equal = values[(low + high) >> 1], low, 0
         for i in range(low, high):
             value = values[i]
@@ -34,3 +34,4 @@ def select(values: Array, count: int, share: float) -> float:
                 values[end] = values[i]
                 end += values[i] != pivot
             high = end
+    return 0.0

@@ -17,11 +17,14 @@ WITNESSES = 8  # rows on each side of a plain cliff: any set that has most of th
 def _scanned(sample: Sample, first: Start, trusted: Array) -> Cliffs:
     """A refinement trims the rows at a cliff, which blurs it. So each plain one is remembered, with its witnesses."""
     assert sample.line is not None
-    rows, limit = np.flatnonzero(trusted), sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
-    x = sample.line[rows]
-    found = np.array(cliffs_along(x, sample.plain[rows], first.step[rows], float(limit), first.slope)).T
+    rows, limit = trusted.nonzero()[0], sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
+    x = sample.line.take(rows)
+    cliffs = cliffs_along(x, sample.plain.take(rows), first.step.take(rows), float(limit), first.slope)
+    if not len(cliffs.before) and not first.plain:
+        return cliffs
+    found = np.array(cliffs).T
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
-        left, right = np.searchsorted(x, before, "right"), np.searchsorted(x, after)
+        left, right = x.searchsorted(before, "right"), x.searchsorted(after)
         sides = [rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]]
         if sides[1][0] - sides[0][0] < 3 and all(
             np.ptp(sample.plain[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides
@@ -43,12 +46,15 @@ def cliffs_of(sample: Sample, first: Start, trusted: Array) -> Cliffs:
 
 def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
-    if sample.line is None or sample.hints.lipschitz.any() or sample.hints.period.any():
+    if sample.line is None or np.count_nonzero(sample.hints.lipschitz) or np.count_nonzero(sample.hints.period):
         return NO_JUMPS
-    x, rows, found = sample.line, np.flatnonzero(trusted), cliffs_of(sample, first, trusted)
+    if not len((found := cliffs_of(sample, first, trusted)).before):
+        return NO_JUMPS
+    x, rows = sample.line, trusted.nonzero()[0]
+    places = x.take(rows)
     jumps: list[float] = []
     for before, after, belief in zip(found.before, found.after, found.belief, strict=True):
-        left, right = np.searchsorted(x[rows], before, "right"), np.searchsorted(x[rows], after)
+        left, right = places.searchsorted(before, "right"), places.searchsorted(after)
         if belief > 0.5 and left >= BESIDE_JUMP and right + BESIDE_JUMP <= len(rows) and len(jumps) < MOST_JUMPS:
             sides = rows[left - BESIDE_JUMP : left], rows[right : right + BESIDE_JUMP]
             low, high = (ranked(sample.plain[side]) for side in sides)

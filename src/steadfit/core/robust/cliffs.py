@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.jit import kernel
+from steadfit.core.jit import inner, loop
 
 WINDOWS = (4, 12, 32, 1)  # places on each side of a cliff: few see a short block, and many a low one
 TIED = 3  # rows at one place, for it to be a window by itself
@@ -21,6 +21,7 @@ GAP_STEP = (
 RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
 TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
 RIM_ROWS = 400  # at most, from which a rim is judged
+U = np.uint64
 
 
 class Cliffs(NamedTuple):
@@ -32,7 +33,10 @@ class Cliffs(NamedTuple):
     belief: Array  # from 0 to 1
 
 
-@kernel
+NO_CLIFFS = Cliffs(*np.empty((4, 0)))
+
+
+@inner
 def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
     """The least-squares line through some places: its value at `at`, that value's variance, its slope, the squared
     residuals and their degrees of freedom, and the sum of the rough scales."""
@@ -51,20 +55,21 @@ def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
     out[3], out[4], out[5] = max(yy - slope * xy, 0.0) + within, rows - 1 - (per_xx > 0), rough / (last - first + 1)
 
 
-@kernel
+@loop
 def _strays(x: Array, y: Array, rough: Array, stray: Array) -> None:
     first = end = 0
     for i in range(len(x)):
         if i == end:
             first = i
-            while end < len(x) and x[end] == x[i]:
+            while end < len(x) and x[U(end)] == x[i]:
                 end += 1
         if end - first >= TIED:  # tied rows are in the order of their labels
             stray[i] = abs(y[i] - y[(first + end) // 2]) > STRAY * rough[i]
         elif 2 <= i < len(x) - 2:
             higher = lower = 0
-            for j in range(i - 2, i + 3):
-                higher, lower = higher + (y[j] - y[i] > STRAY * rough[i]), lower + (y[i] - y[j] > STRAY * rough[i])
+            for j in range(5):
+                rise = y[U(i + j - 2)] - y[i]
+                higher, lower = higher + (rise > STRAY * rough[i]), lower + (rise < -STRAY * rough[i])
             stray[i] = max(higher, lower) > 2
 
 
@@ -75,20 +80,27 @@ def strays_along(x: Array, y: Array, rough: Array) -> Array:
     return stray
 
 
-@kernel
-def _sites(x: Array, y: Array, rough: Array, sites: Array) -> int:
-    """Each distinct input, with its mean, rows, squared residuals and rough scale."""
+@loop
+def _sites(x: Array, y: Array, rough: Array, stray: Array, sites: Array) -> int:
+    """Each distinct input on [0, 1]; its mean, rows, squared residuals and rough scale; and that input as given."""
     count = 0
     for i in range(len(x)):
-        count += count == 0 or x[i] > sites[count - 1, 0]
-        k, step = count - 1, y[i] - sites[count - 1, 1]
-        sites[k, 0], sites[k, 2], sites[k, 4] = x[i], sites[k, 2] + 1, rough[i]
-        sites[k, 1] += step / sites[k, 2]
-        sites[k, 3] += step * (y[i] - sites[k, 1])
+        if stray[i]:
+            continue
+        if count and x[i] == sites[count - 1, 5]:
+            k, step = count - 1, y[i] - sites[count - 1, 1]
+            sites[k, 2], sites[k, 4] = sites[k, 2] + 1, rough[i]
+            sites[k, 1] += step / sites[k, 2]
+            sites[k, 3] += step * (y[i] - sites[k, 1])
+        else:
+            at, count = U(count), count + 1
+            sites[at, 1], sites[at, 2], sites[at, 3], sites[at, 4], sites[at, 5] = y[i], 1.0, 0.0, rough[i], x[i]
+    for k in range(count):
+        sites[k, 0] = (sites[k, 5] - sites[0, 5]) / (sites[count - 1, 5] - sites[0, 5] + 1e-300)
     return count
 
 
-@kernel
+@inner
 def _sureness(
     sites: Array, k: int, m: int, limit: float, usual: Array, left: Array, right: Array
 ) -> tuple[float, float]:
@@ -129,15 +141,13 @@ def _sureness(
     return best, height
 
 
-@kernel
-def _scan(x: Array, y: Array, rough: Array, limit: float, usual: Array, found: Array) -> int:
-    sites = np.zeros((len(x), 5))
-    sites = sites[: _sites(x, y, rough, sites)]
-    left, right, cliffs, last = np.empty(6), np.empty(6), 0, -9
+@loop
+def _scan(sites: Array, limit: float, usual: Array, left: Array, right: Array, found: Array) -> int:
+    cliffs, last = 0, -9
     for k in range(len(sites) - 1):
         for between in ON_THE_FACE:
             m = k + 1 + between
-            if m >= len(sites) or abs(sites[m, 1] - sites[k, 1]) < LOWEST * min(sites[k, 4], sites[m, 4]):
+            if m >= len(sites) or abs(sites[U(m), 1] - sites[k, 1]) < LOWEST * min(sites[k, 4], sites[U(m), 4]):
                 continue
             if m > k + 1 and (sites[k + 1, 2] + sites[m - 1, 2] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
                 continue
@@ -160,35 +170,36 @@ def _scan(x: Array, y: Array, rough: Array, limit: float, usual: Array, found: A
             again = k - last < 7 and height * found[cliffs - 1, 2] > 0  # the same cliff, seen from nearby
             if belief > (found[cliffs - 1, 3] if again else 0):
                 cliffs -= again
-                found[cliffs, 0], found[cliffs, 1] = sites[k, 0], sites[m, 0]
+                found[cliffs, 0], found[cliffs, 1] = sites[k, 5], sites[m, 5]
                 found[cliffs, 2], found[cliffs, 3], cliffs, last = height, belief, cliffs + 1, k
     return cliffs
 
 
 def cliffs_along(x: Array, y: Array, rough: Array, limit: float, usual: Array) -> Cliffs:
     """`x` is in order, `rough` is a first guess at the noise, and `limit` is the steepest slope if that is known."""
-    kept = ~strays_along(x, y, rough)
-    x, y, rough, found = x[kept], y[kept], rough[kept], np.empty((len(x), 4))
-    start, span = (x[0], x[-1] - x[0] + 1e-300) if len(x) else (0.0, 1.0)
-    unit = (x - start) / span
-    before, after, height, belief = found[: _scan(unit, y, rough, limit * span, usual * span, found)].T
-    return Cliffs(x[np.searchsorted(unit, before)], x[np.searchsorted(unit, after)], height, np.minimum(belief, 1))
+    sites, found = np.empty((len(x), 6)), np.empty((len(x), 4))
+    sites = sites[: _sites(x, y, rough, strays_along(x, y, rough), sites)]
+    span = float(sites[-1, 5] - sites[0, 5]) + 1e-300 if len(sites) else 1.0
+    if not (count := _scan(sites, limit * span, usual * span, np.empty(6), np.empty(6), found)):
+        return NO_CLIFFS
+    before, after, height, belief = found[:count].T
+    return Cliffs(before, after, height, np.minimum(belief, 1))
 
 
-def cliff_around(U: Array, height: Array, inner: Array, outer: Array, floor: float) -> tuple[float, float]:
+def cliff_around(V: Array, height: Array, inner: Array, outer: Array, floor: float) -> tuple[float, float]:
     """With several inputs, the height of the cliff between two sets of rows, and the belief in it."""
     if len(inner) < 3 or len(outer) < 3:
         return 0.0, 0.0
-    inside, outside = KDTree(U[inner], balanced_tree=False), KDTree(U[outer], balanced_tree=False)
-    some = U[inner[:: len(inner) // RIM_ROWS + 1]]
+    inside, outside = KDTree(V[inner], balanced_tree=False), KDTree(V[outer], balanced_tree=False)
+    some = V[inner[:: len(inner) // RIM_ROWS + 1]]
     distance, there = outside.query(some)
     if np.mean(inside.query(some, 2)[0][:, 1] < distance) < TOGETHER:
         return 0.0, 0.0
     there = np.unique(there)
-    here = inside.query(U[outer[there]])[1]
+    here = inside.query(V[outer[there]])[1]
     steps = []
     for tree, rows, own, other in ((inside, inner, here, outer[there]), (outside, outer, there, inner[here])):
-        behind = tree.query(2 * U[rows[own]] - U[other], 2)[1]  # as far again on the row's own side
+        behind = tree.query(2 * V[rows[own]] - V[other], 2)[1]  # as far again on the row's own side
         behind = np.where(behind[:, 0] == own, behind[:, 1], behind[:, 0])
         steps.append(median(np.abs(height[rows[behind]] - height[rows[own]])))
     across = median(np.abs(height[inner[here]] - height[outer[there]]))

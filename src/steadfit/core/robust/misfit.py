@@ -6,46 +6,74 @@ the residuals of a missed feature do not.
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, plain, ranked
+from steadfit.core.jit import loop
 
-WINDOW = np.ones(9)  # rows
+BESIDE = 4  # rows on each side of a row, in the window that shows misfit
 LOUD = 2.0  # times the typical noise: only such stretches can hide a feature
 PLAINLY, FAINTLY = 4.0, 1.5  # the residuals' variance over their roughness, past which they show a curve
 BY_CHANCE = 8.0  # of the residuals' variance over that of their jumps
 
 
+@loop
+def _roughness(x: Array, residual: Array, out: Array) -> tuple[float, float]:
+    """Returns the sums of `out` and of the squared residuals."""
+    total, squares = 0.0, residual[0] ** 2 + residual[len(x) - 1] ** 2
+    for i in range(len(out)):
+        left, right, own = x[i + 1] - x[i], x[i + 2] - x[i + 1], residual[i + 1]
+        share = (left + 1e-300) / (left + right + 2e-300)
+        off = own - (1 - share) * residual[i] - share * residual[i + 2]
+        tied = (left == 0) | (right == 0)  # these are in the order of their labels, and only seem smooth
+        out[i] = own**2 if tied else off**2 / (1 + share**2 + (1 - share) ** 2)
+        total, squares = total + out[i], squares + own**2
+    return total, squares
+
+
 def roughness(x: Array, residual: Array) -> Array:
     """Each inner row's squared distance from the line through its neighbours, scaled to estimate the noise variance."""
-    share = (x[1:-1] - x[:-2] + 1e-300) / (x[2:] - x[:-2] + 2e-300)
-    off = residual[1:-1] - (1 - share) * residual[:-2] - share * residual[2:]
-    tied = (x[1:-1] == x[:-2]) | (x[1:-1] == x[2:])  # these are in the order of their labels, and only seem smooth
-    return np.where(tied, residual[1:-1] ** 2, off**2 / (1 + share**2 + (1 - share) ** 2))
+    _roughness(x, residual, out := np.empty(len(x) - 2))
+    return out
 
 
 def is_smooth(x: Array, residual: Array, times: float = PLAINLY) -> bool:
     """Whether the residuals move gradually from row to row, as those of a cycle that the fit has missed do."""
-    return len(x) > 2 and bool((times + 5 / np.sqrt(len(x))) * roughness(x, residual).mean() < (residual**2).mean())
+    if (rows := len(x)) <= 2:
+        return False
+    rough, squares = _roughness(plain(x), residual, np.empty(rows - 2))
+    return (times + 5 / rows**0.5) * rough / (rows - 2) < squares / rows
 
 
-def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | float:
+@loop
+def _extra(rough: Array, residual: Array, scale: Array, rows: Array, typical: float, factor: Array) -> None:
+    for at in range(len(rows)):
+        most = (scale[rows[at]] / typical) ** 2
+        if most > LOUD**2:
+            squares, jumps = 0.0, 1e-300
+            for j in range(max(at - BESIDE, 0), min(at + BESIDE + 1, len(rows))):
+                squares, jumps = squares + residual[j] ** 2, jumps + rough[min(max(j - 1, 0), len(rough) - 1)]
+            ratio = min(squares / jumps, most * BY_CHANCE)
+            factor[rows[at]] = max(min((ratio / BY_CHANCE) ** 2, min(ratio, most)), 1.0)
+
+
+def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | None:
     """A factor for each row's weight: above 1 where the noise `scale` is mostly misfit. Rows are in the order of x."""
-    typical = ranked(scale[::8])
-    if scale.max() < LOUD * typical or len(rows := np.flatnonzero(trusted)) < 4 * len(WINDOW):
-        return 1.0
-    rough = np.convolve(np.pad(roughness(x[rows], residual[rows]), 1, "edge"), WINDOW, "same")
-    ratio = np.convolve(residual[rows] ** 2, WINDOW, "same") / (rough + 1e-300)
-    factor, most = np.ones(len(x)), (scale[rows] / typical) ** 2
-    excess = np.minimum(ratio, most * BY_CHANCE) / BY_CHANCE
-    factor[rows] = np.where(most > LOUD**2, np.maximum(np.minimum(excess**2, np.minimum(ratio, most)), 1), 1.0)
+    loudest = scale[scale.argmax()]
+    if loudest < LOUD * scale[scale.argmin()] or loudest < LOUD * (typical := ranked(scale[::8])):
+        return None
+    if len(rows := trusted.nonzero()[0]) < 4 * (2 * BESIDE + 1):
+        return None
+    residual, factor = residual.take(rows), np.ones(len(x))
+    _extra(roughness(x.take(rows), residual), residual, scale, rows, typical, factor)
     return factor
 
 
-def in_runs(x: Array, residual: Array, among: Array) -> Array:
-    """Marks the rows whose residual is much like those of the rows before and after them, among the given ones."""
-    rows, found = np.flatnonzero(among), np.zeros(len(x), np.bool_)
-    r = residual[rows]
-    alike = (np.abs(np.diff(r)) < 0.6 * np.maximum(np.abs(r[1:]), np.abs(r[:-1]))) & (np.diff(x[rows]) > 0)
-    found[rows[1:-1]] = alike[1:] & alike[:-1]
-    found[rows[1:]] |= found[rows[:-1]] & alike
-    found[rows[:-1]] |= found[rows[1:]] & alike
-    return found
+@loop
+def mark_runs(x: Array, residual: Array, rows: Array, found: Array) -> None:
+    """Marks those of the `rows` whose residual is much like those of two more of them, before or after it."""
+    before = False
+    for at in range(1, len(rows)):
+        i, j = rows[at - 1], rows[at]
+        alike = (abs(residual[j] - residual[i]) < 0.6 * max(abs(residual[i]), abs(residual[j]))) & (x[j] > x[i])
+        found[j], before = alike & before, alike
+        found[i] |= found[j]
+        found[rows[max(at - 2, 0)]] |= found[j]

@@ -1,11 +1,14 @@
 """A first, stiff fit that a local majority of bad rows cannot pull far: the L1 fit whose slope is limited."""
 
 from itertools import product
+from math import prod
 
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.lipschitz import slope_limited_fit
+from steadfit.core.jit import loop
+from steadfit.core.lipschitz import slope_limiter
+from steadfit.core.order import count_below
 from steadfit.core.surface import flat_index, locate
 
 LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quantiles: a median would forget dissent
@@ -17,20 +20,49 @@ MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows
 FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
 
 
-def _cells(u: Array, count: int) -> tuple[Array, Array]:
-    """Each row's cell and each cell's centre. Cells hold about the same number of rows, and never split ties."""
-    ordered = np.sort(u)
-    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1]]))
-    if len(starts) > max(count, FEW_LEVELS - 1):
-        wanted = np.arange(count) * len(u) // count
-        starts = np.unique(starts[np.searchsorted(starts, wanted, "right") - 1])
-    cell = np.searchsorted(ordered[starts], u, "right") - 1
-    return cell, np.add.reduceat(ordered, starts) / np.diff(starts, append=len(u))
+@loop
+def _cut(u: Array, ordered: Array, count: int, lows: Array, centres: Array, cell: Array) -> int:
+    """Cuts one more axis into cells, and returns their number. They hold about as many rows, and never split ties."""
+    cells = start = 0
+    for i in range(len(u)):
+        if i == 0 or ordered[i] > ordered[i - 1]:
+            if cells == len(lows):
+                cells = 0
+                break
+            lows[cells], cells = ordered[i], cells + 1
+    for k in range(0 if cells else count):
+        low = ordered[k * len(u) // count]
+        if k == 0 or low > lows[cells - 1]:
+            lows[cells], cells = low, cells + 1
+    for c in range(cells):
+        end, total = count_below(ordered, lows[c + 1]) if c + 1 < cells else len(u), 0.0
+        for i in range(start, end):
+            total += ordered[np.uint64(i)]
+        centres[c], start = total / (end - start), end
+    c = 0
+    for i in range(len(u)):
+        while c > 0 and u[i] < lows[c]:
+            c -= 1
+        while c + 1 < cells and u[i] >= lows[c + 1]:
+            c += 1
+        cell[i] = cell[i] * cells + c
+    return cells
+
+
+@loop
+def _summarise(y: Array, order: Array, cell: Array, sizes: Array, ends: Array, grouped: Array, values: Array) -> None:
+    """Each cell's quantiles, or NaN. `order` is that of y, and `ends` starts as the rows before each cell."""
+    for i in order:
+        c = np.uint64(cell[np.uint64(i)])
+        grouped[np.uint64(ends[c])] = y[np.uint64(i)]
+        ends[c] += 1
+    for c in range(len(sizes)):
+        for k in range(len(LEVELS)):
+            values[c, k] = grouped[ends[c] - sizes[c] + int(LEVELS[k] * sizes[c])] if sizes[c] else np.nan
 
 
 def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
-    lag = max(1, len(centres) // 16)
-    along = np.moveaxis(medians, axis, -1)
+    lag, along = max(1, len(centres) // 16), medians.swapaxes(axis, -1)
     slopes = np.abs(along[..., lag:] - along[..., :-lag]) / (centres[lag:] - centres[:-lag])
     slopes = slopes[np.isfinite(slopes)]
     return median(slopes) if len(slopes) else np.inf
@@ -48,36 +80,37 @@ def _interpolate(grid: Array, centres: list[Array], U: Array) -> Array:
 
 
 def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
-    """For up to three inputs."""
-    rows, inputs = U.shape
-    per_cell = np.clip(rows / 40, 1, ROWS_PER_CELL) if inputs == 1 else np.clip(rows / 30, 3, ROWS_PER_CELL)
+    """For up to three inputs. `U` is (inputs, rows)."""
+    inputs, rows = U.shape
+    per_cell = min(max(rows / 40, 1) if inputs == 1 else max(rows / 30, 3), ROWS_PER_CELL)
     count = max(2, round(min(rows / per_cell, MOST_CELLS[inputs - 1]) ** (1 / inputs)))
-    index, centres = zip(*(_cells(u, count) for u in U.T), strict=True)
-    varied = [a for a in range(inputs) if len(centres[a]) > 1]
-    if not varied:
+    cell, centres = np.zeros(rows, np.int64), {}
+    for a, u in enumerate(U):
+        middles = np.empty(max(count, FEW_LEVELS - 1))
+        if (cells := _cut(u, np.sort(u), count, np.empty(len(middles)), middles, cell)) > 1:
+            centres[a] = middles[:cells]
+    if not centres:
         return np.full(len(at), median(y))
-    shape = tuple(len(centres[a]) for a in varied)
-    cell = flat_index(np.array([index[a] for a in varied]), shape)
-    sizes = np.bincount(cell, minlength=np.prod(shape))
-    order = np.argsort(y)
-    order = order[np.argsort(cell[order].astype(np.uint16), kind="stable")]
-    picks = (np.cumsum(sizes) - sizes)[:, None] + (LEVELS * sizes[:, None]).astype(np.int64)
-    values = y[order[np.minimum(picks, rows - 1)]].reshape(*shape, -1)
-    mass = np.repeat(np.sqrt(np.bincount(cell, weight, len(sizes))), len(LEVELS)).reshape(values.shape)
-    medians = np.where(sizes.reshape(shape) > 0, values[..., len(LEVELS) // 2], np.nan)
-    steps = []
-    for axis, a in enumerate(varied):
-        free = len(np.unique(U[:: max(1, rows // 500), a])) < FEW_LEVELS and len(centres[a]) < FEW_LEVELS
-        slope = limits[a] or (
-            np.inf if free and rows >= 3 * len(sizes) else STEEPER * _typical_slope(medians, centres[a], axis)
+    shape = *map(len, centres.values()), len(LEVELS)
+    sizes, values = np.bincount(cell, None, cells := prod(shape[:-1])), np.empty(shape)
+    _summarise(y, y.argsort(), cell, sizes, sizes.cumsum() - sizes, np.empty(rows), values.reshape(cells, -1))
+    mass, steps = np.sqrt(np.bincount(cell, weight, cells)).repeat(len(LEVELS)).reshape(shape), []
+    for axis, (a, middles) in enumerate(centres.items()):
+        free = (
+            len(middles) < FEW_LEVELS
+            and rows >= 3 * cells
+            and len(np.unique(U[a, :: max(1, rows // 500)])) < FEW_LEVELS
         )
-        steps.append(np.minimum(slope, 1e60) * np.diff(centres[a]))
-    grid = slope_limited_fit(values, mass, steps)
+        slope = limits[a] or (
+            np.inf if free else STEEPER * _typical_slope(values[..., len(LEVELS) // 2], middles, axis)
+        )
+        steps.append(min(slope, 1e60) * (middles[1:] - middles[:-1]))
+    fit, values = slope_limiter(values, counted := mass > 0, steps), np.where(counted, values, 0)
+    grid = fit(mass)
     for _ in range(2):  # reweighting makes a far-off block lose its pull
         apart = np.abs(values - grid[..., None])
-        scale = 4 * max(median(apart[mass > 0]), floor)
-        grid = slope_limited_fit(values, mass / (1 + apart / scale), steps)
-    return _interpolate(grid, [centres[a] for a in varied], at[:, varied])
+        grid = fit(mass / (1 + apart / (4 * max(median(apart[counted]), floor))))
+    return _interpolate(grid, [*centres.values()], at if len(centres) == inputs else at[:, [*centres]])
 
 
 def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
@@ -113,9 +146,10 @@ def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -
 
 def pilot(U: Array, factors: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
     """The pilot at each row, and the inputs in which rows count as neighbours. `limits` holds known slopes, or 0."""
-    rows = np.flatnonzero(weight)
-    if U.shape[1] <= 3 and not factors.any():
-        return _slope_limited(U[rows], y[rows], weight[rows], limits, floor, U), np.arange(U.shape[1])
+    if U.shape[1] <= 3 and not np.count_nonzero(factors):
+        rows = (weight > 0).nonzero()[0]
+        seen = U.T.take(rows, axis=1), y.take(rows), weight.take(rows)
+        return _slope_limited(*seen, limits, floor, U), np.arange(U.shape[1])
     fitted, importance = _additive(U, factors, y, weight, floor)
     ordered = np.flatnonzero(~factors)[np.argsort(-importance, kind="stable")]
     return fitted, (ordered if len(ordered) else np.arange(U.shape[1]))[:MOST_NEIGHBOURLY]

@@ -1,17 +1,19 @@
 """The one refinement: expectation and maximisation, from any first guess at the honest rows to a fixed point."""
 
+from math import sqrt
+
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
+from steadfit.core.jit import loop
 from steadfit.core.robust import misfit
 from steadfit.core.robust.breaks import BESIDE_JUMP, jumps_of, kinks_of
-from steadfit.core.robust.mixture import HONEST, JUNK_WIDTHS, Mixture
+from steadfit.core.robust.mixture import FIRST_SHEET, HONEST, JUNK
 from steadfit.core.robust.noise import Noise
-from steadfit.core.robust.regions import grid_for, telling_inputs
+from steadfit.core.robust.regions import telling_inputs
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.shapes import normal_shape
 from steadfit.core.robust.start import Start
-from steadfit.core.robust.state import ROWS_PER_PLACE, Proposal, State
+from steadfit.core.robust.state import Proposal, State
 from steadfit.core.robust.steps import fit_curve, learn_noise, precision, says_of, weigh_rows
 from steadfit.core.robust.wander import Wander
 from steadfit.core.spline.smoother import Smoother
@@ -29,46 +31,50 @@ TREND_CELLS = 8  # a trend starts with these beside wander or seasons: a supple 
 
 
 def _first_state(sample: Sample, first: Start, proposal: Proposal) -> State:
-    aside, rows, rulers = sample.aside(proposal.honest), len(sample.y), sample.rulers
-    trust = proposal.trust * ~aside
-    inputs = telling_inputs(sample.X, (trust < 0.5) & ~aside, rulers, [list(rulers)[a] for a in first.inputs])
-    grid = grid_for(rulers, inputs, rows, ROWS_PER_PLACE)
-    noise = Noise(float(np.sqrt(np.mean(first.rough**2))), (), sample.labels.floor)
-    jumps = jumps_of(sample, first, trust > 0.5) if proposal.jumps is None else proposal.jumps
-    kinks = kinks_of(sample, trust > 0.5, proposal.floors, jumps)
-    floors = np.array([[value, LEAK * first.reach, 1.0] for value in proposal.floors]).reshape(-1, 3)
-    unknown = np.zeros(2 * len(JUNK_WIDTHS)), np.zeros((0, 5)), floors, np.ones((grid.size, 2))
-    return State(
+    aside, rulers = sample.aside(proposal.honest), sample.rulers
+    belongs = np.empty((FIRST_SHEET + len(proposal.sheets), len(aside)))
+    belongs[HONEST], belongs[FIRST_SHEET:] = proposal.trust, proposal.sheets
+    belongs[JUNK] = np.maximum(1 - proposal.trust - (proposal.sheets.sum(axis=0) if proposal.level else 0), 0)
+    belongs *= ~aside
+    trusted, rejected = belongs[HONEST] > 0.5, belongs[HONEST] < 0.5
+    grid, cell = sample.places(
+        telling_inputs(sample.X, rejected & ~aside, rulers, [[*rulers][a] for a in first.inputs])
+    )
+    jumps = jumps_of(sample, first, trusted) if proposal.jumps is None else proposal.jumps
+    kinks = kinks_of(sample, trusted, proposal.floors, jumps)
+    state = State(
         smoother=Smoother(sample.axes, sample.hints, first.reach, jumps, kinks, proposal.order),
         grid=grid,
-        cell=grid.cells(sample.X),
+        cell=cell,
+        shape=np.array(grid.shape),
         honest=proposal.honest,
         aside=aside,
-        held=np.zeros(rows, np.bool_) if proposal.held is None else proposal.held & (trust < 0.5),
-        belongs=np.array([trust, np.maximum(1 - trust - proposal.sheets.sum(axis=0), 0), *proposal.sheets]) * ~aside,
+        held=np.zeros(len(aside), np.bool_) if proposal.held is None else proposal.held & rejected,
         level=proposal.level,
-        noise=noise,
+        floors=np.array([[value, LEAK * first.reach, 1.0] for value in proposal.floors]).reshape(-1, 3),
+        noise=Noise(sqrt(total(first.rough**2) / len(aside)), (), sample.labels.floor),
         scale=first.rough / sample.spread,
-        mixture=Mixture(normal_shape(), *unknown, noise.level, sample.hints.side),
-        fitted=np.zeros(rows),
-        variance=np.zeros(rows),
-        free=np.ones(rows),
-        density=np.zeros((2, rows)),
         say=np.ones((grid.size, 2)),
+        extra=sample.ones,
     )
+    state.assign(belongs)
+    return state
 
 
 def _resolve(sample: Sample, state: State) -> None:
     """A curve with more waves than the first knots can show would pass for noise, and never get more."""
-    kept = (state.trust > 0.5) & (sample.repeat < 0)
-    while sample.line is not None and len(sample.axes) == 1 and not sample.hints.bandwidth.any():
-        fit_curve(sample, state, 0)
-        x, residual = sample.line[kept], (sample.y - state.fitted)[kept]
+    if sample.line is None or len(sample.axes) > 1 or state.smoother.hinted:
+        return
+    kept, smoother = (state.trusted & sample.unique).nonzero()[0], state.smoother
+    while True:
+        smoother.load(sample.X, sample.y, precision(sample, state))
+        smoother.tune(0)
+        x, residual = sample.line.take(kept), (sample.y - smoother.rows(sample.X).times(smoother.coef)).take(kept)
         if not misfit.is_smooth(x, residual, misfit.FAINTLY):
             return
         rough = np.sqrt(np.mean(misfit.roughness(x, residual) / state.scale[kept][1:-1] ** 2))
         state.scale = np.maximum(state.scale * min(rough, 1), sample.labels.floor)
-        if not state.smoother.refine(float(sample.weight @ state.trust), precision(sample, state).sum()):
+        if not smoother.refine(total(sample.weight * state.trust), total(precision(sample, state))):
             return
 
 
@@ -83,56 +89,70 @@ def _start_terms(sample: Sample, state: State, proposal: Proposal, like: State |
         if (like.smoother.order, like.wander is not None) == (proposal.order, proposal.wanders) and not proposal.terms:
             smoother.resume(like.smoother)
     cells = TREND_CELLS if proposal.wanders else max(sample.cycles / 2, TREND_CELLS) if sample.periods else np.inf
-    chosen = terms.first(np.where(trust > 0, sample.y, 0), sample.weight * trust)
-    smoother.use_terms(chosen, float(sample.weight @ trust), precision(sample, state).sum(), cells)
+    chosen = terms.first(sample.y * (trust > 0), weight := sample.weight * trust)
+    smoother.use_terms(chosen, total(weight), total(precision(sample, state)), cells)
     if proposal.wanders:
         fit_curve(sample, state, 0)
         time, order = sample.clock
         kept = trust[order] > 0.5
-        state.wander = Wander.guess(time[kept], (sample.y - state.fitted)[order][kept], sample.labels.floor)
+        state.wander = Wander.guess(time[kept], state.residual[order][kept], sample.labels.floor)
     else:
         _resolve(sample, state)
     return terms
 
 
-def _protect(sample: Sample, state: State, first_guess: Array, belongs: Array, rounds: int) -> bool:
-    """Keeps the first guess's trust in the first rounds. Returns whether the fit must go on for that."""
-    if rounds >= (CAREFUL if sample.line is None else MOST_CAREFUL):
-        return False
-    kept = first_guess * ~state.aside
-    if rounds >= CAREFUL and sample.line is not None:
-        kept *= misfit.in_runs(sample.line, sample.y - state.fitted, kept > 0.5) * (state.trust > 0.5)
-    kept = np.maximum(belongs[HONEST], kept)
-    needed = rounds < CAREFUL or bool((kept - belongs[HONEST]).max() >= 0.5)
-    belongs *= (1 - kept) / (1 - belongs[HONEST] + 1e-12)
-    belongs[HONEST] = kept
-    return needed
+@loop
+def _protect(guess: Array, kept: Array, before: Array, belongs: Array) -> tuple[float, float, float]:
+    """The `kept` rows stay trusted as far as the first guess had them.
+
+    Returns the most trust that this gave a row, the most that any has, and its mean change.
+    """
+    given = most = change = 0.0
+    for i in range(len(guess)):
+        own = belongs[HONEST, i]
+        if kept[i] & (guess[i] > own):
+            for k in range(JUNK, len(belongs)):
+                belongs[k, i] *= (1 - guess[i]) / (1 - own + 1e-12)
+            belongs[HONEST, i], given = guess[i], max(given, guess[i] - own)
+        most, change = max(most, belongs[HONEST, i]), change + abs(belongs[HONEST, i] - before[i])
+    return given, most, change / len(guess)
 
 
-def _round(sample: Sample, state: State, proposal: Proposal, rounds: int) -> tuple[bool, bool]:
+def _protected(sample: Sample, state: State, proposal: Proposal, guessed: Array, rounds: int) -> Array:
+    """The rows that keep the first guess's trust: at first all, and then its `guessed` rows that the fit misses alike."""
+    if rounds < CAREFUL and not proposal.wanders:
+        return ~state.aside
+    kept = np.zeros(len(sample.y), np.bool_)
+    if rounds < MOST_CAREFUL and sample.line is not None and not proposal.wanders:
+        misfit.mark_runs(sample.line, state.residual, guessed, kept)
+    return kept & state.trusted
+
+
+def _round(sample: Sample, state: State, proposal: Proposal, guessed: Array, rounds: int) -> tuple[bool, bool]:
     """Returns whether all has settled, and whether the noise has."""
     settled = fit_curve(sample, state, STEPS[sample.line is None], ahead=True)
     calm = learn_noise(sample, state) < SETTLED[1]
-    before, belongs = state.trust, weigh_rows(sample, state, rounds < proposal.narrow)
+    belongs = weigh_rows(sample, state, rounds < proposal.narrow)
+    kept = _protected(sample, state, proposal, guessed, rounds)
+    given, most, change = _protect(proposal.trust, kept, state.trust, belongs)
+    if most > 0.5:
+        state.assign(belongs)
+    settled &= (
+        calm and given < 0.5 and (most <= 0.5 or change <= SETTLED[0]) and rounds >= max(CAREFUL, proposal.narrow)
+    )
     if not proposal.wanders:
-        settled &= not _protect(sample, state, proposal.trust, belongs, rounds)
-    if (belongs[HONEST] > 0.5).any():
-        state.belongs = belongs
-    settled &= bool(np.abs(state.trust - before).mean() <= SETTLED[0]) and rounds >= max(CAREFUL, proposal.narrow)
-    residual = sample.y - state.fitted
-    if not proposal.wanders:
-        state.say = says_of(state, residual / (state.scale * sample.spread))
+        state.say = says_of(sample, state)
         if sample.line is not None:
-            state.extra = misfit.extra_weight(
-                sample.line, residual, state.scale, (state.trust > 0.5) & (sample.repeat < 0)
-            )
-    return settled and calm and bool(np.max(state.extra) < MISSED), calm
+            extra = misfit.extra_weight(sample.line, state.residual, state.scale, state.trusted & sample.unique)
+            state.extra = sample.ones if extra is None else extra
+            settled &= extra is None or bool(extra.max() < MISSED)
+    return settled, calm
 
 
 def _change_terms(sample: Sample, state: State, terms: TermSearch, calm: bool) -> bool:
     if terms.patterns is None:
         return False
-    residual = np.clip(sample.y - state.fitted, -4 * state.scale, 4 * state.scale)
+    residual = np.clip(state.residual, -4 * state.scale, 4 * state.scale)
     rows = float(sample.weight @ state.trust)
     return terms.change(state.smoother, residual, precision(sample, state), rows, state.noise.level, calm)
 
@@ -154,8 +174,9 @@ def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None 
     state = _first_state(sample, first, proposal)
     terms, smoother = _start_terms(sample, state, proposal, like), state.smoother
     turn = rounds = 0
+    guessed = state.trusted.nonzero()[0]
     while True:
-        settled, calm = _round(sample, state, proposal, rounds)
+        settled, calm = _round(sample, state, proposal, guessed, rounds)
         turn, rounds = turn + 1, rounds + 1
         if _change_terms(sample, state, terms, calm):
             turn = 0

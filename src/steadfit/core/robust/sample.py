@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.robust.labels import Labels
+from steadfit.core.robust.regions import Grid, grid_for
 from steadfit.core.robust.scales import NoiseLearner
 from steadfit.core.spline.ruler import Ruler, ruler_of
 from steadfit.core.spline.smoother import FEW_VALUES
@@ -15,6 +16,7 @@ from steadfit.core.spline.terms import Patterns
 from steadfit.core.surface import with_derived
 
 ROWS_PER_VALUE = 10  # that an input needs, for its few values to be taken for names
+ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class Sample:
         """How often the longest season comes round."""
         return float(np.ptp(self.clock[0])) / max(self.periods)
 
-    @property
+    @cached_property
     def timed(self) -> bool:
         """Whether seasons and wander may be sought: there is a time, and no hint on the curve along it."""
         time, hints = self.hints.time, self.hints
@@ -76,8 +78,8 @@ class Sample:
     @cached_property
     def clock(self) -> tuple[Array, Array]:
         """The times in order, and the rows in that order."""
-        order = np.argsort(self.X[:, self.hints.time], kind="stable")
-        return self.X[order, self.hints.time], order
+        order = self.X[:, self.hints.time].argsort(kind="stable")
+        return self.X[:, self.hints.time].take(order), order
 
     @cached_property
     def holed(self) -> Array:
@@ -116,12 +118,21 @@ class Sample:
         )
 
     @cached_property
+    def gaps(self) -> tuple[Array, Array]:
+        """Along a single input: marks the steps from row to row that move on, and gives their widths."""
+        assert self.line is not None
+        widths = self.line[1:] - self.line[:-1]
+        return widths > 0, widths[widths > 0]
+
+    @cached_property
     def unit(self) -> Array:
         """The inputs on [0, 1], each turned the same way whichever way the user's axis runs."""
-        U = np.column_stack([(self.X[:, j] - ruler.marks[0]) / ruler.span for j, ruler in self.rulers.items()])
-        centred = U - U.mean(axis=0)
-        lean = (centred * np.tanh(self.y)[:, None]).sum(axis=0) + 1e-3 * (centred * centred * centred).sum(axis=0)
-        return np.where(lean < 0, 1 - U, U)
+        U, height = np.empty((len(self.y), len(self.rulers))), np.tanh(self.y)
+        for a, (j, ruler) in enumerate(self.rulers.items()):
+            u = (self.X[:, j] - ruler.marks[0]) / ruler.span
+            centred = u - total(u) / len(u)
+            U[:, a] = 1 - u if total(centred * (height + 1e-3 * centred * centred)) < 0 else u
+        return U
 
     @cached_property
     def slope_limits(self) -> Array:
@@ -136,6 +147,26 @@ class Sample:
     def patterns(self) -> Patterns:
         return Patterns(self.X, self.axes)
 
+    @cached_property
+    def unique(self) -> Array:
+        """Marks the rows whose label is none of the repeated `values`."""
+        return self.repeat < 0
+
+    @cached_property
+    def ones(self) -> Array:
+        return np.ones(len(self.y))
+
+    @cached_property
+    def _grids(self) -> dict[tuple[int, ...], tuple[Grid, Array]]:
+        return {}
+
+    def places(self, inputs: list[int]) -> tuple[Grid, Array]:
+        """The grid on which shares are learnt along those inputs, and each row's cell."""
+        if (key := tuple(inputs)) not in self._grids:
+            grid = grid_for(self.rulers, inputs, len(self.y), ROWS_PER_PLACE)
+            self._grids[key] = grid, grid.cells(self.X)
+        return self._grids[key]
+
     def aside(self, honest: Array) -> Array:
         """The rows that are not weighed, if the repeated values marked `honest` are."""
-        return self.barred | ~np.append(honest, True)[self.repeat]
+        return self.barred | ~np.append(honest, True)[self.repeat] if len(honest) else self.barred

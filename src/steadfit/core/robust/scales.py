@@ -1,12 +1,14 @@
 """Learns how large the honest noise is from place to place."""
 
 from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 from scipy.special import gammaln
 
-from steadfit.core.arrays import Array, median
-from steadfit.core.jit import kernel, vector_kernel
+from steadfit.core.arrays import Array
+from steadfit.core.jit import loop
+from steadfit.core.order import select
 from steadfit.core.robust.noise import FITTED, Factor, Noise, locate_nodes
 from steadfit.core.spline.ruler import Ruler, ruler_of
 
@@ -16,58 +18,89 @@ MOST_FACTORS = 4  # besides one for each derived column
 SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
 PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
+APART = np.abs(np.arange(-MOST_NODES, MOST_NODES + 1))  # in nodes, from one end of a blur to the other
+FADES = (np.exp(-0.5 * np.minimum(APART / WIDTHS[:, None], 20) ** 2) + 1e-30) * (APART > 0)
+POOLING = np.exp(-APART / 5.0) + 0.03  # of the blurs' errors
+U = np.uint64
 
 
-@vector_kernel
-def _local_variance(squares: Array, counts: Array, widths: Array, dispersion: float, out: Array) -> float:
-    """Mixes blurs by how well each predicts the nodes that it leaves out. Returns the gain over the widest."""
-    nodes, rungs = len(counts), len(widths)
-    overall = squares.sum() / counts.sum()
-    fits, loss = np.empty((rungs, nodes)), np.empty((rungs, nodes))
-    fade, share = np.empty(2 * nodes), np.empty(rungs)  # fade[nodes + j] is the weight at a distance of j
+@loop
+def _blurs(squares: Array, counts: Array, dispersion: float, fades: Array, fits: Array, loss: Array) -> None:
+    """Each blur's variance at each node, and its loss there if it leaves that node out. Each leans on the next wider."""
+    nodes, rungs, total, count = len(counts), len(fades), 0.0, 0.0
+    for i in range(nodes):
+        total, count = total + squares[i], count + counts[i]
+    for i in range(nodes):
+        fits[rungs, i] = total / count
     for k in range(rungs - 1, -1, -1):
-        for j in range(nodes):
-            fade[nodes + j] = fade[nodes - j] = (np.exp(-0.5 * min(j / widths[k], 20.0) ** 2) + 1e-30) * (j > 0)
         for i in range(nodes):
-            wider = overall if k == rungs - 1 else fits[k + 1, i]
-            total, count = 0.1 * wider, 0.1
-            for j in range(nodes):
-                total += fade[np.uint64(nodes - i + j)] * squares[j]
-                count += fade[np.uint64(nodes - i + j)] * counts[j]
+            fits[k, i], loss[k, i] = 0.1 * fits[k + 1, i], 0.1
+        for j in range(nodes):
+            square, count = squares[j], counts[j]
+            for i in range(nodes):
+                fade = fades[k, U(MOST_NODES - j + i)]
+                fits[k, i] += fade * square
+                loss[k, i] += fade * count
+        for i in range(nodes):
+            total, count = fits[k, i], loss[k, i]
             loss[k, i] = (counts[i] * np.log(total / count) + squares[i] * count / total) / dispersion
             fits[k, i] = (total + squares[i]) / (count + counts[i])
-    for j in range(nodes):
-        fade[nodes + j] = fade[nodes - j] = np.exp(-j / 5.0) + 0.03
-    gain = 0.0
+
+
+@loop
+def _mix(
+    squares: Array, counts: Array, dispersion: float, fits: Array, loss: Array, pooled: Array, out: Array
+) -> float:
+    """Mixes the blurs by how well each predicts the nodes around. Returns the gain over the widest."""
+    (rungs, nodes), gain = loss.shape, 0.0
+    for k in range(rungs):
+        for j in range(nodes):
+            own = 0.5 * loss[k, j]
+            for i in range(nodes):
+                pooled[k, i] += POOLING[U(MOST_NODES - j + i)] * own
     for i in range(nodes):
         best = np.inf
         for k in range(rungs):
-            total = 0.0
-            for j in range(nodes):
-                total += fade[np.uint64(nodes - i + j)] * loss[k, j]
-            share[k] = 0.5 * total - 0.4 * k
-            best = min(best, share[k])
+            best = min(best, pooled[k, i] - 0.4 * k)
         total = value = mixed = 0.0
         for k in range(rungs):
-            weight = np.exp(best - share[k])
-            total += weight
-            value += weight * np.log(fits[k, i])
-            mixed += weight * loss[k, i]
+            weight = np.exp(best - pooled[k, i] + 0.4 * k)
+            total, value, mixed = total + weight, value + weight * np.log(fits[k, i]), mixed + weight * loss[k, i]
         gain += loss[rungs - 1, i] - mixed / total
         own = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)
-        out[i] = max(value / total, np.log(own + 1e-300))  # a node that is plainly noisier is believed
+        out[i] = np.sqrt(max(np.exp(value / total), own))  # a node that is plainly noisier is believed
     return gain
 
 
-@kernel
-def _tally(node: Array, squares: Array, weight: Array, sums: Array) -> None:
-    """Per node: the weight, and the weighted sums of the squares, of their squares and of their roots."""
+@loop
+def _tally(node: Array, squares: Array, scale: Array, weight: Array, sums: Array, work: Array) -> float:
+    """Fills the first two rows of `sums` with each node's weight and relative squares. Returns their kurtosis."""
     for i in range(len(node)):
-        j, pull = np.uint64(node[i]), weight[i] * squares[i]
+        j, relative = U(node[i]), squares[i] / (scale[i] * scale[i])
         sums[0, j] += weight[i]
-        sums[1, j] += pull
-        sums[2, j] += pull * squares[i]
-        sums[3, j] += weight[i] * np.sqrt(squares[i])
+        sums[1, j] += weight[i] * relative
+        sums[2, j] += weight[i] * relative * relative
+        sums[3, j] += weight[i] * np.sqrt(relative)
+    peopled, fourths, total = 0, 0.0, 0.0
+    for j in range(len(work)):
+        fourths, total = fourths + sums[2, j] * (sums[0, j] / (sums[1, j] + 1e-150)) ** 2, total + sums[0, j]
+        sums[3, j] = sums[3, j] ** 2 / (sums[0, j] + 1e-300) + 1e-300
+        work[peopled] = sums[1, j] / sums[3, j]
+        peopled += sums[0, j] > 0
+    # A few wild rows must not pass for a noisy place: that would let in more of them, and keep them in.
+    spikiest = SPIKIEST * select(work, peopled, 0.5)
+    for j in range(len(work)):
+        sums[1, j] = min(sums[1, j], spikiest * sums[3, j]) + 1e-300
+    return fourths / total
+
+
+@loop
+def _raise_and_add(squares: Array, weight: Array, least: float) -> tuple[float, float]:
+    total, summed = 1e-300, 0.0
+    for i in range(len(squares)):
+        squares[i] = max(squares[i], least)
+        total, summed = total + weight[i], summed + weight[i] * squares[i]
+    return total, summed
 
 
 class NoiseLearner:
@@ -87,22 +120,23 @@ class NoiseLearner:
         return nodes, cell, place, cell + (place > 0.5)
 
     def fit(self, fitted: Array, squares: Array, weight: Array, kurtosis: float = 3.0) -> tuple[Noise, Array]:
-        """The noise, and its scale at each row. With more `kurtosis`, large squares gather more often by chance."""
-        grids, total = self.grids, weight.sum() + 1e-300
+        """The noise, and its scale at each row. With more `kurtosis`, large squares gather more often by chance.
+
+        `squares` is overwritten.
+        """
+        grids, least = self.grids, 1e-4 * self.floor**2
         if len(grids) > 1 and (high := fitted.max()) - (low := fitted.min()) > self.floor:
             grids = {FITTED: self._grid(FITTED, ruler_of(fitted, low, high), fitted)} | grids
-        squares = np.maximum(squares, 1e-4 * self.floor**2)
-        level = float(np.sqrt((weight * squares).sum() / total + 1e-4 * self.floor**2))
-        scale, left = np.full(len(fitted), level), dict(grids)
+        total, summed = _raise_and_add(squares, weight, least)
+        scale, left = np.empty(len(fitted)), dict(grids)
+        scale.fill(level := sqrt(summed / total + least))
         factors: list[Factor] = []
         while left and len(factors) < self.most and total > 1:
-            relative = squares / scale**2
-            tables = {j: _table(grid, relative, weight, kurtosis, j in self.named) for j, grid in left.items()}
+            tables = {j: _table(grid, squares, scale, weight, kurtosis, j in self.named) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}
             if left:
-                best = max(
-                    left, key=lambda j: (j in self.holes, tables[j][0])
-                )  # or the filling passes for a noisy place
+                # Holes come first, or their filling would pass for a noisy place.
+                best = max(left, key=lambda j: (j in self.holes, tables[j][0]))
                 nodes, cell, place, _ = left.pop(best)
                 factors.append(Factor(best, nodes, tables[best][1]))
                 scale *= factors[-1].between(cell, place)
@@ -110,9 +144,9 @@ class NoiseLearner:
             if factor.column in self.holes:  # later factors have also scaled its rows, whose noise is mostly its own
                 _, cell, place, _ = grid = grids[factor.column]
                 scale /= factor.between(cell, place)
-                factors[k] = replace(factor, scales=_table(grid, squares / scale**2, weight, kurtosis, True)[1])
+                factors[k] = replace(factor, scales=_table(grid, squares, scale, weight, kurtosis, True)[1])
                 scale *= factors[k].between(cell, place)
-        return Noise(level, tuple(factors), self.floor), np.maximum(scale, self.floor)
+        return Noise(level, tuple(factors), self.floor), np.maximum(scale, self.floor, out=scale)
 
 
 def _variance_by_level(squares: Array, counts: Array) -> tuple[float, Array]:
@@ -125,17 +159,14 @@ def _variance_by_level(squares: Array, counts: Array) -> tuple[float, Array]:
 
 
 def _table(
-    grid: tuple[Array, Array, Array, Array], relative: Array, weight: Array, kurtosis: float, named: bool
+    grid: tuple[Array, Array, Array, Array], squares: Array, scale: Array, weight: Array, kurtosis: float, named: bool
 ) -> tuple[float, Array]:
-    nodes, nearest = grid[0], grid[3]
-    counts, squares, fourths, sizes = sums = np.zeros((4, len(nodes)))
-    _tally(nearest, relative, weight, sums)
-    kurtosis = max(kurtosis, (fourths * (counts / (squares + 1e-150)) ** 2).sum() / counts.sum())
-    # A few wild rows must not pass for a noisy place: that would let in more of them, and keep them in.
-    even = sizes**2 / (counts + 1e-300) + 1e-300
-    squares = np.minimum(squares, SPIKIEST * median((squares / even)[counts > 0]) * even)
-    logs, dispersion = np.empty(len(nodes)), max(1.0, (kurtosis - 1) / 2)
+    """What a factor along that grid gains over the present `scale`, and its value at each node."""
+    sums, factors = np.zeros((4, nodes := len(grid[0]))), np.empty(nodes)
+    dispersion = max(1.0, (max(kurtosis, _tally(grid[3], squares, scale, weight, sums, factors)) - 1) / 2)
+    counts, squares = sums[0], sums[1]
     if named:
-        return _variance_by_level(squares / dispersion + 1e-300, counts / dispersion)
-    gain = _local_variance(squares + 1e-300, counts, WIDTHS, dispersion, logs)
-    return gain, np.exp(logs / 2)
+        return _variance_by_level(squares / dispersion, counts / dispersion)
+    fits, loss = np.empty((len(WIDTHS) + 1, nodes)), np.empty((len(WIDTHS), nodes))
+    _blurs(squares, counts, dispersion, FADES, fits, loss)
+    return _mix(squares, counts, dispersion, fits, loss, np.zeros(loss.shape), factors), factors

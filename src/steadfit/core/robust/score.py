@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.robust.breaks import cliffs_of
+from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.robust.cliffs import Cliffs, cliff_around
 from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, HONEST
-from steadfit.core.robust.regions import Grid, grid_for, patches, telling_inputs
-from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.shares import window_sums
+from steadfit.core.robust.regions import Grid, patches, telling_inputs
+from steadfit.core.robust.sample import ROWS_PER_PLACE, Sample
 from steadfit.core.robust.sheets import CLEAR
 from steadfit.core.robust.start import Start
-from steadfit.core.robust.state import ROWS_PER_PLACE, State
+from steadfit.core.robust.state import State
 
 EACH_ROW = 0.1  # what trusting a row is worth where its place is covered anyway: more keeps second curves in the noise
 SATURATION = 5  # how soon a place counts as covered: with 5, 30% of its rows are worth 83% of all
@@ -65,22 +65,20 @@ class Dispute(NamedTuple):
 def dispute(sample: Sample, state: State, differs: Array) -> Dispute:
     grid, cell = state.grid, state.cell
     if len(sample.rulers) > 3:
-        inputs = telling_inputs(sample.X, differs, sample.rulers, list(grid.inputs))
-        cell = (grid := grid_for(sample.rulers, inputs, len(cell), ROWS_PER_PLACE)).cells(sample.X)
-    counts = np.column_stack([np.bincount(cell, weight, grid.size) for weight in (differs * 1.0, sample.weight > 0)])
+        grid, cell = sample.places(telling_inputs(sample.X, differs, sample.rulers, list(grid.inputs)))
+    counts = pair_sums(cell, grid.size, differs, sample.ones)
     number, places = patches(grid, window_sums(1.0 * (counts[:, 0] > 0.1 * counts[:, 1]), grid.shape, 1) > 0)
-    return Dispute(grid, cell, number[cell], places)
+    return Dispute(grid, cell, number.take(cell), places)
 
 
 def cover(sample: Sample, where: Dispute, trust: Array) -> float:
-    mass, trusted = (np.bincount(where.cell, sample.mass * weight, where.grid.size) for weight in (1.0, trust))
-    share = trusted / (mass + 1e-300)
-    around = window_sums(np.column_stack([trusted, mass]), where.grid.shape, 1)
-    share = np.where(trusted > 0, (share + around[:, 0] / (around[:, 1] + 1e-300)) / 2, 0)
+    counts = pair_sums(where.cell, where.grid.size, sample.mass * trust, sample.mass)
+    (trusted, mass), around = counts.T, window_sums(counts, where.grid.shape, 1)
+    share = (trusted / (mass + 1e-300) + around[:, 0] / (around[:, 1] + 1e-300)) * (0.5 * (trusted > 0))
     share *= np.minimum(share / BY_CHANCE, 1)
     lenient = ONE_SIDE if sample.hints.side else 1
     each = EACH_ROW / lenient
-    return float((1 - each) * mass @ (1 - (1 - share) ** (SATURATION * lenient)) + each * trusted.sum())
+    return total((1 - each) * mass * (1 - (1 - share) ** (SATURATION * lenient)) + each * trusted)
 
 
 def _cost(sample: Sample, first: Start, height: Array, belief: Array) -> float:
@@ -125,7 +123,7 @@ def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: 
 
 def _rim_cliffs(sample: Sample, first: Start, where: Dispute, own: Array, other: Array, fitted: Array) -> float:
     """The cost of the cliffs around the rows of `own` that `other` lacks, as seen from the curve `fitted`."""
-    axes = [list(sample.rulers).index(j) for j in where.grid.inputs]
+    axes = [[*sample.rulers].index(j) for j in where.grid.inputs]
     axes = [a for a in axes if not sample.factors[a]] or axes * (len(axes) > 1)
     if not axes:
         return 0.0
@@ -141,7 +139,7 @@ def _rim_cliffs(sample: Sample, first: Start, where: Dispute, own: Array, other:
 
 def foresee(sample: Sample, first: Start, state: State, trust: Array, seen_from: Array | None = None) -> Margin:
     """The terms that need no fit. `seen_from` stands for the curve without the rows that the proposal drops."""
-    present = state.covering(sample.y, trust)
+    present = state.covering(trust)
     old, new = present > 0.5, trust > 0.5
     where = dispute(sample, state, old != new)
     if sample.line is not None:
@@ -165,7 +163,7 @@ def rows_around(sample: Sample, where: Dispute, patch: Array) -> Array:
 def straight_way(sample: Sample, where: Dispute, patch: Array, fitted: Array) -> tuple[Array, Array]:
     """The line or plane through a curve around a patch of cells, and the rows around it, if they enclose it."""
     around = rows_around(sample, where, patch)
-    U = sample.unit[:, [list(sample.rulers).index(j) for j in where.grid.inputs]]
+    U = sample.unit[:, [[*sample.rulers].index(j) for j in where.grid.inputs]]
     if around.sum() <= U.shape[1] + 1:
         return fitted, around & False
     flat = np.column_stack([np.ones(len(patch)), U - U[around].mean(axis=0)])
@@ -207,7 +205,7 @@ def apart(old: State, new: State) -> Array:
 
 def compare(sample: Sample, first: Start, old: State, new: State, same_rows: bool) -> Margin:
     """`same_rows` says that the proposal was about the curve, and not about which rows to trust."""
-    margin = foresee(sample, first, old, new.covering(sample.y, old.trust), new.fitted)
+    margin = foresee(sample, first, old, new.covering(old.trust), new.fitted)
     moved = apart(old, new)
     differs = (np.abs(old.trust - new.trust) > 0.2) | same_rows
     place, wider = dispute(sample, old, differs).place, np.maximum(old.scale, new.scale)

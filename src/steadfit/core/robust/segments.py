@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median, plain
-from steadfit.core.jit import kernel
+from steadfit.core.jit import kernel, loop
+from steadfit.core.order import select
 from steadfit.core.robust.neighbours import neighbours
 
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
 JOINED = (0.35, 0.45)  # for one input and more: the share of pairs along a boundary that must touch, to remove it
 LOUDER = 4.0  # a stray row's step is more than this many times that of the rows that it lies among
+THIRDS = np.array([1.1, 0.1, 2.1])
 GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -169,11 +171,6 @@ def _merge(near: Array, touch: Array, joined: float, segment: Array) -> None:
             size[segment[i]] += 1
 
 
-def boundaries(near: Array, segment: Array) -> tuple[Array, Array]:
-    """The pairs of neighbours that lie in different segments, as a row and a place in that row of `near`."""
-    return np.divmod(np.flatnonzero(segment[near] != segment[:, None]), near.shape[1])
-
-
 def link(U: Array, r: Array, floor: float) -> Links:
     """`r` holds the labels, less anything smooth that is known about them."""
     near, step, segment = neighbours(U), np.empty(len(r)), np.empty(len(r), np.int64)
@@ -182,7 +179,7 @@ def link(U: Array, r: Array, floor: float) -> Links:
     _slopes(r, plain(U), near, step, USUAL, along)
     _touches(r, along, near, step, USUAL, touch, segment)
     _merge(near, touch, JOINED[U.shape[1] > 1], segment)
-    return Links(r, near, step, along, (np.cumsum(np.bincount(segment) > 0) - 1)[segment])
+    return Links(r, near, step, along, ((np.bincount(segment) > 0).cumsum() - 1).take(segment))
 
 
 def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
@@ -190,19 +187,19 @@ def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
 
     Three rows stand for any number with the same inputs, so that usual steps are those from place to place.
     """
-    order = np.lexsort(U.T[::-1]) if U.shape[1] > 1 else np.argsort(U[:, 0], kind="stable")
-    first = np.concatenate([[True], (U[order[1:]] != U[order[:-1]]).any(axis=1)])
-    own = np.arange(len(y))
-    if not first.all():
-        order = order[np.lexsort([y[order], np.cumsum(first)])]
-        starts, site = np.flatnonzero(first), np.cumsum(first) - 1
-        sizes = np.diff(starts, append=len(y))[site]
-        thirds = (np.array([1, 0, 2]) + 0.1 + 0.8 * (site[:, None] ** 2 * GOLDEN % 1)) / 3  # as scattered as the rows
-        picks = starts[site, None] + (thirds * sizes[:, None]).astype(np.int64)
-        own = picks[own, np.abs(y[order[picks]] - y[order, None]).argmin(axis=1)]
+    order, stands_for = U[:, 0].argsort(kind="stable"), np.empty(len(y), np.int64)
+    along = U[:, 0].take(order)
+    if not np.count_nonzero(along[1:] == along[:-1]):
+        stands_for[order] = np.arange(len(y))
+        return order, stands_for
+    order = np.lexsort([y, *U.T[::-1]])
+    first = np.append(True, (U[order[1:]] != U[order[:-1]]).any(axis=1))
+    starts, site, ordered = first.nonzero()[0], first.cumsum() - 1, y.take(order)
+    thirds = (THIRDS + 0.8 * (np.arange(len(starts))[:, None] ** 2 * GOLDEN % 1)) / 3  # as scattered as the rows
+    picks = (starts[:, None] + (thirds * np.bincount(site)[:, None]).astype(np.int64)).take(site, axis=0)
+    own = picks[np.arange(len(y)), np.abs(ordered.take(picks) - ordered[:, None]).argmin(axis=1)]
     chosen = np.zeros(len(y), np.bool_)
     chosen[own] = True
-    stands_for = np.empty(len(y), np.int64)
     stands_for[order] = (np.cumsum(chosen) - 1)[own]
     return order[chosen], stands_for
 
@@ -215,10 +212,26 @@ class Segments(NamedTuple):
     follows: Array  # False for a row that lies far from the one that stands for it, or strays among calmer ones
 
 
+@loop
+def _calm_steps(near: Array, step: Array, along: Array, calm: Array, stray: Array, work: Array) -> None:
+    """Cuts each step to twice that of the calmer third of its neighbours, and marks those far above it."""
+    count = near.shape[1]
+    for i in range(len(step)):
+        calmer = 0
+        for k in range(count):
+            calmer += 2 * step[np.uint64(near[i, k])] < step[i]
+        if calmer > count // 3:
+            sloped = False  # a steep flank has large steps too
+            for k in range(count):
+                work[k], sloped = step[near[i, k]], sloped | (along[i, k] != 0)
+            around = select(work, count, 0.34)
+            calm[i], stray[i] = 2 * around, step[i] > LOUDER * around and not sloped
+
+
 def segments_of(U: Array, height: Array, floor: float) -> Segments:
     """`U` holds the inputs on [0, 1], and `floor` is the least step."""
     chosen, stands_for = _representatives(U, height)
-    V = U[chosen]
+    V = U.take(chosen, axis=0)
     if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
         V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
     if len(chosen) < 6:
@@ -227,11 +240,11 @@ def segments_of(U: Array, height: Array, floor: float) -> Segments:
         near = np.zeros((len(chosen), 0), np.int32)
         links = Links(height[chosen], near, step, np.zeros(near.shape), off * np.cumsum(off))
     else:
-        links = link(V, height[chosen], floor)
-    step, stray = links.step, np.zeros(len(chosen), np.bool_)
-    if count := links.near.shape[1]:
-        around = np.partition(step[links.near], count // 3, axis=1)[:, count // 3]
-        stray = (step > LOUDER * around) & ~links.along.any(axis=1)  # a steep flank has large steps too
-        step = np.minimum(step, 2 * around)
-    follows = ~stray[stands_for] & (np.abs(height - links.height[stands_for]) <= USUAL * links.step[stands_for])
-    return Segments(links, int(links.segment.max()) + 1, links.segment[stands_for], step[stands_for], follows)
+        links = link(V, height.take(chosen), floor)
+    step, stray = links.step.copy(), np.zeros(len(chosen), np.bool_)
+    _calm_steps(links.near, links.step, links.along, step, stray, np.empty(links.near.shape[1]))
+    follows = ~stray.take(stands_for)
+    if len(chosen) < len(height):
+        follows &= np.abs(height - links.height[stands_for]) <= USUAL * links.step[stands_for]
+    segment = links.segment.take(stands_for)
+    return Segments(links, int(segment[segment.argmax()]) + 1, segment, step.take(stands_for), follows)

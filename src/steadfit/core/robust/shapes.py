@@ -8,7 +8,8 @@ from functools import cache
 import numpy as np
 from scipy.special import gammaincinv, ndtr
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
+from steadfit.core.jit import loop
 
 NODES = 257  # of a table of the density: they crowd near 0 and reach to infinity
 HALFWAY = 6.0  # the score that lies halfway from a table's middle to its end
@@ -68,10 +69,26 @@ def normal_shape() -> Array:
     return _library()[0][0]
 
 
+@loop
+def _average(table: Array, logs: Array, counts: Array, evidence: Array, shape: Array) -> None:
+    best, total = -np.inf, 0.0
+    for law in range(len(table)):
+        own = PLAIN * (law == 0)
+        for node in range(len(counts)):
+            own += logs[law, node] * counts[node]
+        evidence[law], best = own, max(best, own)
+    for law in range(len(table)):
+        if evidence[law] > best - 30:
+            odds = np.exp(evidence[law] - best)
+            total += odds
+            for node in range(len(counts)):
+                shape[node] += odds * table[law, node]
+    for node in range(len(counts)):
+        shape[node] /= total
+
+
 def shape_of(counts: Array) -> Array:
     """The density at the nodes, from the trusted rows' scores as counted there."""
-    table, logs = _library()
-    evidence = (logs * counts).sum(axis=1)
-    evidence[0] += PLAIN
-    odds = np.exp(evidence - evidence.max())
-    return (table * (odds / odds.sum())[:, None]).sum(axis=0)
+    (table, logs), shape = _library(), np.zeros(NODES)
+    _average(table, logs, plain(counts), np.empty(len(table)), shape)
+    return shape

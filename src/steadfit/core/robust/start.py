@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from steadfit.core.arrays import Array, median, ranked
+from steadfit.core.jit import loop
 from steadfit.core.robust import pilot
 from steadfit.core.robust.cliffs import GAP_STEP, Cliffs
 from steadfit.core.robust.regions import grid_for
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.segments import USUAL, Segments, boundaries, segments_of
+from steadfit.core.robust.segments import USUAL, Segments, segments_of
 
 SOLID = 4  # rows: a smaller segment says nothing by itself
 APART = 2.2  # in usual steps: a segment that lies so far from its trusted neighbours is left to the proposals
@@ -21,6 +22,7 @@ FLATTEST = 0.002  # of the labels' spread: cliffs are sought as if the noise wer
 WHOLE_ROWS = 0.1  # the share of rows that must have all inputs, for the start to be found from them alone
 RARE = 0.005  # the share of steps between neighbours by which their tails are measured
 OFTEN = 3.0  # a slope is usual for a gap if the curve has it over so many times that gap's share of the rows
+STEEPEST = OFTEN * GAP_STEP * np.arange(1, 26)  # those shares
 FAINTEST = 0.02  # of the typical step: places with less noise than this are not taken to have less at the start
 
 
@@ -39,111 +41,125 @@ class Start(NamedTuple):
 
 def _chosen(found: Segments, residual: Array, mass: Array) -> Array:
     """Per segment: whether it is trusted. They are taken in turn, and each is judged by those before it."""
-    links, rows = found.links, np.bincount(found.segment[found.follows], minlength=found.number)
-    near_pilot = np.abs(residual) <= np.maximum(ranked(np.abs(residual), 0.6), USUAL * ranked(found.step, 0.3))
+    links, solid = found.links, np.bincount(found.segment, found.follows, found.number) >= SOLID
+    distance, chosen = np.abs(residual), np.zeros(found.number, np.bool_)
+    near_pilot = distance <= max(ranked(distance, 0.6), USUAL * ranked(found.step, 0.3))
     support = np.bincount(found.segment, mass * (near_pilot + 0.01), found.number)
-    row, k = boundaries(links.near, links.segment)
-    other = links.near[row, k]
-    rise, steepest = links.height[other] - links.height[row], 2 * links.along[row, k]
-    unexplained = np.abs(rise - np.clip(rise, np.minimum(steepest, 0), np.maximum(steepest, 0)))
-    own, beside = links.segment[row], links.segment[other]
-    order = np.argsort(own, kind="stable")
-    ends = np.searchsorted(own[order], np.arange(found.number + 1))
-    chosen = np.zeros(found.number, np.bool_)
-    chosen[support.argmax()] = True
-    solid = np.flatnonzero(rows >= SOLID)
-    waiting = solid[np.argsort(-support[solid], kind="stable")].tolist()
-    touched = np.zeros(found.number, np.bool_)
+    chosen[best := support.argmax()], solid[best] = True, False
+    if not np.count_nonzero(solid):
+        return chosen
+    row = solid.take(links.segment).nonzero()[0]
+    row = row.take(links.segment.take(row).argsort(kind="stable"))
+    at, k = (links.segment.take(links.near.take(row, axis=0)) != links.segment.take(row)[:, None]).nonzero()
+    other = links.near[row := row.take(at), k]
+    rise, steepest = links.height.take(other) - links.height.take(row), 2 * links.along[row, k]
+    unexplained = np.abs(rise - np.minimum(np.maximum(rise, np.minimum(steepest, 0)), np.maximum(steepest, 0)))
+    own, beside, steps = links.segment.take(row), links.segment.take(other), links.step.take(other)
+    off, off_both = unexplained / steps, unexplained / np.maximum(steps, links.step.take(row))
+    ends, touched = own.searchsorted(np.arange(found.number + 1)), np.zeros(found.number, np.bool_)
+    touched[own[beside == best]] = True
+    waiting = sorted(solid.nonzero()[0].tolist(), key=lambda s: -support[s])
     while waiting:
-        s = next((s for s in waiting if touched[s] or chosen[s]), waiting[0])
-        waiting.remove(s)
-        pairs = order[ends[s] : ends[s + 1]]
-        met = pairs[chosen[beside[pairs]]]
-        steps = links.step[other[met]]
-        if len(met) <= END_TO_END and (k[met] < NEAREST).any():
-            met = met[k[met] < NEAREST]
-            steps = np.maximum(links.step[other[met]], links.step[row[met]])
-        chosen[s] |= not len(met) or ranked(unexplained[met] / steps, 0.4) < APART
-        touched[beside[pairs]] |= chosen[s]
+        waiting.remove(s := next((s for s in waiting if touched[s]), waiting[0]))
+        pairs = slice(ends[s], ends[s + 1])
+        met = chosen.take(beside[pairs])
+        count, nearest = np.count_nonzero(met), met & (k[pairs] < NEAREST)
+        end_to_end = count <= END_TO_END and np.count_nonzero(nearest)
+        if not count or ranked(off_both[pairs][nearest] if end_to_end else off[pairs][met], 0.4) < APART:
+            chosen[s] = touched[beside[pairs]] = True
     return chosen
 
 
-def _by_segments(sample: Sample, rows: Array, floor: float) -> tuple[Array, ...]:
-    """The pilot and its inputs; and for those rows: which are trusted, their steps, and which show the noise."""
-    U, seen = sample.unit, np.zeros(len(sample.y))
-    seen[rows] = sample.mass[rows]
-    first, inputs = pilot.pilot(U, sample.factors, sample.plain, seen, sample.slope_limits, floor)
-    residual = (sample.plain - first)[rows]
+def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]:
+    """The pilot and its inputs; and for the `used` rows: which are trusted, their steps, and which show the noise."""
+    U, rows = sample.unit, used.nonzero()[0]
+    first, inputs = pilot.pilot(U, sample.factors, sample.plain, sample.mass * used, sample.slope_limits, floor)
+    height = sample.plain.take(rows)
+    residual, fewest = height - first.take(rows), min([ruler.distinct for ruler in sample.rulers.values()])
     # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
-    far_apart = (
-        U.shape[1] > 3 or sample.factors.any() or min(r.distinct for r in sample.rulers.values()) < pilot.FEW_LEVELS
-    )
-    found = segments_of(U[np.ix_(rows, inputs)], residual if far_apart else sample.plain[rows], floor)
-    trusted = _chosen(found, residual, sample.mass[rows])[found.segment] & found.follows
-    solid = found.follows & (np.bincount(found.segment)[found.segment] >= SOLID)
-    cell = grid_for(sample.rulers, [list(sample.rulers)[a] for a in inputs[:3]], len(rows), 2 * SOLID).cells(
-        sample.X[rows]
-    )
-    alone = solid & (np.bincount(cell, trusted) < 0.1 * np.bincount(cell))[cell]  # all that their place has to show
-    if sample.slope_limits.all():
-        trusted &= np.abs(residual) <= 2 * USUAL * np.maximum(found.step, median(found.step))
-    return first + sample.seasonal, inputs, trusted, found.step, trusted | alone
+    far_apart = U.shape[1] > 3 or np.count_nonzero(sample.factors) or fewest < pilot.FEW_LEVELS
+    found = segments_of(U.take(rows, axis=0).take(inputs, axis=1), residual if far_apart else height, floor)
+    telling = trusted = _chosen(found, residual, sample.mass.take(rows)).take(found.segment) & found.follows
+    solid = found.follows & (np.bincount(found.segment) >= SOLID).take(found.segment)
+    if np.count_nonzero(solid) > np.count_nonzero(solid & trusted):  # they may be all that their place has to show
+        grid = grid_for(sample.rulers, [[*sample.rulers][a] for a in inputs[:3]], len(rows), 2 * SOLID)
+        cell = grid.cells(sample.X).take(rows)
+        telling = trusted | (solid & (np.bincount(cell, trusted) < 0.1 * np.bincount(cell)).take(cell))
+    if np.count_nonzero(sample.slope_limits) == U.shape[1]:
+        steep = trusted & (np.abs(residual) > 2 * USUAL * np.maximum(found.step, median(found.step)))
+        trusted, telling = trusted & ~steep, telling & ~steep
+    return first + sample.seasonal, inputs, trusted, found.step, telling
 
 
 def start(sample: Sample, aside: Array) -> Start:
     """The rows that are `aside` are not looked at."""
-    holed = sample.holed & ~aside & (np.count_nonzero(~sample.holed & ~aside) > WHOLE_ROWS * len(aside))
-    rows, labels = np.flatnonzero(~aside & ~holed), sample.labels
-    y, floor = sample.y[rows], max(labels.floor, 0.9 * labels.step)
+    used, holed, labels = ~aside, None, sample.labels
+    if len(sample.derived) and np.count_nonzero(used & ~sample.holed) > WHOLE_ROWS * len(aside):
+        used, holed = used & ~sample.holed, used & sample.holed
+    y, floor = sample.y[used], max(labels.floor, 0.9 * labels.step)
     trusted, telling, step = np.zeros(len(aside), np.bool_), np.zeros(len(aside), np.bool_), np.zeros(len(aside))
-    if len(rows) < 6:
+    if len(y) < 6:
         first, inputs = np.full(len(aside), median(y)), np.arange(len(sample.rulers))
-        step[rows] = max(median(np.abs(y - median(y))), floor)
-        trusted[rows] = (np.abs(y - median(y)) < 1e3 * step[rows]) | (len(y) < 4)
+        step[used] = max(median(np.abs(y - median(y))), floor)
+        trusted[used] = (np.abs(y - median(y)) < 1e3 * step[used]) | (len(y) < 4)
     else:
-        first, inputs, trusted[rows], step[rows], telling[rows] = _by_segments(sample, rows, floor)
-    if holed.any():  # what a missing input would have told is noise, so these rows are no one's neighbours
+        first, inputs, trusted[used], step[used], telling[used] = _by_segments(sample, used, floor)
+    if holed is not None and holed.any():  # what a missing input would have told is noise: they are no one's neighbours
         off = np.abs(sample.y - first)[holed]
         step[holed] = max(ranked(off, 0.75), floor)
         trusted[holed] = off < 2 * USUAL * step[holed]
-    trusted = trusted if trusted.any() else ~aside
-    squares = np.maximum(step, FAINTEST * ranked(step[trusted])) ** 2 / STEP_PER_NOISE**2
+    trusted = trusted if np.count_nonzero(trusted) else ~aside
+    rows = trusted.nonzero()[0]
+    squares = (np.maximum(step, FAINTEST * ranked(step.take(rows))) / STEP_PER_NOISE) ** 2
     rough = sample.noise_learner.fit(first, squares, sample.weight * (trusted | telling))[1]
-    reach = max(_spread(sample.y[trusted], 0.02), _spread(y, 0.25), labels.floor, 1e-3)
-    size = max(_spread(first, 0.02), 2 * _spread(y, 0.3), labels.floor)
+    y.sort()
+    reach = max(_spread(np.sort(sample.y.take(rows)), 0.02), _spread(y, 0.25), labels.floor, 1e-3)
+    size = max(_spread(np.sort(first), 0.02), 2 * _spread(y, 0.3), labels.floor)
     step = np.maximum(np.where(step, np.minimum(rough, 2 * step), rough), FLATTEST * reach)
     return Start(trusted, first, rough, step, reach, inputs, size, {}, {})
 
 
-def _spread(values: Array, tail: float) -> float:
-    return ranked(values, 1 - tail) - ranked(values, tail)
+def _spread(ordered: Array, tail: float) -> float:
+    return float(ordered[int((1 - tail) * len(ordered))] - ordered[int(tail * len(ordered))])
+
+
+@loop
+def _mark_bare(y: Array, trusted: Array, rows: Array, bare: Array) -> bool:
+    """Returns whether there are enough of them."""
+    rejected = marked = length = turns = 0
+    for at in range(len(rows) + 1):
+        if at < len(rows) and not trusted[rows[at]]:
+            rejected, length, own = rejected + 1, length + 1, y[rows[at]]
+            turns += (y[rows[min(at + 1, len(rows) - 1)]] - own) * (own - y[rows[max(at - 1, 0)]]) < 0
+        elif length:
+            for back in range(length if length >= SOLID - 1 and 2 * turns < length else 0):
+                bare[rows[at - 1 - back]], marked = True, marked + 1
+            length = turns = 0
+    return rejected >= SOLID and 3 * marked > rejected  # or else they are chance among scattered rows
 
 
 def bare_rows(sample: Sample, trusted: Array, aside: Array) -> Array:
     """Along one input: the rejected rows that come in runs, and follow each other closely enough to be a curve."""
-    rows, bare = np.flatnonzero(~aside), np.zeros(len(aside), np.bool_)
-    off, y = ~trusted[rows], sample.plain[rows]
-    if off.sum() >= SOLID:
-        run = np.cumsum(~off)
-        turns = np.bincount(run[1:-1], off[1:-1] & ((y[2:] - y[1:-1]) * (y[1:-1] - y[:-2]) < 0), run[-1] + 1)
-        lengths = np.bincount(run, off)
-        bare[rows] = off & ((lengths >= SOLID - 1) & (turns < 0.5 * lengths))[run]
-    return bare & (3 * bare.sum() > off.sum())  # or else they are chance among scattered rows
+    bare = np.zeros(len(aside), np.bool_)
+    return bare if _mark_bare(sample.plain, trusted, (~aside).nonzero()[0], bare) else np.zeros(len(aside), np.bool_)
 
 
 def informed(sample: Sample, first: Start, fitted: Array, scale: Array, trusted: Array, aside: Array) -> Start:
     """Corrected by a fit: usual steps understate a noise with long tails, and say nothing of the curve's slopes."""
-    if not trusted.any():
+    if not np.count_nonzero(trusted):
         return first
-    first = first._replace(cliffs={}, rough=first.rough * np.clip(ranked((scale / first.rough)[trusted]), 1, 3))
-    trusted = trusted & (sample.repeat < 0)
+    louder = 1.0 if scale is first.rough else min(max(ranked((scale / first.rough)[trusted]), 1), 3)
+    step, slope = first.step, first.slope
     if sample.line is not None:
-        trusted |= bare_rows(sample, trusted, aside | (sample.repeat >= 0))
-    if sample.line is None or trusted.sum() < 3 or not (on := np.diff(sample.line) > 0).any():
-        return first
-    steps = np.abs(np.diff(sample.plain[trusted])) / first.step[trusted][1:]
-    rare = max(RARE * len(steps), 6) / len(steps)
-    tails = ranked(steps, 1 - rare) / (np.sqrt(2) * ndtri(1 - rare / 2)) if rare < 0.1 else 1.0
-    slopes = np.sort(np.abs(np.diff(fitted - sample.seasonal)[on]) / np.diff(sample.line)[on])[::-1]
-    slope = slopes[np.minimum(OFTEN * GAP_STEP * np.arange(1, 26) * len(slopes) + 2, len(slopes) - 1).astype(np.int64)]
-    return first._replace(step=first.step * np.clip(tails, 1, 4), slope=1.5 * slope)
+        trusted = trusted & sample.unique
+        rows = (trusted | bare_rows(sample, trusted, aside | ~sample.unique)).nonzero()[0]
+        moving, gaps = sample.gaps
+        if len(rows) >= 3 and len(gaps):
+            if (rare := max(RARE, 6 / (len(rows) - 1))) < 0.1:
+                y = sample.plain.take(rows)
+                tails = ranked(np.abs(y[1:] - y[:-1]) / step.take(rows[1:]), 1 - rare) / (2**0.5 * ndtri(1 - rare / 2))
+                step = step * min(max(tails, 1), 4)
+            trend = fitted - sample.seasonal
+            (slopes := np.abs((trend[1:] - trend[:-1])[moving]) / gaps).sort()
+            slope = 1.5 * slopes[::-1].take((STEEPEST * len(slopes) + 2).astype(np.int64), mode="clip")
+    return first._replace(cliffs={}, rough=first.rough * louder, step=step, slope=slope)

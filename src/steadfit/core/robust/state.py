@@ -1,21 +1,21 @@
 """One explanation of the sample, and a proposal for another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, ranked
+from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.robust.mixture import FIRST_SHEET, HONEST, NEVER_FLAGGED, Mixture
 from steadfit.core.robust.noise import Noise
 from steadfit.core.robust.regions import Grid
-from steadfit.core.robust.shares import window_sums
 from steadfit.core.robust.wander import Wander
 from steadfit.core.spline.smoother import Smoother
 
 QUIETEST = 0.03  # of the typical noise: no row weighs as if it had less, so that exact rows do not rule the fit
 LOUDEST = 4.0  # the most that wander grows or shrinks with the noise: more would let it leap in a wild stretch
-ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt
 
 
 class Proposal(NamedTuple):
@@ -35,38 +35,48 @@ class Proposal(NamedTuple):
 
 @dataclass(eq=False)
 class State:
-    """One explanation of the sample."""
+    """One explanation of the sample. The refinement's first round sets the fields that it does not start with."""
 
     smoother: Smoother
     grid: Grid
     cell: Array
+    shape: Array  # of the grid
     honest: Array
     aside: Array
     held: Array
-    belongs: Array  # (components, rows)
     level: tuple[bool, ...]
+    floors: Array  # as the mixture has them
     noise: Noise
     scale: Array  # per row, before `Sample.spread`
-    mixture: Mixture
-    fitted: Array
-    variance: Array  # of the fit
-    free: Array  # 1 less the leverage
-    density: Array  # of each row under the mixture, and under its honest part alone
     say: Array  # (cells, 2): factors for the rows' weight in the noise and in the curve
+    extra: Array  # a factor for the weight of rows in a feature that the fit has missed
     wander: Wander | None = None
     mean: Array | None = None  # with wander: the fit without it
     dispersion: float = 1.0
-    extra: Array | float = 1.0  # a factor for the weight of rows in a feature that the fit has missed
+    belongs: Array = field(init=False)  # (components, rows)
+    trust: Array = field(init=False)  # its first row
+    trusted: Array = field(init=False)
+    mixture: Mixture = field(init=False)
+    fitted: Array = field(init=False)
+    residual: Array = field(init=False)
+    variance: Array = field(init=False)  # of the fit
+    free: Array = field(init=False)  # 1 less the leverage
+    density: Array = field(init=False)  # of each row under the mixture, and under its honest part alone
 
-    @property
-    def trust(self) -> Array:
-        return self.belongs[HONEST]
+    def assign(self, belongs: Array) -> None:
+        self.belongs, self.trust = belongs, belongs[HONEST]
+        self.trusted = self.trust > 0.5
 
-    def covering(self, y: Array, other: Array) -> Array:
+    @cached_property
+    def typical(self) -> float:
+        """The median noise scale, once the refinement is over."""
+        return ranked(self.scale)
+
+    def covering(self, other: Array) -> Array:
         """The trust; but a row on the curve that the `other` trusts does not uncover its place for a sheet there."""
         if not self.level:
             return self.trust
-        on_curve = np.abs(y - self.fitted) < NEVER_FLAGGED * self.scale
+        on_curve = np.abs(self.residual) < NEVER_FLAGGED * self.scale
         return self.trust + np.minimum(
             self.belongs[FIRST_SHEET:].sum(axis=0) * on_curve, np.maximum(other - self.trust, 0)
         )
@@ -76,13 +86,13 @@ class State:
 
     def loudness(self) -> Array:
         """Each row's noise over the typical. Wander grows with it."""
-        return np.clip(self.scale / self.noise.level, 1 / LOUDEST, LOUDEST)
+        return np.minimum(np.maximum(self.scale / self.noise.level, 1 / LOUDEST), LOUDEST)
 
     def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
         """Per row: the share that `rows` have of `among` in its cell and those within `radius` of it."""
-        counts = np.column_stack([np.bincount(self.cell, part, self.grid.size) for part in (rows, among)])
+        counts = pair_sums(self.cell, len(self.say), rows, among)
         counts = window_sums(counts, self.grid.shape, radius) if radius else counts
-        return (counts[:, 0] / (counts[:, 1] + 1e-9))[self.cell]
+        return (counts[:, 0] / (counts[:, 1] + 1e-9)).take(self.cell)
 
     def but(self, name: str, trust: Array) -> Proposal:
         """The same with other rows trusted. Rows that lose their trust go to the sheet that has lost its own."""
@@ -90,6 +100,6 @@ class State:
         if len(sheets):
             taken, sheets = sheets @ gained, sheets * (1 - gained)
             sheets[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
-        model = self.honest, sheets, self.level, tuple(self.mixture.floors[:, 0]), self.held
+        model = self.honest, sheets, self.level, tuple(self.floors[:, 0]), self.held
         jumps = None if self.wander is None else self.smoother.true_jumps  # wander takes any new cliff
         return Proposal(name, trust * 1.0, *model, jumps, self.wander is not None, self.smoother.order)

@@ -22,9 +22,9 @@ FARTHEST = 1e3  # in spreads of the labels: rows so far off are no feature
 
 def without_islands(sample: Sample, first: Start, state: State, trust: Array) -> Array:
     """Without rows far off the curve, if most of the like around them stay rejected: they would only hide the cliff."""
-    off, gained = (sample.y - state.fitted) / first.reach, (trust > 0.5) & (state.trust < 0.5)
+    off, gained = state.residual / first.reach, (trust > 0.5) & (state.trust < 0.5)
     for side in (-1, 1):
-        if (island := gained & (side * off > ISLAND)).any():
+        if np.count_nonzero(island := gained & (side * off > ISLAND)):
             like = np.abs(off / median(off[island]) - 1) < 0.25
             left = state.local_share(like & (trust < 0.5) & ~state.aside, like, 4)[island].mean()
             trust = np.where(island, state.trust, trust) if left > 0.3 else trust
@@ -34,12 +34,9 @@ def without_islands(sample: Sample, first: Start, state: State, trust: Array) ->
 def without_strays(sample: Sample, first: Start, state: State, trust: Array) -> Array:
     trust = without_islands(sample, first, state, trust)
     if sample.line is not None:
-        rows, trust = np.flatnonzero(trust > 0.5), trust.copy()
-        rows = rows[
-            strays_along(
-                sample.line[rows], sample.plain[rows], np.minimum(first.rough, 3 * state.scale * sample.spread)[rows]
-            )
-        ]
+        rows, trust = (trust > 0.5).nonzero()[0], trust.copy()
+        noise = np.minimum(first.rough, 3 * state.scale * sample.spread)
+        rows = rows[strays_along(sample.line.take(rows), sample.plain.take(rows), noise.take(rows))]
         trust[rows] = state.trust[rows]
     return trust
 
@@ -73,14 +70,14 @@ def tidied(sample: Sample, first: Start, state: State, trust: Array) -> Array:
 
 def stretches(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Drops stretches between cliffs."""
-    if (state.trust > (trust := tidied(sample, first, state, state.trust))).any():
+    if np.count_nonzero(state.trust > (trust := tidied(sample, first, state, state.trust))):
         yield state.but("stretches", trust)._replace(held=state.held | (state.trust - trust > 0.5))
 
 
 def peaks(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Bridges a place where the curve stands far from the pilot, and beyond all that it reaches around that place."""
-    height, trusted = TALL * np.minimum(first.rough, ranked(state.scale)), state.trust > 0.5
-    if (tall := trusted & (np.abs(state.fitted - first.pilot) > height)).sum() < SOLID:
+    height, trusted = TALL * np.minimum(first.rough, state.typical), state.trusted
+    if np.count_nonzero(tall := trusted & (np.abs(state.fitted - first.pilot) > height)) < SOLID:
         return
     for patch in largest((where := dispute(sample, state, tall)).place):
         if (patch & tall).any() and (around := rows_around(sample, where, patch)).any():
@@ -94,21 +91,22 @@ def peaks(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, float]]:
     """The rows of each large segment among the rejected ones, and its usual step."""
     usable = ~state.aside
-    rejected = usable & (state.trust < 0.5)
+    if np.count_nonzero(rejected := usable & ~state.trusted) < SOLID:
+        return
     contested = state.local_share(rejected, usable) > CONTENDER
     contested |= state.local_share(rejected, usable, 0) > 2 * CONTENDER
-    if len(rows := np.flatnonzero(rejected & contested)) < SOLID:
+    if len(rows := (rejected & contested).nonzero()[0]) < SOLID:
         return
     axes = [list(sample.rulers).index(j) for j in state.grid.inputs]
-    height = sample.plain if len(axes) == len(sample.rulers) and not sample.factors.any() else sample.y - state.fitted
-    found = segments_of(sample.unit[rows][:, axes], height[rows], sample.labels.floor)
+    height = sample.plain if len(axes) == len(sample.rulers) and not sample.factors.any() else state.residual
+    found = segments_of(sample.unit.take(rows, axis=0).take(axes, axis=1), height.take(rows), sample.labels.floor)
     number, step = np.zeros(len(usable), np.int64), np.zeros(len(usable))
     number[rows], step[rows] = (found.segment + 1) * found.follows, found.step
     for own in largest(number):
         if sample.mass @ _place(sample, state, own) > LOCAL:  # two curves that cross can swap halfway
             if (sample.repeat[own] >= 0).mean() > 0.5:
                 continue
-            ahead = (state.local_share(own, own | (state.trust > 0.5), 4) > 0.55) & own
+            ahead = (state.local_share(own, own | state.trusted, 4) > 0.55) & own
             if SOLID < ahead.sum() < 0.9 * own.sum():
                 yield from ((own & patch, median(step[own])) for patch in largest(dispute(sample, state, ahead).place))
         yield own, median(step[own])
@@ -117,8 +115,8 @@ def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, fl
 def _place(sample: Sample, state: State, own: Array, margin: bool = False) -> Array:
     """All rows of the place that some rows occupy."""
     if sample.line is None:
-        place = state.local_share(own, np.ones(len(own)), 0) > 0
-        return place | (state.local_share(own, np.ones(len(own))) > 0.1) if margin else place
+        place = state.local_share(own, sample.ones, 0) > 0
+        return place | (state.local_share(own, sample.ones) > 0.1) if margin else place
     first, last = np.flatnonzero(own)[[0, -1]]
     more = margin * (3 + int(MARGIN * (last - first)))
     return (sample.line >= sample.line[max(first - more, 0)]) & (
@@ -149,33 +147,38 @@ def segments(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
         yield state.but("segments", joint)
 
 
+def _past_edges(sample: Sample, state: State, unsure: Array) -> Array:
+    """Along one input: those rejected rows where the fit is `unsure` that a steep end, or the edge of a gap, may own."""
+    assert sample.line is not None
+    trusted, residual, run = state.trusted, state.residual, state.trusted.cumsum()
+    trend = state.fitted - np.interp(sample.line, sample.line[trusted], state.fitted[trusted])
+    unsure &= (residual**2 < TALL**2 * state.variance) | (
+        (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
+    )
+    count, beside = np.bincount(run, unsure)[run], np.convolve(trusted, [1, 0, 1], "same") > 0
+    unsure &= beside | (2 * count >= np.bincount(run, ~trusted)[run])  # beyond bad rows, they are likelier bad too
+    return unsure & (count < 2 * SOLID)
+
+
 def gaps(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Trusts all rows of a place that has almost none, for a feature too steep to hold together as a segment."""
-    usable = ~state.aside & (sample.repeat < 0)
-    bare = (state.local_share(usable * (1 - state.trust), usable, 0) > 0.6) & usable & (state.trust < 0.5)
-    usable &= np.abs(sample.y - state.fitted) < FARTHEST * (first.reach + state.scale)
-    if sample.line is not None:  # a steep end, or the edge of a gap, needs no more than one row
-        run = np.cumsum(state.trust > 0.5)
-        unsure = usable & (state.trust < 0.5) & (state.variance > state.scale**2)
-        trusted, residual = state.trust > 0.5, sample.y - state.fitted
-        trend = state.fitted - np.interp(sample.line, sample.line[trusted], state.fitted[trusted])
-        unsure &= (residual**2 < TALL**2 * state.variance) | (
-            (residual * trend > 0) & (np.abs(residual) < TALL * np.abs(trend))
-        )
-        count = np.bincount(run, unsure)[run]
-        beside = np.convolve(trusted, [1, 0, 1], "same") > 0
-        unsure &= beside | (2 * count >= np.bincount(run, ~trusted)[run])  # beyond bad rows, they are likelier bad too
-        if (unsure := unsure & (count < 2 * SOLID)).any():
-            yield state.but("gaps", np.maximum(state.trust, unsure))
-    if bare.sum() >= SOLID:
+    usable = ~state.aside & sample.unique
+    if not np.count_nonzero(rejected := usable & ~state.trusted):
+        return
+    bare = (state.local_share(usable * (1 - state.trust), usable, 0) > 0.6) & rejected
+    usable &= np.abs(state.residual) < FARTHEST * (first.reach + state.scale)
+    unsure = usable & rejected & (state.variance > state.scale**2)
+    if sample.line is not None and np.count_nonzero(unsure) and (unsure := _past_edges(sample, state, unsure)).any():
+        yield state.but("gaps", np.maximum(state.trust, unsure))
+    if np.count_nonzero(bare) >= SOLID:
         for patch in largest(dispute(sample, state, bare).place):
             yield state.but("gaps", np.maximum(state.trust, patch & usable))
 
 
 def everything(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Trusts the rows of all bare places at once, if they are many: a rough curve falls apart into short segments."""
-    if sample.line is not None and (bare := bare_rows(sample, state.trust > 0.5, state.aside)).any():
+    if sample.line is not None and np.count_nonzero(bare := bare_rows(sample, state.trusted, state.aside)):
         runs = np.count_nonzero(np.diff(np.flatnonzero(bare)) > SOLID)
         if runs >= MOST_PLACES:
-            near = np.abs(sample.y - state.fitted) < first.reach
+            near = np.abs(state.residual) < first.reach
             yield state.but("everything", np.maximum(state.trust, bare & near))

@@ -16,11 +16,13 @@ CONTENDER = 0.17  # of its place's rows: a rejected segment with fewer cannot be
 def largest(number: Array, least: float = SOLID) -> Iterator[Array]:
     """The rows of each of the largest numbered sets, leaving out number 0."""
     sizes = np.bincount(number)[1:]
-    return (number == k + 1 for k in np.argsort(-sizes, kind="stable")[:MOST_PLACES] if sizes[k] >= least)
+    return (number == k + 1 for k in (-sizes).argsort(kind="stable")[:MOST_PLACES].tolist() if sizes[k] >= least)
 
 
-def on_floor(sample: Sample, state: State) -> Array:
-    """Marks the rows of places where many lie on a floor: steps between the others say little of the noise there."""
-    if not len(state.mixture.floors):
-        return np.zeros(len(sample.y), np.bool_)
-    return state.local_share(state.trust * (sample.repeat >= 0), state.trust) > CONTENDER
+def off_floor(sample: Sample, state: State, rows: Array) -> Array:
+    """Without those of places where many lie on a floor: steps between the others say little of the noise there."""
+    return (
+        rows & (state.local_share(state.trust * ~sample.unique, state.trust) <= CONTENDER)
+        if len(state.floors)
+        else rows
+    )

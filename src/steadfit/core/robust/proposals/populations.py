@@ -1,19 +1,20 @@
 """Proposals that the noise hides a second population."""
 
 from collections.abc import Iterator
+from math import sqrt
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, JUNK
-from steadfit.core.robust.proposals.places import CONTENDER, largest, on_floor
-from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.proposals.places import CONTENDER, largest, off_floor
+from steadfit.core.robust.sample import ROWS_PER_PLACE, Sample
 from steadfit.core.robust.score import LOCAL, dispute, straight_way
 from steadfit.core.robust.shapes import normal_shape
-from steadfit.core.robust.sheets import seek_sheet
+from steadfit.core.robust.shares import APPROACHING
 from steadfit.core.robust.start import SOLID, Start
-from steadfit.core.robust.state import ROWS_PER_PLACE, Proposal, State
-from steadfit.core.robust.steps import APPROACHING
+from steadfit.core.robust.state import Proposal, State
+from steadfit.core.robust.two_lines import seek_sheet
 
 INFLATED = 1.8  # times the noise that neighbours show: a wider one may hide two populations
 NEAREST = 0.25  # of the rows of a place: so many are taken from one side of it
@@ -34,16 +35,16 @@ def _least(state: State, rows: Array, size: Array, share: float) -> Array:
 
 
 def _inflated(sample: Sample, first: Start, state: State) -> Array:
-    return (state.scale * sample.spread > INFLATED * first.rough) & ~on_floor(sample, state)
+    return off_floor(sample, state, state.scale * sample.spread > INFLATED * first.rough)
 
 
 def shortcuts(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Where rows are rejected or the noise is wide, takes those nearest a straight way through the place."""
-    usable, residual = ~state.aside, sample.y - state.fitted
+    usable, residual = ~state.aside, state.residual
     rejected = state.local_share(usable - state.trust, usable)
     troubled = (rejected > CONTENDER + ranked(rejected)) | _inflated(sample, first, state)
-    troubled |= (state.scale > 2 * INFLATED * ranked(state.scale)) & ~on_floor(sample, state)
-    if troubled.sum() < SOLID:
+    troubled |= off_floor(sample, state, state.scale > 2 * INFLATED * state.typical)
+    if np.count_nonzero(troubled) < SOLID:
         return
     for patch in largest((where := dispute(sample, state, troubled)).place):
         if sample.mass @ patch > LOCAL:
@@ -59,12 +60,12 @@ def shortcuts(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
 def branches(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Where the noise is far wider than neighbours show, takes the highest rows, or the lowest."""
-    residual, trusted = sample.y - state.fitted, state.trust > 0.5
+    residual, trusted = state.residual, state.trusted
     if side := sample.hints.side:  # the honest rows are the outermost, though they may be a minority
         outermost = _least(state, ~state.aside, side * residual, 0.7 * NEAREST)
         yield state.but("branches", outermost)._replace(narrow=NARROW)
     wide = _inflated(sample, first, state) & trusted
-    for patch in largest(dispute(sample, state, wide).place) if wide.sum() >= 2 * ROWS_PER_PLACE else ():
+    for patch in largest(dispute(sample, state, wide).place) if np.count_nonzero(wide) >= 2 * ROWS_PER_PLACE else ():
         if (patch & wide).sum() >= 2 * ROWS_PER_PLACE:
             for side in (-sample.hints.side,) if sample.hints.side else (-1, 1):
                 chosen = _least(state, patch & trusted, -side * residual, 1.5 * NEAREST)
@@ -73,45 +74,44 @@ def branches(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
 def core(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Where the noise has long tails, takes its narrow middle: the tails may be junk."""
-    score, trusted = (
-        (sample.y - state.fitted) / (state.scale * sample.spread),
-        (state.trust > 0.5) & (sample.repeat < 0),
-    )
-    floor = state.trust * (sample.repeat >= 0)
-    if floor.sum() > 0.1 * state.trust.sum():
+    score, trusted = state.residual / (state.scale * sample.spread), state.trusted & sample.unique
+    if len(sample.values) and total(floor := state.trust * ~sample.unique) > 0.1 * total(state.trust):
         beside = trusted & (state.local_share(floor, state.trust) > 0.7)
         if (
             SOLID < beside.sum() < 0.8 * trusted.sum()
             and 0.1 < np.mean(sample.y[beside] > ranked(sample.y[floor > 0])) < 0.9
         ):
             yield state.but("core", state.trust * ~beside)._replace(narrow=NARROW)
-    if trusted.sum() > 2 * SOLID:
-        score -= ranked(score[trusted])
-        middle = 1.48 * ranked(np.abs(score[trusted]))
-        junky = state.belongs[JUNK] @ (np.abs(score) < 2 * APPROACHING) > 3 * NORMAL[2] * len(score)
-        if middle < PEAKED[int(junky)] * np.sqrt(np.mean(score[trusted] ** 2)):
-            yield state.but("core", state.trust * ((np.abs(score) < 2.5 * middle) | ~trusted))._replace(
-                narrow=NARROW * (not len(state.mixture.floors))
-            )
+    if len(own := score.take(trusted.nonzero()[0])) > 2 * SOLID:
+        sizes = np.abs(own - (centre := ranked(own)))
+        middle, spread = 1.48 * ranked(sizes), sqrt(total(sizes * sizes) / len(sizes))
+        if middle < max(PEAKED) * spread:
+            sizes = np.abs(score - centre)
+            junky = total(state.belongs[JUNK] * (sizes < 2 * APPROACHING)) > 3 * NORMAL[2] * len(score)
+            if middle < PEAKED[junky] * spread:
+                proposal = state.but("core", state.trust * ((sizes < 2.5 * middle) | ~trusted))
+                yield proposal._replace(narrow=NARROW * (not len(state.floors)))
 
 
 def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Parts the rows into the curve and one more sheet."""
-    if len(state.level) >= MOST_SHEETS or sample.labels.step > 0.5 * ranked(state.scale):
+    if len(state.level) >= MOST_SHEETS or sample.labels.step > 0.5 * state.typical:
         return
-    score = np.abs(sample.y - state.fitted) / (state.scale * sample.spread)
-    plain = np.abs(state.mixture.shape - normal_shape()).max() < NORMAL[0]
-    plain &= bool(state.scale.max() < NORMAL[1] * min(state.scale.min(), ranked(first.rough / sample.spread)))
-    if plain and state.belongs[JUNK] @ (score < APPROACHING) < NORMAL[2] * len(score):
+    distance, scale = np.abs(state.residual), state.scale * sample.spread
+    if (
+        total(state.belongs[JUNK] * (distance < APPROACHING * scale)) < NORMAL[2] * len(scale)
+        and np.abs(state.mixture.shape - normal_shape()).max() < NORMAL[0]
+        and state.scale.max() < NORMAL[1] * min(state.scale.min(), ranked(first.rough / sample.spread))
+    ):
         return
-    near = np.abs(sample.y - state.fitted) < 5 * first.reach + 10 * state.scale
-    near &= ~on_floor(sample, state) & (state.scale > FAINTEST * state.noise.level)
-    rows = np.flatnonzero(~state.aside & (sample.repeat < 0) & near & (state.belongs[FIRST_SHEET:].sum(axis=0) < 0.5))
-    noise = np.maximum(np.minimum(first.rough, state.scale * sample.spread), state.quietest())
-    if found := seek_sheet(sample.y[rows], state.fitted[rows], noise[rows], state.trust[rows], state.density[0, rows]):
+    near = (distance < 5 * first.reach + 10 * state.scale) & (state.scale > FAINTEST * state.noise.level)
+    near = off_floor(sample, state, near & ~state.aside & sample.unique)
+    rows = (near & (state.belongs[FIRST_SHEET:].sum(axis=0) < 0.5) if state.level else near).nonzero()[0]
+    noise = np.maximum(np.minimum(first.rough, scale), state.quietest())
+    if found := seek_sheet(rows, (state.fitted, sample.y, noise, state.trust, state.density[0])):
         trust, new = state.trust.copy(), np.zeros((1, len(near)))
         (trust[rows], new[0, rows]), flat = found
-        higher = (sample.y - state.fitted)[rows] @ (trust[rows] / trust[rows].sum() - new[0, rows] / new.sum())
+        higher = state.residual[rows] @ (trust[rows] / trust[rows].sum() - new[0, rows] / new.sum())
         if sample.hints.side * higher > 0:  # the user has said that bad rows lie on that side
             trust[rows], new[0, rows], flat = found[0][1], found[0][0], False
         proposal = state.but("sheet", state.trust)

@@ -23,7 +23,7 @@ HEAP = 0.08  # of the rows: a rarer value is tried as a round number before it i
 
 def _is_floor(sample: Sample, first: Start, state: State, rows: Array, alone: Array) -> bool:
     """Whether the curve stays on one side of these rows' value, and either it or its noise reaches that."""
-    value, trusted = sample.y[rows][0], state.trust > 0.5
+    value, trusted = sample.y[rows][0], state.trusted
     weight, large = sample.weight * trusted, sample.mass @ rows > LOCAL / 2
     side = 1 if weight @ np.sign(state.fitted - value) >= 0 else -1
     error = np.minimum(NEARS[0] * np.sqrt(state.variance), 3 * NEARS[1] * first.reach)
@@ -53,10 +53,10 @@ def _is_floor(sample: Sample, first: Start, state: State, rows: Array, alone: Ar
 
 def repeats(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Values that repeat may be honest: round numbers, or a floor or ceiling that the curve or its noise reaches."""
-    if state.honest.all():
+    if np.count_nonzero(state.honest) == len(state.honest):
         return
     which, usable = sample.repeat + 1, ~sample.barred
-    distance = np.abs(sample.y - state.fitted) / state.scale
+    distance = np.abs(state.residual) / state.scale
     plausible, company = distance < PLAUSIBLE, state.local_share(state.trust, usable, 0) > 1 - ALONE
     counts = np.bincount(which, usable)[1:]
     likely = ~state.honest & (np.bincount(which, usable & plausible & company)[1:] > 0.85 * counts)
@@ -69,7 +69,7 @@ def repeats(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
     yield from heaps(~common)
     for rows in largest(which * (usable & state.aside), 0.01 * len(which)):
-        share = state.local_share(rows, rows | (state.trust > 0.5), 0)
+        share = state.local_share(rows, rows | state.trusted, 0)
         if _is_floor(sample, first, state, rows, alone := rows & (share > ALONE)):
             far = np.abs(sample.y[rows][0] - state.fitted) > PLAUSIBLE * state.scale
             enough = CONTENDER if sample.mass @ far < LOCAL / 2 else 0.5
