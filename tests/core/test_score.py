@@ -23,7 +23,8 @@ def margin(monkeypatch):
         X = rng.random((2000, inputs))
         SteadyRegressor(seasons=None).fit(X, np.sin(3 * X.sum(axis=1)) + rng.normal(0, 0.1, 2000) + fault(X))
         search, X = Search(samples[-1]), samples[-1].X
-        search.state.belongs[0], search.state.level = old(X), ()
+        search.state.assign(np.array([old(X), ~old(X)], float))
+        search.state.level = ()
         return foresee(search.sample, search.first, search.state, 1.0 * new(X))
 
     monkeypatch.setattr(fitting, "learn", recorded)

@@ -169,6 +169,15 @@ def test_a_planted_peak_raises_a_doubt_that_a_slope_limit_settles(half_width):
     assert error(SteadyRegressor(lipschitz=7).fit(X, y), X, truth) < 0.4
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_slope_limit_drops_a_narrow_peak_and_not_the_curve_beside_it(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((ROWS, 1))
+    away = np.abs(X[:, 0] - 0.4) / 0.005
+    y = rng.normal(wave(X[:, 0]), NOISE) + 30 * (away < 1) * np.cos(np.pi / 2 * away) ** 2
+    assert SteadyRegressor(lipschitz=7).fit(X, y).inlier_mask_[away > 1].mean() > 0.98
+
+
 @seeds
 def test_a_wandering_series_is_kept_and_its_shifted_block_is_not(seed):
     rng, time = np.random.default_rng(seed), np.arange(10_000.0)

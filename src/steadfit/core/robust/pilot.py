@@ -53,9 +53,8 @@ def _cut(u: Array, ordered: Array, count: int, lows: Array, centres: Array, cell
 def _summarise(y: Array, order: Array, cell: Array, sizes: Array, ends: Array, grouped: Array, values: Array) -> None:
     """Each cell's quantiles, or NaN. `order` is that of y, and `ends` starts as the rows before each cell."""
     for i in order:
-        c = np.uint64(cell[np.uint64(i)])
-        grouped[np.uint64(ends[c])] = y[np.uint64(i)]
-        ends[c] += 1
+        grouped[ends[cell[i]]] = y[i]
+        ends[cell[i]] += 1
     for c in range(len(sizes)):
         for k in range(len(LEVELS)):
             values[c, k] = grouped[ends[c] - sizes[c] + int(LEVELS[k] * sizes[c])] if sizes[c] else np.nan

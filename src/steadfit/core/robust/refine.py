@@ -119,7 +119,7 @@ def _protect(guess: Array, kept: Array, before: Array, belongs: Array) -> tuple[
 
 
 def _protected(sample: Sample, state: State, proposal: Proposal, guessed: Array, rounds: int) -> Array:
-    """The rows that keep the first guess's trust: at first all, and then its `guessed` rows that the fit misses alike."""
+    """The rows that keep the first guess's trust: at first all, and then those that the fit misses alike."""
     if rounds < CAREFUL and not proposal.wanders:
         return ~state.aside
     kept = np.zeros(len(sample.y), np.bool_)

@@ -26,7 +26,7 @@ U = np.uint64
 
 @loop
 def _blurs(squares: Array, counts: Array, dispersion: float, fades: Array, fits: Array, loss: Array) -> None:
-    """Each blur's variance at each node, and its loss there if it leaves that node out. Each leans on the next wider."""
+    """Each blur's variance at each node, and its loss there without that node. Each leans on the next wider one."""
     nodes, rungs, total, count = len(counts), len(fades), 0.0, 0.0
     for i in range(nodes):
         total, count = total + squares[i], count + counts[i]
@@ -76,11 +76,11 @@ def _mix(
 def _tally(node: Array, squares: Array, scale: Array, weight: Array, sums: Array, work: Array) -> float:
     """Fills the first two rows of `sums` with each node's weight and relative squares. Returns their kurtosis."""
     for i in range(len(node)):
-        j, relative = U(node[i]), squares[i] / (scale[i] * scale[i])
-        sums[0, j] += weight[i]
-        sums[1, j] += weight[i] * relative
-        sums[2, j] += weight[i] * relative * relative
-        sums[3, j] += weight[i] * np.sqrt(relative)
+        at, relative = U(node[i]), squares[i] / (scale[i] * scale[i])
+        sums[0, at] += weight[i]
+        sums[1, at] += weight[i] * relative
+        sums[2, at] += weight[i] * relative * relative
+        sums[3, at] += weight[i] * np.sqrt(relative)
     peopled, fourths, total = 0, 0.0, 0.0
     for j in range(len(work)):
         fourths, total = fourths + sums[2, j] * (sums[0, j] / (sums[1, j] + 1e-150)) ** 2, total + sums[0, j]

@@ -112,7 +112,7 @@ def _line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: 
         place = np.maximum(where.place[ends[0]], where.place[ends[1] - 1])
         lone = np.bincount(place, cliffs.belief**2)[place] < cliffs.belief**2 + 0.25
         inside = (disputed[ends[1]] > disputed[ends[0]]) & ~(lone & _hidden(sample, cliffs, other))
-        lone &= ~np.isin(place, where.place[[0, -1]])
+        lone &= (place != where.place[0]) & (place != where.place[-1]) & (not sample.hints.lipschitz.any())
         counted.append(inside * np.where(lone, np.sqrt(ONE_SIDED), 1))
     elsewhere = _cost(sample, first, found[0].height, found[0].belief * (counted[0] == 0))
     before, after = (

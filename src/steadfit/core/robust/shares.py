@@ -72,7 +72,7 @@ def _local_shares(counts: Array, shape: Array, radii: Array, shares: Array, sums
     for c in range(cells):
         for k in range(kinds):
             shares[c, k] = work[k] / everyone
-    everyone = work[kinds]
+    everyone = float(work[kinds])
     for radius in radii:
         add_windows(counts, shape, radius, sums, work)
         for c in range(cells):
@@ -96,7 +96,7 @@ def _local_shares(counts: Array, shape: Array, radii: Array, shares: Array, sums
 
 @loop
 def _scatter(around: Array, shares: Array, work: Array) -> None:
-    """Junk that is scattered over most places is in the others too, also where it is all that a stuck value has left."""
+    """Junk that is scattered over most places is in the others too, also where a stuck value has left nothing else."""
     (cells, kinds), peopled = shares.shape, 0
     for c in range(cells):
         work[peopled] = around[c, JUNK] / (around[c, kinds] + 1e-9)
@@ -168,7 +168,7 @@ def says(rows: tuple[Array, ...], cells: int, shape: Array) -> Array:
 
     Beside a place with far more bad rows than most, those that lie near the curve pass for noise; and where a stream of
     them runs into the curve, they would draw it after them. The latter are also sought in wide windows.
-    `rows` holds their residual, two factors of their noise, their share in junk, whether they are aside, and their cell.
+    `rows` holds their residual, scale, spread and share in junk, whether they are aside, and their cell.
     """
     counts, sums, work = np.zeros(3 * cells), np.empty(3 * cells), np.empty(3 * cells)
     rejected, near, say = np.zeros(cells), np.zeros(cells), np.empty((cells, 2))

@@ -209,7 +209,7 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     shape = normal_shape() if normal else shape_of(scores)
     state.floors = _floors(sample, state, scale) if len(state.floors) else state.floors
     state.mixture = Mixture(shape, junk, sheets, state.floors, shares, level, side)
-    weighed = state.mixture.weigh(y, without, scale, state.cell, parts=True)
+    weighed = state.mixture.weigh(y, without, scale, state.cell)
     held = state.held if bold else state.held | _strays(sample, state)
     _share_out(
         (weighed.trust, state.trust, scale, state.cell, unsure, held, state.aside), shares, weighed.parts, density

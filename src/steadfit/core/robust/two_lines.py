@@ -151,8 +151,8 @@ def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | No
     if (bands := min(BANDS, len(rows) // 40)) < 1:
         return None
     order, count = known[0].take(rows).argsort(kind="stable"), min(len(rows), SEARCH_ROWS)
-    ends, picks = -(np.arange(bands + 1) * -len(rows) // bands), np.arange(count) * ((len(rows) - 1) / (count - 1))
-    picks = (picks + 0.5).astype(np.int64)
+    ends = -(np.arange(bands + 1) * -len(rows) // bands)
+    picks = (np.arange(count) * ((len(rows) - 1) / (count - 1)) + 0.5).astype(np.int64)
     few, few_ends = rows.take(order.take(picks)), picks.searchsorted(ends)
     fitted, y, noise, trust, density = (values.take(few) for values in known)
     seen, lines = _in_noise(fitted, y, noise, trust, density), _starts(y, fitted, noise, trust)

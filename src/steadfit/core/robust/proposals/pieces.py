@@ -17,6 +17,7 @@ from steadfit.core.robust.state import Proposal, State
 TALL = 8.0  # in noise scales from the pilot
 ISLAND = 0.75  # in spreads of the labels, from the curve
 MARGIN = 0.12  # of a segment's length: rows so near its ends start untrusted, since a fork may lie there
+BESIDE = ((8, 0), (0, 8), (8, 8), (24, 24))  # rows before and after a cliff that are dropped on trial
 FARTHEST = 1e3  # in spreads of the labels: rows so far off are no feature
 
 
@@ -52,8 +53,9 @@ def tidied(sample: Sample, first: Start, state: State, trust: Array) -> Array:
     if sample.hints.lipschitz.any():  # no gap can hide a cliff then, so it may be enough to drop the rows beside it
         rows = np.flatnonzero(trust > 0.5)
         for at in np.searchsorted(sample.line[rows], found.after[:MOST_PLACES]):
-            for beside in (rows[max(at - 2 * SOLID, 0) : at], rows[at : at + 2 * SOLID]):
-                without = trust * ~np.isin(np.arange(len(trust)), beside)
+            for before, after in BESIDE:
+                without = trust.copy()
+                without[rows[max(at - before, 0) : at + after]] = 0
                 if (margin := foresee(sample, first, state, without).total) > best:
                     trust, best = without, margin
     spans = {(k, k) for k in range(len(mass))}
@@ -148,7 +150,7 @@ def segments(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
 
 def _past_edges(sample: Sample, state: State, unsure: Array) -> Array:
-    """Along one input: those rejected rows where the fit is `unsure` that a steep end, or the edge of a gap, may own."""
+    """Along one input: of the rejected rows where the fit is `unsure`, those that a steep end or a gap may explain."""
     assert sample.line is not None
     trusted, residual, run = state.trusted, state.residual, state.trusted.cumsum()
     trend = state.fitted - np.interp(sample.line, sample.line[trusted], state.fitted[trusted])
