@@ -3,8 +3,9 @@
 import naive
 import numpy as np
 import pytest
+from scipy import stats
 
-from steadfit.core.robust import bands
+from steadfit.core.robust import quantiles
 from steadfit.core.robust.labels import HUGE, Labels, read_labels
 from steadfit.core.stream.frame import _order_by
 
@@ -34,13 +35,24 @@ def test_labels_are_scaled_without_the_stuck_ones(rows, decimals):
         assert labels.step * labels.unit == pytest.approx(0.1 * (decimals == 1))
 
 
-@pytest.mark.parametrize("node", [0, 1, 2])
-@pytest.mark.parametrize("rows", [8, 400])
-def test_quantiles_near_a_node_are_those_of_its_weights(rows, node):
-    random, seen = np.random.default_rng(rows), np.empty(len(bands.SHARES))
-    score, place = np.sort(random.normal(size=rows)), random.uniform(0, 2, rows)
-    weight = random.random(rows) * (random.random(rows) < 0.9)
-    near = weight * np.maximum(1 - np.abs(place - node), 0)
-    total, spread = bands._quantiles(score, weight, place, node, seen)
-    np.testing.assert_allclose(seen, naive.weighted_quantiles(score, near, bands.SHARES))
-    assert (total, spread**2) == pytest.approx((near.sum(), np.average(score**2, weights=near) if rows > 8 else 1))
+def tempered_quantiles(score, weight):
+    rows = weight.sum()
+    spread = np.sqrt(np.average(np.minimum(score**2, 25), weights=weight)) if rows > 20 else 1
+    usual, believed = spread * stats.t.ppf(quantiles.SHARES, max(rows / 2, 1)), rows / (rows + quantiles.AS_IF)
+    seen = naive.weighted_quantiles(score, weight, quantiles.SHARES)
+    return np.maximum.accumulate(believed * seen + (1 - believed) * usual)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 40, 2400])
+def test_the_noises_quantiles_are_those_of_the_rows_near_each_node(rows):
+    random = np.random.default_rng(rows)
+    along, weight = random.random(rows), np.minimum(1.5 * random.random(rows), 1) * (random.random(rows) < 0.97)
+    score = random.exponential(size=rows) * (along - 0.3)
+    overall, skew = quantiles.noise_shapes(score, weight, along, 0)
+    np.testing.assert_allclose(overall, tempered_quantiles(score, weight), rtol=5e-4, atol=1e-9)  # of the table
+    assert (skew is None) == (rows < 2400)
+    if skew is not None:
+        np.testing.assert_allclose(skew.nodes, np.quantile(along[weight > 0.5], [1 / 6, 1 / 2, 5 / 6]))
+        for hat, own in zip(np.eye(3), skew.quantiles, strict=True):
+            near = weight * (weight > 0.5) * np.interp(along, skew.nodes, hat)
+            np.testing.assert_allclose(own, tempered_quantiles(score, near), atol=1e-4)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from made_up_rows import DAY, HOUR, WEEK, daily, rms, wandering, weekly
 
-from steadfit.core.robust.seasons import _background, _best_line, find_seasons
+from steadfit.core.robust.seasons import _background, _best_line, _least_squares, _less, _trend, find_seasons
 
 
 def found(x, y, dated=False, given=()):
@@ -72,3 +72,18 @@ def test_the_best_line_is_the_strongest_that_stands_out(size, known):
         power = np.random.default_rng(seed).exponential(size=size) ** 2 / np.arange(1, size + 1)
         given = power, *_background(power), 6.0, np.array(known, float)
         assert _best_line(*given) == pytest.approx(naive.strongest_line(*given))
+
+
+def test_the_trend_joins_the_means_of_its_cells():
+    rng = np.random.default_rng(0)
+    u = np.sort(np.append(rng.uniform(0, 0.3, 150), rng.uniform(0.6, 1, 150)))
+    y, cell = rng.normal(size=300), np.floor(8 * u)
+    line = np.interp(u, (np.unique(cell) + 0.5) / 8, [y[cell == k].mean() for k in np.unique(cell)])
+    np.testing.assert_allclose(_less(u, y, _trend(u, y, 8)), y - line, atol=1e-12)
+
+
+@pytest.mark.parametrize("places", [2, 3, 50])
+def test_least_squares_gives_the_projection_even_with_too_few_places(places):
+    rng = np.random.default_rng(0)
+    design, y = np.vander(rng.choice(np.linspace(-1, 1, places), 100), 4).T.copy(), rng.normal(size=100)
+    np.testing.assert_allclose(_least_squares(design, y) @ design, np.linalg.lstsq(design.T, y)[0] @ design, atol=1e-9)

@@ -1,25 +1,18 @@
 """Bands for the curve and for new observations."""
 
 from dataclasses import dataclass, replace
-from math import ceil
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtri
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import loop
 from steadfit.core.robust.noise import FITTED
 from steadfit.core.robust.rule import Rule
 from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
-from steadfit.core.spline.ruler import without_repeats
 from steadfit.core.surface import Surface
 
 SCORES = np.linspace(-3, 3, 25)  # the normal scores at which the noise's quantiles are kept
-ROWS_PER_NODE, MOST_NODES = 400, 9  # along which the noise's shape may change: more follow it closer, each less surely
-AS_IF_NORMAL = 60  # rows: with this many, the noise's shape is taken half from them and half from the normal law
-SHARES = ndtr(SCORES)
-_AS_IF = AS_IF_NORMAL * 0.025 / ndtr(-np.maximum(np.abs(SCORES), 2))  # more in the tails, where fewer rows tell
 
 
 def _trend(surface: Surface) -> Surface:
@@ -37,59 +30,6 @@ class Skew:
     def __post_init__(self) -> None:
         if self.quantiles.shape != (*self.nodes.shape, len(SCORES)):
             raise ValueError("the noise's skew needs quantiles at each of its nodes")
-
-
-@loop
-def _quantiles(score: Array, weight: Array, place: Array, node: int, out: Array) -> tuple[float, float]:
-    """The quantiles at `SHARES` of the sorted scores near a node. Returns their weight and their spread."""
-    rows = squares = 0.0
-    for i in range(len(score)):
-        near = weight[i] * max(1 - abs(place[i] - node), 0.0)
-        rows += near
-        squares += near * min(score[i] * score[i], 25.0)
-    k, below, last_at, last_score = 0, 0.0, -1.0, 0.0
-    for i in range(len(score)):
-        near = weight[i] * max(1 - abs(place[i] - node), 0.0)
-        at = below + near / 2  # each row stands at the middle of its own weight
-        while k < len(out) and at >= SHARES[k] * rows and near > 0:
-            out[k] = score[i] - (score[i] - last_score) * (at - SHARES[k] * rows) / (at - last_at) * (last_at >= 0)
-            k += 1
-        below += near
-        last_at, last_score = (at, score[i]) if near > 0 else (last_at, last_score)
-    for j in range(k, len(out)):
-        out[j] = last_score
-    return rows, np.sqrt(squares / rows) if rows > 20 else 1.0
-
-
-def _tempered(seen: Array, rows: Array, spread: Array) -> Array:
-    """Each set of quantiles, drawn towards those that so many rows of normal noise are expected to have."""
-    upper, believed = stdtrit(np.maximum(rows / 2, 1), SHARES[len(SHARES) // 2 :]), rows / (rows + _AS_IF)
-    usual = spread * np.concatenate([-upper[:, :0:-1], upper], axis=1)
-    return np.maximum.accumulate(usual + believed * (seen - usual), axis=1)
-
-
-def _nodes(along: Array, count: int) -> Array:
-    """The middles of so many equal shares of the rows."""
-    ordered, nodes = np.sort(along), []
-    for k in range(count):
-        below, part = divmod((k + 0.5) / count * (len(ordered) - 1), 1)
-        nodes.append(ordered.item(int(below)) + part * (ordered.item(ceil(below + part)) - ordered.item(int(below))))
-    return without_repeats(np.array(nodes))
-
-
-def noise_shapes(score: Array, weight: Array, along: Array, column: int) -> tuple[Array, Skew | None]:
-    """The quantiles of the trusted rows' scores, at `SCORES`; and how they change, if there are rows enough to see."""
-    order, count = score.argsort(), min(int(weight.sum() / ROWS_PER_NODE), MOST_NODES)
-    nodes = _nodes(kept, count) if count > 1 and len(kept := along[weight > 0.5]) else np.empty(0)
-    score, weight, seen = score[order], weight[order], np.empty((1 + len(nodes), len(SCORES)))
-    found = [_quantiles(score, weight, np.zeros(len(score)), 0, seen[0])]
-    if len(nodes):
-        place, weight = np.interp(along, nodes, np.arange(float(len(nodes))))[order], weight * (weight > 0.5)
-        found += [_quantiles(score, weight, place, node, seen[1 + node]) for node in range(len(nodes))]
-    sizes = np.array(found)
-    quantiles = _tempered(seen, sizes[:, :1], sizes[:, 1:])
-    quantiles[sizes[:, 0] == 0] = quantiles[0]
-    return quantiles[0], Skew(column, nodes, quantiles[1:]) if len(nodes) else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,11 @@ import numpy as np
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.hints import Hints
-from steadfit.core.robust.bands import Bands, noise_shapes
+from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.doubts import Doubt, contradiction
 from steadfit.core.robust.misfit import is_smooth
 from steadfit.core.robust.noise import FITTED, Factor, Noise
+from steadfit.core.robust.quantiles import noise_shapes
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.robust.steps import precision

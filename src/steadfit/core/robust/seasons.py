@@ -5,8 +5,7 @@ from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import next_fast_len
-from scipy.linalg.lapack import dposv
+from scipy.fft import next_fast_len, rfft
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.jit import loop
@@ -61,11 +60,27 @@ def _cubic(u: Array, more: int = 0) -> Array:
     return design
 
 
+@loop
+def _solve(design: Array, y: Array, system: Array) -> None:
+    """Gauss and Jordan on the normal equations, with a trace of ridge, since the rows may have too few places."""
+    size = len(design)
+    for a in range(size):
+        for b in range(a, size + 1):
+            other, total = design[b] if b < size else y, 1e-13 * len(y) * (a == b)
+            for i in range(len(y)):
+                total += design[a, i] * other[i]
+            system[a, b] = system[b, a] = total
+    for a in range(size):
+        for b in range(size):
+            factor = system[b, a] / system[a, a] * (a != b)
+            for c in range(a, size + 1):
+                system[b, c] -= factor * system[a, c]
+
+
 def _least_squares(design: Array, y: Array) -> Array:
-    """With a trace of ridge, since the rows may have too few places."""
-    gram = design.dot(design.T)
-    gram.ravel()[:: len(gram) + 1] += 1e-13 * len(y)
-    return dposv(gram, design.dot(y))[1]
+    system = np.empty((len(design) + 1, len(design) + 1))
+    _solve(design, y, system)
+    return system[:-1, -1] / system.diagonal()[:-1]
 
 
 def _wave(u: Array, y: Array, cycles: float) -> Array:
@@ -76,17 +91,33 @@ def _wave(u: Array, y: Array, cycles: float) -> Array:
     return _least_squares(design, y)[4:].dot(design[4:])
 
 
-def _trend(u: Array, y: Array, cycles: float) -> Array:
-    """Through the means over each cycle, or over enough cycles to hold some rows."""
+@loop
+def _add_line(at: Array, middles: Array, means: Array, factor: float, out: Array) -> None:
+    """Adds a multiple of the broken line through the means, at places in increasing order."""
+    k, slope = -1, 0.0
+    for i in range(len(at)):
+        while k + 1 < len(middles) and middles[k + 1] <= at[i]:
+            k += 1
+            slope = (means[k + 1] - means[k]) / (middles[k + 1] - middles[k]) if k + 1 < len(middles) else 0.0
+        out[i] += factor * (means[max(k, 0)] + slope * (at[i] - middles[max(k, 0)]))
+
+
+def _trend(u: Array, y: Array, cycles: float) -> tuple[Array, Array]:
+    """The middles and means of each cycle, or of enough cycles to hold some rows."""
     cells = cycles / ceil(10 * cycles / len(u))
-    at = u * cells
-    return np.interp(at, *_binned(at, y, int(cells)))
+    middles, means = _binned(u * cells, y, int(cells))
+    return middles / cells, means
+
+
+def _less(u: Array, y: Array, trend: tuple[Array, Array]) -> Array:
+    rest = y.copy()
+    _add_line(u, *trend, -1.0, rest)
+    return rest
 
 
 def _cyclic(u: Array, y: Array, cycles: float) -> Array:
     """Detrended; but a cycle that a gap cuts short has a mean, which is no trend."""
-    wave = _wave(u, y, cycles)
-    return y - _trend(u, y - wave, cycles)
+    return _less(u, y, _trend(u, y - _wave(u, y, cycles), cycles))
 
 
 def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
@@ -109,9 +140,10 @@ def _spectrum(u: Array, y: Array, most: float) -> Array:
     size = next_fast_len(int(4 * most), real=True)
     (grid, taper), slow = _window(size // 2), _trend(u, y, len(u))
     # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
-    even: Array = np.bincount(np.rint(u * (size // 2)).astype(np.int64), y - slow)
-    even += np.interp(grid, u, slow) * (len(u) / len(grid))
-    return np.abs(np.fft.rfft(even * taper, size)[: int(2 * most)]) ** 2 + len(u) * EXACT**2
+    even = np.bincount((u * (size // 2) + 0.5).astype(np.int64), _less(u, y, slow))
+    _add_line(grid, *slow, len(u) / len(grid), even)
+    lines = rfft(even * taper, size)[: int(2 * most)]
+    return lines.real**2 + lines.imag**2 + len(u) * EXACT**2
 
 
 def _background(power: Array) -> tuple[Array, Array]:
