@@ -353,3 +353,16 @@ def weighted_quantiles(values, weights, shares):
     pairs = sorted((value, weight) for value, weight in zip(values, weights, strict=True) if weight > 0)
     below = [sum(weight for _, weight in pairs[:k]) + pairs[k][1] / 2 for k in range(len(pairs))]
     return np.interp(shares * sum(weights), below, [value for value, _ in pairs])
+
+
+def pattern_score(keys, residual, weight):
+    """The normal score of the sums of weighted residuals over rows with the same key, and their mean at each row."""
+    groups = [np.array([key == own for key in keys]) for own in set(keys)]
+    chi_square = sum((weight @ (residual * g)) ** 2 / ((weight * residual) ** 2 @ g + 1e-300) for g in groups)
+    freedom = max(sum(weight @ g > 0 for g in groups) - 1, 1)
+    score = ((chi_square / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))
+    return score, sum(g * (weight @ (residual * g)) / (weight @ g + 1e-300) for g in groups)
+
+
+def nearest_others(U, count):
+    return np.argsort(((U[:, None] - U) ** 2).sum(axis=2), axis=1)[:, 1 : count + 1]

@@ -99,3 +99,42 @@ def summed(typing: Any, quad: Any) -> Any:
         return builder.extract_element(total, _LANES.element(0))
 
     return types.float64(_QUAD), write
+
+
+@_operation
+def full(typing: Any, value: Any) -> Any:
+    return _QUAD(types.float64), lambda _, builder, __, values: _spread(builder, values[0])
+
+
+@_operation
+def ordered(typing: Any, first: Any, second: Any) -> Any:
+    """The lesser of each lane, and the greater."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        picks = [builder.select(builder.fcmp_ordered(test, *values), *values) for test in "<>"]
+        return context.make_tuple(builder, signature.return_type, picks)
+
+    return types.UniTuple(_QUAD, 2)(_QUAD, _QUAD), write
+
+
+@_operation
+def any_below(typing: Any, first: Any, second: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(4))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(_QUAD, _QUAD), write
+
+
+@_operation
+def tagged(typing: Any, quad: Any, mask: Any, tag: Any) -> Any:
+    """With `tag` in the place of the bits of `mask`."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kept, tag = (
+            _spread(builder, builder.bitcast(x, ir.DoubleType())) for x in (builder.not_(values[1]), values[2])
+        )
+        bits, kept, tag = (builder.bitcast(x, ir.VectorType(ir.IntType(64), 4)) for x in (values[0], kept, tag))
+        return builder.bitcast(builder.or_(builder.and_(bits, kept), tag), _VECTOR)
+
+    return _QUAD(_QUAD, types.int64, types.int64), write

@@ -4,19 +4,19 @@ A band matrix of shape (size, reach + 1) holds entry (i, j), for j from i to i +
 With reach = size this is the layout of a dense matrix too, which is then handed to LAPACK.
 """
 
-from functools import cache
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import formula, loop, vector_kernel
 from steadfit.core.quads import lane, load, plus, summed, zero
+from steadfit.core.spline.panels import Core, solve_dense
 
 U: Any = np.uint64  # Numba skips its test for negative indices on these
 CUBIC = 4  # a cubic curve's entries in a row, and the width of its band. Loops of a constant length are unrolled
+NO_CORE = Core()
 
 
 @loop
@@ -129,7 +129,8 @@ class SparseRows(NamedTuple):
 
     def add_products(self, weight: Array, y: Array, band: Array, sums: Array) -> None:
         """Adds B' W B to `band`, and B' W y and B' W 1 to the two columns of `sums`."""
-        (add_cubic_products if self._is_cubic(band) else add_products)(self.column, self.value, weight, y, band, sums)
+        add = add_cubic_products if self._is_cubic(band) else add_products
+        add(self.column, self.value, weight, y, band, sums)
 
     def add_runs(self, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
         """`add_products`, faster where long runs of rows have the same `run` and so the same columns."""
@@ -141,7 +142,8 @@ class SparseRows(NamedTuple):
     def forms(self, band: Array) -> Array:
         """b' M b for each row b."""
         out = np.empty(len(self.value))
-        (cubic_forms if self._is_cubic(band) else forms)(self.column, self.value, band, out)
+        write = cubic_forms if self._is_cubic(band) else forms
+        write(self.column, self.value, band, out)
         return out
 
 
@@ -190,20 +192,12 @@ def solve_band(band: Array, x: Array, inverse: Array) -> None:
     _solve(band, x, inverse, False)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def solve_and_invert(band: Array, right: Array) -> tuple[Array, Array]:
+def solve_and_invert(band: Array, right: Array, core: Core = NO_CORE) -> tuple[Array, Array]:
     """The solution of a positive definite system, and the band of its inverse. `band` is overwritten."""
     size, solution, inverse = len(band), right.copy(), np.zeros(band.shape)
     if band.shape[1] > size > 100:
-        with _libraries().limit(limits=1, user_api="blas"):  # its rounding depends on the number of threads
-            factor, failed = lapack.dpotrf(dense(band).T, lower=True)
-            if not failed:
-                dense(inverse)[:] = lapack.dpotri(factor, lower=True)[0].T
-                return lapack.dpotrs(factor, right, lower=True)[0], inverse
+        with suppress(np.linalg.LinAlgError):  # the loops below pass over a pivot that rounding has spoilt
+            return solve_dense(dense(band), right, core, dense(inverse)), inverse
     (solve_cubic if band.shape[1] == CUBIC else solve_band)(band, solution, inverse)
     return solution, inverse
 

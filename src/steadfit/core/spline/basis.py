@@ -10,9 +10,14 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import loop
-from steadfit.core.spline.banded import CUBIC, SparseRows, U
-from steadfit.core.spline.tensor import Tensor, in_order
+from steadfit.core.quads import load, plus, store, zero
+from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows, U
+from steadfit.core.spline.fours import RowsInFours
+from steadfit.core.spline.panels import Core
+from steadfit.core.spline.tensor import Levels, Tensor, in_order
 from steadfit.core.surface import Term, locate
+
+WORTH_PANELS = (150, 0.3)  # coefficients, and their share of all, by which a band must be longer than it is wide
 
 
 @loop
@@ -34,13 +39,17 @@ def axis_rows(
 @loop
 def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column: Array, value: Array) -> None:
     """Multiplies the `done` entries from `start` of each row by the splines of one more axis."""
-    width = axis_column.shape[1]
+    width, entries = axis_column.shape[1], column.shape[1]
     for i in range(len(column)):
         for a in range(done - 1, -1, -1):
-            base, factor, at = column[i, U(start + a)], value[i, U(start + a)], U(start + width * a)
-            for j in range(CUBIC):
-                if j < width:
-                    column[i, at + U(j)], value[i, at + U(j)] = base + axis_column[i, j], factor * axis_value[i, j]
+            base, factor, at = column[i, U(start + a)], value[i, U(start + a)], start + width * a
+            if width == CUBIC:
+                store(value, entries * i + at, plus(zero(), factor, load(axis_value, CUBIC * i)))
+                for j in range(CUBIC):
+                    column[i, U(at + j)] = base + axis_column[i, j]
+            else:
+                for j in range(width):
+                    column[i, U(at + j)], value[i, U(at + j)] = base + axis_column[i, j], factor * axis_value[i, j]
 
 
 def _empty(rows: int, entries: int) -> SparseRows:
@@ -64,6 +73,22 @@ class Basis:
         return size, (size if 4 * reach > size > 100 else reach) + 1  # LAPACK beats a band that wide
 
     @cached_property
+    def core(self) -> Core:
+        """The part of a dense matrix that it pays to solve as a band: a cubic tensor, or a category's levels."""
+        best, size = NO_CORE, self.band_shape[0]
+        most = max(WORTH_PANELS[0], WORTH_PANELS[1] * size)
+        for tensor, span in zip(self.tensors, self.spans, strict=True) if size > most else ():
+            if all(axis.degree == 3 for axis in tensor.axes):
+                core = Core(span.start, span.stop, tensor.reach)
+            elif len(tensor.axes) == 1 and isinstance(tensor.axes[0], Levels):
+                core = Core(span.start + 1, span.stop, 0)  # after the coefficient that all levels share
+            else:
+                continue  # a shrunk interaction's penalty reaches farther than its rows do
+            if core.stop - core.start - core.reach > most:
+                best, most = core, core.stop - core.start - core.reach
+        return best
+
+    @cached_property
     def entries(self) -> int:
         return sum(prod(axis.splines.shape[1] for axis in tensor.axes) for tensor in self.tensors)
 
@@ -78,7 +103,7 @@ class Basis:
         return factors
 
     def rows(self, X: Array) -> SparseRows:
-        rows, start, folded = _empty(len(X), self.entries), 0, False
+        rows, start, folded, cubic = _empty(len(X), self.entries), 0, False, True
         for factors in self._factors:
             done = 0
             for axis, columns in factors:
@@ -89,9 +114,12 @@ class Basis:
                     _widen(*more, start, done, *rows)
                 else:
                     axis_rows(cell[0], place[0], axis.pieces, columns, start, *rows)
-                done, folded = max(done, 1) * columns.shape[1], folded or axis.periodic
+                done = max(done, 1) * columns.shape[1]
+                folded, cubic = folded or axis.periodic, cubic and axis.degree == 3
             start += done
-        return in_order(*rows) if folded else rows
+        if folded:
+            return in_order(*rows)
+        return RowsInFours(*rows) if start > CUBIC and cubic else rows
 
     def terms(self, coef: Array) -> tuple[Term, ...]:
         return tuple(tensor.term(coef[span]) for tensor, span in zip(self.tensors, self.spans, strict=True))

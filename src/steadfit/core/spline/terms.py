@@ -1,20 +1,16 @@
 """Which inputs matter, and which of them interact: terms are added while the residuals show a pattern."""
 
-from functools import reduce
 from itertools import combinations, islice
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.spline.banded import dense
+from steadfit.core.spline.patterns import BinnedInputs, Inputs
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.stiffness import Stiffness
 
-Inputs = tuple[int, ...]
-BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
-ROWS_PER_BIN = 5
-LEVELS_PER_BIN = 6  # a category is seen in so many times as many bins as a number, since its levels have no order
 MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
 SHRUNK_MARGIN = 2.0  # so much less in a table, whose interactions shrink to nothing if they are idle
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
@@ -27,53 +23,16 @@ TRIPLES_FIRST = 600  # coefficients of a table, past which the strong pairs are 
 START_WITH_ALL = 12  # inputs: more are screened first
 
 
-def _normal_score(chi_square: float, freedom: float) -> float:
-    """Wilson and Hilferty's transform of a chi-square variable."""
-    return ((max(chi_square, 0) / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))
-
-
 class Patterns:
-    """Looks for patterns in residuals over bins of one, two or three inputs."""
+    """Picks the inputs, pairs and triples over which residuals show a pattern."""
 
     def __init__(self, X: Array, rulers: dict[int, Ruler]) -> None:
-        self.places = {j: ruler.place(X[:, j]) for j, ruler in rulers.items()}
-        self._bins: dict[tuple[int, int], Array] = {}
-        self._ranks = {}  # of each row's level, the commonest first
-        for j, ruler in rulers.items():
-            if ruler.counts is not None:
-                self._ranks[j] = np.argsort(np.argsort(-ruler.counts, kind="stable"))[X[:, j].astype(np.int64)]
-
-    def _cells(self, inputs: Inputs, bins: int) -> tuple[Array, int]:
-        cells, count = np.zeros(1, np.int64), 1
-        for j in inputs:
-            if (j, bins) not in self._bins:  # the offset keeps evenly spaced levels off the edges
-                along = self._ranks[j] if j in self._ranks else self.places[j] * bins + 1e-7
-                most = bins * (LEVELS_PER_BIN if j in self._ranks else 1)
-                self._bins[j, bins] = np.minimum(along, most - 1).astype(np.int16)
-            size = int(self._bins[j, bins].max()) + 1
-            cells, count = cells * size + self._bins[j, bins], count * size
-        return cells, count
+        self.inputs, self.binned = list(rulers), BinnedInputs(X, rulers)
 
     def strongest(self, inputs: Inputs, residual: Array, weight: Array) -> tuple[float, Array]:
-        """The normal score of the clearest pattern, and that pattern at each row.
-
-        Each sum is measured against its own rows' squares, so that a noise model that is still off finds no patterns.
-        """
-        best, pattern, pull = -np.inf, np.zeros(1), weight * residual
-        squares = pull * pull
-        if len(inputs) < 3:  # a plain slope, or a product of two, needs the fewest rows to show
-            shape = reduce(np.multiply, (self.places[j] - np.average(self.places[j], weights=weight) for j in inputs))
-            along, size = (pull * shape).sum(), (weight * shape * shape).sum() + 1e-300
-            best, pattern = _normal_score(along**2 / ((squares * shape**2).sum() + 1e-300), 1), along / size * shape
-        for bins in BINS[len(inputs) - 1]:
-            cells, count = self._cells(inputs, bins)
-            if ROWS_PER_BIN * count <= len(residual):
-                total, mass = np.bincount(cells, pull), np.bincount(cells, weight)
-                means, chance = total / (mass + 1e-300), np.bincount(cells, squares) + 1e-300
-                score = _normal_score((total**2 / chance).sum(), max(int(np.count_nonzero(mass)) - 1, 1))
-                if score > best:
-                    best, pattern = score, means[cells]
-        return best, pattern
+        """The normal score of the clearest pattern, and that pattern at each row."""
+        (scores,) = self.binned.scores([inputs], residual, weight)
+        return scores.max(), self.binned.pattern(inputs, int(scores.argmax()), residual, weight)
 
     def telling(self, y: Array, weight: Array) -> list[int]:
         """The inputs that show a pattern by themselves, or once the stronger ones' are gone."""
@@ -81,7 +40,7 @@ class Patterns:
         residual = y - np.average(y, weights=weight)
         while len(found) < MOST_TERMS[0][0]:
             more = self._pick(
-                [(j,) for j in self.places if (j,) not in found], residual, weight, MOST_TERMS[0][0] - len(found)
+                [(j,) for j in self.inputs if (j,) not in found], residual, weight, MOST_TERMS[0][0] - len(found)
             )
             if not more:
                 break
@@ -94,7 +53,7 @@ class Patterns:
         """The smoother's terms with those added that the residuals call for, lowest order first."""
         terms, rulers, table = smoother.terms, smoother.rulers, smoother.tabular
         used = list(dict.fromkeys(j for term in terms for j in term))
-        ranked = used + [j for j in self.places if j not in used]
+        ranked = used + [j for j in self.inputs if j not in used]
         residual = residual - np.average(residual, weights=weight)
         for axes in (1, 3, 2) if table and len(smoother.coef) > TRIPLES_FIRST else (1, 2, 3):
             # In this order the strongest inputs come first, and the many combinations of the others are never made.
@@ -121,7 +80,9 @@ class Patterns:
         if not candidates:
             return []
         needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1] - less
-        scores = {c: self.strongest(c, residual, weight)[0] for c in candidates}
+        scores = dict(
+            zip(candidates, self.binned.scores(candidates, residual, weight).max(axis=1).tolist(), strict=True)
+        )
         found: list[Inputs] = []
         for candidate in sorted(scores, key=lambda c: -scores[c]):
             if len(found) == most or scores[candidate] < (needed - 1 if found else needed):

@@ -1,0 +1,94 @@
+"""Solves a dense matrix of which a part is a band, a panel of rows at a time, with LAPACK.
+
+In a sum of terms, the largest tensor is such a band and the others are its border. Taken last, they cause no fill.
+A symmetric matrix is given by its upper triangle.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
+
+from steadfit.core.arrays import Array
+
+PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
+
+
+class Core(NamedTuple):
+    """The rows from `start` to `stop`, which touch each other only within `reach`."""
+
+    start: int = 0
+    stop: int = 0
+    reach: int = 0
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _factor(matrix: Array) -> Array:
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("rounding has left the matrix indefinite")
+    return np.asarray(factor)
+
+
+def _invert(matrix: Array, right: Array, inverse: Array) -> Array:
+    factor = _factor(matrix)
+    solution = lapack.dpotrs(factor, right, lower=True)[0]
+    inverse[:] = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    return np.asarray(solution)
+
+
+def _eliminate(band: Array, reach: int, border: Array) -> list[tuple[slice, slice, Array, Array]]:
+    """Cholesky's L L' of a band, by panels; `border` becomes the solution of L x = border.
+
+    Returns each panel's rows, the later ones that it touches, and its two blocks of L', the first inverted.
+    """
+    size, height, panels, carried = len(band), max(PANEL[0], int(PANEL[1] * reach)), [], np.zeros((0, 0))
+    for start in range(0, size, height):
+        count, end = min(height, size - start), min(start + height + reach, size)
+        own, rest, front = slice(start, start + count), slice(start + count, end), band[start:end, start:end].copy()
+        front[: len(carried), : len(carried)] = carried
+        root = lapack.dtrtri(_factor(front[:count, :count]), lower=True, overwrite_c=True)[0]
+        across, border[own] = root @ front[:count, count:], root @ border[own]
+        carried = front[count:, count:] - across.T @ across
+        border[rest] -= across.T @ border[own]
+        panels.append((own, rest, root, across))
+    return panels
+
+
+def _solve_bordered(matrix: Array, right: Array, core: Core, inverse: Array) -> Array:
+    start, stop, reach = core
+    inner, outer = slice(start, stop), np.concatenate([np.arange(start), np.arange(stop, len(matrix))])
+    border = np.concatenate([matrix[:start, inner].T, matrix[inner, stop:], right[inner, None]], axis=1)
+    panels, solution = _eliminate(matrix[inner, inner], reach, border), np.zeros(len(right))
+    corner = np.ix_(outer, outer)
+    left, outside = border.T @ border, np.empty((len(outer), len(outer)))
+    if len(outer):
+        solution[outer] = _invert(matrix[corner] - left[:-1, :-1], right[outer] - left[-1, :-1], outside)
+    inverse[corner], outside = outside, outside + np.triu(outside, 1).T
+    within, x, pulled = inverse[inner, inner], border[:, -1] - border[:, :-1] @ solution[outer], border[:, :-1]
+    beside = -pulled @ outside
+    for own, rest, root, across in reversed(panels):  # Takahashi's recurrence
+        later = slice(own.stop, None)
+        x[own] = (x[own] - across @ x[rest]) @ root
+        beside[own] = root.T @ (beside[own] - across @ beside[rest])
+        pull, push = -root.T @ across, -root.T @ pulled[own]
+        np.matmul(pull, within[rest, later], out=within[own, later])
+        within[own, later] += push @ beside[later].T
+        within[rest, own] = within[own, rest].T
+        within[own, own] = root.T @ root + pull @ within[rest, own] + push @ beside[own].T
+    for own, rest, _, _ in panels:
+        within[own, own], within[rest, own] = np.triu(within[own, own]), 0
+    inverse[:start, inner], inverse[inner, stop:], solution[inner] = beside[:, :start].T, beside[:, start:], x
+    return solution
+
+
+def solve_dense(matrix: Array, right: Array, core: Core, inverse: Array) -> Array:
+    """Returns the solution, and writes the inverse into zeros. Raises `LinAlgError` before that if there is none."""
+    with _libraries().limit(limits=1, user_api="blas"):  # its rounding depends on the number of threads
+        return _solve_bordered(matrix, right, core, inverse) if core.stop else _invert(matrix, right, inverse)

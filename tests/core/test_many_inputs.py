@@ -1,0 +1,95 @@
+"""The kernels that only several inputs need, against their slow versions."""
+
+import naive
+import numpy as np
+import pytest
+from made_up_surfaces import uneven_edges
+
+from steadfit.core.robust.neighbours import NEIGHBOURS, neighbours
+from steadfit.core.spline.banded import dense, solve_and_invert
+from steadfit.core.spline.basis import Basis
+from steadfit.core.spline.patterns import BINS, LEVELS_PER_BIN, BinnedInputs
+from steadfit.core.spline.ruler import category_ruler, ruler_of
+from steadfit.core.spline.smoother import Sums
+from steadfit.core.spline.tensor import Axis, Hats, Levels, Tensor
+
+NONE = np.empty(0)
+
+
+@pytest.mark.parametrize("rows", [2, 6, 13, 17, 64, 65, 501])
+@pytest.mark.parametrize("inputs", [2, 5])
+def test_neighbours_are_the_nearest_in_order(rows, inputs):
+    U = np.random.default_rng(rows).random((rows, inputs)) ** 3
+    U[:, 1] = np.round(U[:, 1], 1)  # many rows tie where the tree is halved
+    assert np.array_equal(neighbours(U), naive.nearest_others(U, NEIGHBOURS))
+
+
+def test_equal_rows_are_each_others_neighbours():
+    U = np.repeat([[0.0, 0.5], [1.0, 0.5]], 30, axis=0)
+    assert (U[neighbours(U)] == U[:, None]).all()
+
+
+def _basis(kind, rng):
+    def axis(column, cells, periodic=False):
+        return Axis(column, uneven_edges(rng, cells), NONE, periodic)
+
+    pair = axis(0, 18), axis(1, 9)
+    terms = {
+        "band first": [pair, (axis(2, 5),)],
+        "band between": [(axis(2, 5),), pair, (axis(0, 2), axis(2, 3))],
+        "folded": [(axis(2, 30, True), axis(1, 6)), (Hats(0, uneven_edges(rng, 4)),)],
+        "cube": [(axis(0, 7), axis(1, 3), axis(2, 3))],
+        "levels": [(axis(0, 5),), (Levels(3, np.arange(200), True),)],
+    }
+    return Basis(tuple(map(Tensor, terms[kind])))
+
+
+@pytest.mark.parametrize("kind", ["band first", "band between", "folded", "cube", "levels"])
+def test_a_band_with_a_border_has_the_dense_solution(kind):
+    rng = np.random.default_rng(0)
+    basis, X = _basis(kind, rng), np.column_stack([rng.random((600, 3)), rng.integers(200, size=600)])
+    y, weight, sums, rows = rng.normal(size=600), np.maximum(rng.normal(1, 1, 600), 0), Sums.zero(basis), basis.rows(X)
+    design = np.zeros((len(X), basis.band_shape[0]))
+    np.put_along_axis(design, rows.column.astype(int), rows.value, axis=1)
+    rows.add_products(weight, y, *sums)
+    assert sums.moments == pytest.approx(design.T @ np.column_stack([weight * y, weight]), abs=1e-10)
+    sums.gram[:, 0] += 0.1
+    expected = np.linalg.inv(design.T * weight @ design + 0.1 * np.eye(design.shape[1]))
+    assert basis.core.stop
+    solution, inverse = solve_and_invert(sums.gram, sums.moments[:, 0], basis.core)
+    assert np.abs(dense(inverse) - np.triu(expected)).max() < 1e-9
+    assert rows.times(solution) == pytest.approx(design @ expected @ design.T @ (weight * y), abs=1e-9)
+    assert rows.forms(inverse) == pytest.approx(np.diag(design @ expected @ design.T), abs=1e-9)
+
+
+def test_a_spoilt_pivot_is_passed_over():
+    basis = _basis("band first", np.random.default_rng(0))
+    band = np.zeros(basis.band_shape)
+    band[:, 0] = expected = np.where(np.arange(len(band)) == 70, 0.0, 1.0)
+    assert solve_and_invert(band, np.ones(len(band)), basis.core)[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("inputs", [(0,), (2,), (0, 1), (1, 2), (0, 1, 2), (0, 1, 3)])
+def test_patterns_are_scored_over_the_bins_of_each_scale(inputs):
+    rng, rows = np.random.default_rng(1), 900
+    X = np.column_stack([rng.random((rows, 2)) ** 2, rng.geometric(0.2, rows) - 1, rng.integers(4, size=rows)])
+    rulers = {j: ruler_of(X[:, j], 0, X[:, j].max()) for j in (0, 1, 3)} | {2: category_ruler(X[:, 2], 99)}
+    residual, weight = rng.normal(size=rows) + X[:, 0], np.maximum(rng.normal(1, 1, rows), 0)
+    binned, rank = BinnedInputs(X, rulers), np.argsort(np.argsort(-rulers[2].counts, kind="stable"))
+    (scores,) = binned.scores([inputs], residual, weight)
+    for scale, bins in enumerate(BINS[len(inputs) - 1]):
+        along = [
+            np.minimum(rank[X[:, 2].astype(int)], LEVELS_PER_BIN * bins - 1)
+            if j == 2
+            else np.minimum(rulers[j].place(X[:, j]) * bins + 1e-7, bins - 1).astype(int)
+            for j in inputs
+        ]
+        score, pattern = naive.pattern_score(list(zip(*along, strict=True)), residual, weight)
+        assert scores[scale] == pytest.approx(score if 5 * np.prod(np.max(along, axis=1) + 1) <= rows else -np.inf)
+        assert binned.pattern(inputs, scale, residual, weight) == pytest.approx(pattern)
+    if len(inputs) < 3:
+        places = [rulers[j].place(X[:, j]) for j in inputs]
+        shape = np.prod([place - np.average(place, weights=weight) for place in places], axis=0)
+        assert scores[-1] == pytest.approx(naive.pattern_score([0] * rows, residual * shape, weight)[0])
+        slope = np.linalg.lstsq((shape * weight**0.5)[:, None], residual * weight**0.5)[0]
+        assert binned.pattern(inputs, len(scores) - 1, residual, weight) == pytest.approx(slope * shape)
