@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from made_up_rows import DAY, site_log
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from steadfit import SteadyRegressor, load, save
+from steadfit import SteadyRegressor, load, save, smooth
 
 ROWS = 30_000  # too many to use whole, so one input goes through the sample and the sums
 
@@ -245,3 +245,15 @@ def test_categories_holes_and_seasons_give_one_fit_in_memory_in_batches_and_on_d
     assert_array_equal(lazy.inlier_mask_.compute(), wanted.inlier_mask_[order])
     quantiles = lazy.predict_quantile(frame[list(X)], [0.1, 0.9]).compute()
     assert_allclose(quantiles, wanted.predict_quantile(X, [0.1, 0.9])[order], rtol=0, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::steadfit.DoubtWarning")
+def test_the_keys_of_many_series_spread_over_the_workers(client):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": random.random(4000), "key": random.integers(40, size=4000).astype(str)})
+    rows["y"] = np.sin(rows.x * rows.key.astype(int) / 5) + random.normal(0, 0.1, 4000)
+    lazy = dd.from_pandas(rows, npartitions=3)
+    with get_task_stream(client) as stream:
+        values = smooth(lazy.x, lazy.y, by=lazy.key).compute()
+    np.testing.assert_allclose(values, smooth(rows.x, rows.y, by=rows.key), atol=1e-9)
+    assert len({task["worker"] for task in stream.data if "steadfit-fit-" in str(task["key"])}) == 2

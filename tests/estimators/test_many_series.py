@@ -1,12 +1,13 @@
 import os
 import warnings
+from concurrent.futures import BrokenExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit import DoubtWarning, baseline, smooth
-from steadfit.core import threads
+from steadfit import DoubtWarning, SteadyRegressor, baseline, smooth
+from steadfit.core import processes, threads
 from steadfit.estimators import _series
 from steadfit.estimators._columns import Columns
 
@@ -32,13 +33,6 @@ def long(stack):
     return rows.sample(frac=1, random_state=0, ignore_index=True)
 
 
-@pytest.fixture
-def processes(monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: 2)
-    monkeypatch.setattr(threads, "TRIAL", 0)
-    monkeypatch.setattr(threads, "WORTH_PROCESSES", 0)
-
-
 def alone(x, y, **more):
     return np.full(len(more.get("at", x)), np.nan) if np.isnan(y).all() else smooth(x, y, **more)
 
@@ -59,21 +53,43 @@ def test_keys_are_fitted_as_one_by_one(long):
     assert np.isnan(smooth(long.x, long.y, by=[None] * len(long))).all()
 
 
-def test_processes_give_the_same_fits(stack, long, processes):
+def test_processes_give_the_same_fits(stack, long, with_helpers):
     x, Y = stack
     np.testing.assert_array_equal(smooth(x, Y), smooth(x, Y, n_jobs=1))
     np.testing.assert_array_equal(smooth(long.x, long.y, by=long.key), smooth(long.x, long.y, by=long.key, n_jobs=1))
     np.testing.assert_array_equal(baseline(x, np.tile(Y, 30)), np.tile(baseline(x, Y), 30))
 
 
-def test_only_long_work_leaves_the_process(monkeypatch, request):
-    def where(jobs):
-        return list(threads.map_fits(lambda k: (k, os.getpid(), threads.thread_count(None)), range(6), 6, jobs))
+def where(jobs):
+    return list(processes.map_fits(lambda k: (k, os.getpid(), threads.thread_count(None)), range(9), 9, jobs))
 
+
+def test_only_long_work_leaves_the_process(request):
     assert {pid for _, pid, _ in where(None)} == {os.getpid()}
-    request.getfixturevalue("processes")
+    request.getfixturevalue("with_helpers")
     assert {pid for _, pid, _ in where(1)} == {os.getpid()}
-    assert [(k, pid != os.getpid(), cores) for k, pid, cores in where(None)[1:]] == [(k, True, 1) for k in range(1, 6)]
+    order, pids, cores = zip(*where(None), strict=True)
+    assert (order, cores[1:]) == (tuple(range(9)), (1,) * 8)
+    assert pids[1] != pids[-1] == os.getpid()
+
+
+def test_the_first_error_is_raised_and_a_lost_helper_is_replaced(with_helpers):
+    with pytest.raises(ValueError, match="first"):
+        list(processes.map_fits(int, ["1", "first", *["later"] * 7], 9))
+    here = os.getpid()
+    with pytest.raises(BrokenExecutor):
+        list(processes.map_fits(lambda k: k if os.getpid() == here else os._exit(1), range(9), 9))
+    assert len({pid for _, pid, _ in where(None)}) == 2
+
+
+@pytest.mark.parametrize("hints", [{}, {"extrapolate": "nan"}, {"extrapolate": "linear", "monotone": 1}])
+@pytest.mark.parametrize("rows", [2, 200, 30_000])
+def test_a_smooth_is_the_estimators_prediction(rows, hints):
+    random, at = np.random.default_rng(rows), np.linspace(-0.1, 1.1, 50)
+    x = random.random(rows)
+    y = np.tanh(5 * x) + 0.1 * random.standard_t(2, rows)
+    wanted = SteadyRegressor(**hints).fit(x[:, None], y).predict(at[:, None])
+    np.testing.assert_array_equal(smooth(x, y, at, **hints), wanted)
 
 
 def test_many_series_warn_once():

@@ -1,7 +1,4 @@
-"""Runs serial kernels over chunks of a fixed size, so that no result depends on the number of threads.
-
-Many small fits go to processes instead: they hold the GIL for too much of their time to gain from threads.
-"""
+"""Runs serial kernels over chunks of a fixed size, so that no result depends on the number of threads."""
 
 import os
 from collections import deque
@@ -9,23 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
-from time import perf_counter
 from typing import TypeVar
-
-from joblib import Parallel, cpu_count, delayed
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK_ROWS = 65_536  # larger chunks spend less time in Python, smaller ones stay in the processor's cache
-WORTH_PROCESSES = 6.0  # seconds of work left. Each process spends about two on its imports, so less would be a loss
-TRIAL = 0.2  # seconds of work from which the rest is estimated: more are surer, and keep the other cores waiting
 
 _in_worker = ContextVar("in_worker", default=False)
 
 
 @cache
 def _cores() -> int:
+    from joblib import cpu_count  # late, since small work needs no threads
+
     return cpu_count()
 
 
@@ -40,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 mean every core, -2 all but one, and so on. A worker of `map_fits` has one core."""
-    if _in_worker.get():
+    if n_jobs == 1 or _in_worker.get():
         return 1
     return _cores() if n_jobs is None else max(1, _cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _cores())
 
@@ -75,23 +69,3 @@ def on_one_core(work: Callable[[Item], Result], item: Item) -> Result:
         return work(item)
     finally:
         _in_worker.reset(before)
-
-
-def map_fits(
-    work: Callable[[Item], Result], items: Iterable[Item], count: int, n_jobs: int | None = None
-) -> Iterator[Result]:
-    """`map` over `count` items, which moves to other processes once the first items show that this will pay.
-
-    `work`, the items and the results must pickle. Few items are in flight.
-    """
-    items, processes, spent = iter(items), thread_count(n_jobs), 0.0
-    for timed, item in enumerate(items):
-        start = perf_counter()
-        result = work(item)
-        spent += perf_counter() - start if timed else 0  # the first item loads or compiles the kernels
-        yield result
-        left = count - timed - 1
-        if min(processes, left) > 1 and spent >= TRIAL and spent * left >= WORTH_PROCESSES * timed:
-            pool = Parallel(processes, backend="loky", return_as="generator", max_nbytes=None)
-            yield from pool(delayed(on_one_core)(work, item) for item in items)
-            return

@@ -12,7 +12,6 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from steadfit.core.arrays import Array
 from steadfit.estimators import _cells, _settings, _tables
@@ -272,6 +271,8 @@ def check_names(model: Any, table: Any) -> None:
     if _tables.is_frame(table) and not named and model.columns_.names:
         table = np.empty((0, table.shape[1]))
     if named or _tables.is_frame(table) or table.shape[1] != model.n_features_in_:
+        from sklearn.utils.validation import validate_data
+
         validate_data(model, table, reset=False, skip_check_array=True)
 
 

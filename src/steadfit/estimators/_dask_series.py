@@ -11,7 +11,6 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.estimators import _columns, _dask, _rows, _series
 from steadfit.estimators._columns import Census, Columns
-from steadfit.estimators._hints import hints_of
 from steadfit.estimators.steady import SteadyRegressor
 
 # There are as many shares of the keys as blocks, within these limits. More keep more workers busy and need less memory
@@ -41,13 +40,13 @@ def _dealt(columns: Columns, shares: int, block: Any, y: Any, by: Any) -> list[_
     ]
 
 
-def _fitted(columns: Columns, hints: dict[str, Any], *pieces: _Piece | None) -> dict[int, tuple[Array, Array]]:
+def _fitted(plan: _series.Plan, *pieces: _Piece | None) -> dict[int, tuple[Array, Array]]:
     """For each block that has rows of this share, their places and values."""
     filled = {block: piece for block, piece in enumerate(pieces) if piece is not None}
     if not filled:
         return {}
     _, X, y, keys = map(np.concatenate, zip(*filled.values(), strict=True))
-    values = _series.each_key(columns, hints, X, [y], _series.read_keys(keys, len(X)))[0][:, 0]
+    values = _series.each_key(plan, X, [y], _series.read_keys(keys, len(X)))[0][:, 0]
     parts = np.split(values, np.cumsum([len(piece.y) for piece in filled.values()])[:-1])
     return {block: (piece.places, part) for (block, piece), part in zip(filled.items(), parts, strict=True)}
 
@@ -72,12 +71,12 @@ def smooth_by(x: Any, y: Any, by: Any, hints: dict[str, Any]) -> Any:
     model, empty, blocks = SteadyRegressor(**hints), _dask.empty_table(x), _dask.Blocks(x, y=y, by=by)
     count_all = partial(blocks.gather, partial(Census.of, categorical=model.categorical), Census.joined)
     columns = _columns.learn_streamed(empty, model.categorical, count_all)
-    hints_of(model, columns)  # a bad hint is refused now, not on a worker
+    plan = _series.Plan.of(model.set_params(n_jobs=1), columns)
 
     graph, shares = dict(blocks.graph), min(max(len(blocks.rows), LEAST_SHARES), MOST_SHARES)
     dealt = blocks.each(graph, partial(_dealt, columns, shares), ["X", "y", "by"])
     pieces = [_dask.add(graph, "piece", [(itemgetter(k), key) for key in dealt]) for k in range(shares)]
-    fit = partial(_fitted, columns, hints | {"n_jobs": 1})
+    fit = partial(_fitted, plan)
     fitted, name = _dask.add(graph, "fit", [(fit, *share) for share in pieces]), f"steadfit-smooth-{uuid4().hex}"
     for block, rows in enumerate(blocks.rows):
         parts = _dask.add(graph, "part", [(partial(_of_block, block), key) for key in fitted])

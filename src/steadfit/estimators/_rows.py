@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_consistent_length, column_or_1d
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.robust.groups import group_keys
@@ -24,15 +23,21 @@ def column(name: str, values: Any, rows: int, *, complete: bool = True) -> Array
             raise ValueError(f"{name} contains infinity")
         if complete:
             raise ValueError(f"Input {name} contains NaN or another missing value; leave those rows out")
-    return column_or_1d(numbers[:, None], warn=True) if upright else numbers
+    if upright:
+        from sklearn.utils import column_or_1d
+
+        column_or_1d(numbers[:, None], warn=True)
+    return numbers
 
 
 def series(y: Any, rows: int) -> list[Array]:
     """The labels of one series, or of each column of a table, with NaN where they are missing."""
-    single = np.ndim(y) < 2
+    single, table = np.ndim(y) < 2, _tables.of_inputs("y", y)
+    if _tables.is_numeric_array(table) and len(table) == rows and not np.count_nonzero(np.isinf(table)):
+        return list(table.astype(np.float64, copy=False).T)
     return [
         column("y" if single else f"column {j} of y", values, rows, complete=False)
-        for j, values in enumerate(_tables.columns_of(_tables.of_inputs("y", y)))
+        for j, values in enumerate(_tables.columns_of(table))
     ]
 
 
@@ -41,6 +46,8 @@ def labels(y: Any, X: Array) -> Array:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if hasattr(y, "__len__") and len(y) != len(X):
+        from sklearn.utils import check_consistent_length
+
         check_consistent_length(X, y)
     return plain(column("y", y, len(X)))
 

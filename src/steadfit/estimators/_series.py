@@ -1,24 +1,43 @@
 """The default fit of each of many series, on rows that are already numbers."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import partial
+from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import get_tags
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, is_empty, plain
+from steadfit.core.hints import Hints
+from steadfit.core.processes import in_tasks, map_fits
 from steadfit.core.robust.doubts import Doubt
-from steadfit.core.threads import map_fits
-from steadfit.estimators import _cells, _settings
+from steadfit.core.stream.fitting import curve
+from steadfit.core.stream.sources import Batch, Batches
+from steadfit.estimators import _cells, _extrapolation, _settings
 from steadfit.estimators._columns import Columns
-from steadfit.estimators.steady import SteadyRegressor
+from steadfit.estimators._hints import hints_of
+
+
+class Plan(NamedTuple):
+    """The checked settings that all series share. Another process can follow it without importing scikit-learn."""
+
+    columns: Columns
+    settings: SimpleNamespace
+    hints: Hints
+    seed: int
+
+    @classmethod
+    def of(cls, model: Any, columns: Columns) -> "Plan":
+        _settings.jobs(model.n_jobs)
+        return cls(
+            columns, SimpleNamespace(**vars(model)), hints_of(model, columns), _settings.seed(model.random_state)
+        )
 
 
 class Smoothed(NamedTuple):
-    values: Array
-    doubts: list[Doubt]
-    rows: int  # that the fit used
+    values: Array  # of several series, one after the other
+    doubts: dict[int, list[Doubt]]  # by the series' place among them
 
 
 def _narrowed(columns: Columns, fitted: Array, places: Array) -> tuple[Columns, Array, Array]:
@@ -34,26 +53,46 @@ def _narrowed(columns: Columns, fitted: Array, places: Array) -> tuple[Columns, 
     return Columns(columns.names, tuple(kinds), tuple(levels)), fitted, places
 
 
-def _smoothed(columns: Columns, hints: dict[str, Any], series: tuple[Array, Array, Array]) -> Smoothed:
-    (X, y, places), model = series, SteadyRegressor(**hints)
-    lacking = np.all if get_tags(model).input_tags.allow_nan else np.any
-    used, known = ~(lacking(np.isnan(X), axis=1) | np.isnan(y)), ~lacking(np.isnan(places), axis=1)
-    values, X = np.full(len(places), np.nan), X[used]
-    if not len(X):
-        return Smoothed(values, [], 0)
-    if any(columns.levels):
-        columns, X, places = _narrowed(columns, X, places)
-    model.fit(columns.marked(X), y[used])
-    if known.any():
-        values[known] = model.predict(columns.marked(places[known]))
-    return Smoothed(values, model.doubts_, len(X))
+def _smoothed(plan: Plan, X: Array, y: Array, places: Array) -> tuple[Array, list[Doubt]]:
+    """What `SteadyRegressor` would predict at `places`, and its doubts."""
+    if np.count_nonzero(unused := is_empty(X) | np.isnan(y)):
+        X, y = X[~unused], y[~unused]
+    if not len(y):
+        return np.full(len(places), np.nan), []
+    hints, jobs = plan.hints, plan.settings.n_jobs
+    if "levels" in hints.given:
+        columns, X, places = _narrowed(plan.columns, X, places)
+        hints = hints_of(plan.settings, columns)
+    batches = [Batch(X, plain(y))]
+    surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
+    return _extrapolation.by_rule(surface, plan.settings.extrapolate, jobs, surface.values, places), doubts
 
 
-def each_column(
-    columns: Columns, hints: dict[str, Any], X: Array, series: list[Array], places: Array
-) -> Iterator[Smoothed]:
-    tasks = ((X, y, places) for y in series)
-    return map_fits(partial(_smoothed, columns, hints), tasks, len(series), _settings.jobs(hints.get("n_jobs")))
+def _together(fits: list[tuple[Array, list[Doubt]]]) -> Smoothed:
+    doubts = {k: own for k, (_, own) in enumerate(fits) if own}
+    return Smoothed(np.concatenate([values for values, _ in fits]), doubts)
+
+
+def _of_columns(plan: Plan, X: Array, places: Array, labels: Array) -> Smoothed:
+    return _together([_smoothed(plan, X, y, places) for y in labels])
+
+
+def _of_runs(plan: Plan, runs: tuple[Array, Array, Array]) -> Smoothed:
+    """The rows of one series follow those of another, and the last array says where each starts and ends."""
+    X, y, ends = runs
+    return _together([_smoothed(plan, X[a:b], y[a:b], X[a:b]) for a, b in pairwise(ends.tolist())])
+
+
+def each_column(plan: Plan, X: Array, series: list[Array], places: Array) -> tuple[Array, dict[Hashable, list[Doubt]]]:
+    """The values as (places, series), and the doubts by column."""
+    tasks, values = list(in_tasks([len(X)] * len(series))), np.empty((len(series), len(places)))
+    labels = (np.array(series[task.start : task.stop]) for task in tasks)
+    doubts: dict[Hashable, list[Doubt]] = {}
+    fits = map_fits(partial(_of_columns, plan, X, places), labels, len(tasks), plan.settings.n_jobs)
+    for task, found in zip(tasks, fits, strict=True):
+        values[task.start : task.stop] = found.values.reshape(len(task), len(places))
+        doubts.update((task[k], own) for k, own in found.doubts.items())
+    return values.T, doubts
 
 
 def read_keys(by: Any, rows: int) -> _cells.Cells:
@@ -64,24 +103,20 @@ def read_keys(by: Any, rows: int) -> _cells.Cells:
 
 
 def each_key(
-    columns: Columns, hints: dict[str, Any], X: Array, series: list[Array], keys: _cells.Cells
+    plan: Plan, X: Array, series: list[Array], keys: _cells.Cells
 ) -> tuple[Array, dict[Hashable, list[Doubt]]]:
     """The values as (rows, series), and the doubts by key or, with several series, by key and column."""
     order = np.argsort(keys.values, kind="stable")  # rows without a key come last
     ends = np.searchsorted(keys.values[order], np.arange(len(keys.texts) + 1))
-
-    def members() -> Iterator[tuple[str, Array, int]]:
-        for k, key in enumerate(keys.texts):
-            yield from ((key, order[ends[k] : ends[k + 1]], j) for j in range(len(series)))
-
-    tasks = ((X[rows], series[j][rows], X[rows]) for _, rows, j in members())
-    jobs, count = _settings.jobs(hints.get("n_jobs")), len(keys.texts) * len(series)
-    values = np.full((len(X), len(series)), np.nan)
-    doubts: dict[Hashable, list[Doubt]] = {}
-    for (key, rows, j), fit in zip(
-        members(), map_fits(partial(_smoothed, columns, hints), tasks, count, jobs), strict=True
-    ):
-        values[rows, j] = fit.values
-        if fit.doubts:
-            doubts[key if len(series) == 1 else (key, j)] = fit.doubts
-    return values, doubts
+    tasks = [
+        (task, order[ends[task.start] : ends[task.stop]], j)
+        for task in in_tasks(np.diff(ends).tolist())
+        for j in range(len(series))
+    ]
+    runs = ((X[rows], series[j][rows], ends[task.start : task.stop + 1] - ends[task.start]) for task, rows, j in tasks)
+    values, doubts = np.full((len(X), len(series)), np.nan), {}
+    fits = map_fits(partial(_of_runs, plan), runs, len(tasks), plan.settings.n_jobs)
+    for (task, rows, j), found in zip(tasks, fits, strict=True):
+        values[rows, j] = found.values
+        doubts.update({(task[k], j): own for k, own in found.doubts.items()})
+    return values, {keys.texts[k] if len(series) == 1 else (keys.texts[k], j): doubts[k, j] for k, j in sorted(doubts)}

@@ -9,6 +9,8 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.reach import data_box
 
+THREADED_ROWS = 70_000  # a fit to fewer loses more time in handing out its passes than threads save
+
 
 def is_auto(value: Any) -> bool:
     """`value == "auto"` is not safe: the value may be an array."""
@@ -120,6 +122,12 @@ def jobs(value: Any) -> int | None:
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value == 0):
         raise refusal("n_jobs", "None or a whole number other than 0", value)
     return None if value is None else int(value)
+
+
+def jobs_for(value: Any, rows: float) -> int | None:
+    """The setting `n_jobs`, for a fit to so many rows."""
+    wanted = jobs(value)
+    return wanted if rows > THREADED_ROWS else 1
 
 
 def domain_box(domain: Any, X: Array) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from steadfit.core.arrays import Array
 from steadfit.estimators import _cells
@@ -22,6 +21,8 @@ def as_table(X: Any, least_rows: int = 1) -> Any:
     elif not (is_frame(X) or hasattr(X, "toarray")):
         X = _cells.as_array(X)
     if hasattr(X, "toarray") or len(X.shape) != 2 or X.shape[0] < least_rows or not X.shape[1]:
+        from sklearn.utils import check_array
+
         shaped = X if hasattr(X, "toarray") else np.zeros(X.shape)
         check_array(shaped, ensure_min_samples=least_rows, input_name="X")
     return X

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.fitting import SIDES, fit_baselines
-from steadfit.core.threads import map_fits
+from steadfit.core.processes import map_fits
 from steadfit.estimators import _columns, _rows, _settings, _tables
 from steadfit.estimators._screening import ResidualNoiseMixin, residual_noise
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, is_empty
 from steadfit.core.robust.doubts import Doubt
 from steadfit.estimators import _columns, _dask, _dask_series, _rows, _series, _tables
+from steadfit.estimators._hints import check_width
 from steadfit.estimators.steady import SteadyRegressor
 
 
@@ -54,18 +55,18 @@ def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, *, by: Any =
         raise ValueError("at cannot be used with by; add those places as rows whose y is NaN")
     if by is not None and _dask.is_lazy(x):
         return _dask_series.smooth_by(x, y, by, hints)
-    columns, X = _columns.learn(_tables.of_inputs("x", x), "all", SteadyRegressor(**hints).categorical)
-    series, flat = _rows.series(y, len(X)), np.ndim(y) < 2
-    if by is None:
+    model, table = SteadyRegressor(**hints), _tables.of_inputs("x", x)
+    check_width(table)
+    columns, X = _columns.learn(table, "all", model.categorical)
+    plan, series, flat = _series.Plan.of(model, columns), _rows.series(y, len(X)), np.ndim(y) < 2
+    if by is not None:
+        values, doubts = _series.each_key(plan, X, series, _series.read_keys(by, len(X)))
+    elif flat and (is_empty(X) | np.isnan(series[0])).all():
+        raise ValueError("there are no rows with both x and y to fit")
+    else:
         unnamed = replace(columns, names=()) if len(columns.kinds) == 1 else columns  # one input needs no name
         places = X if at is None else unnamed.encode(_tables.of_inputs("at", at))
-        fits = list(_series.each_column(columns, hints, X, series, places))
-        if flat and not fits[0].rows:
-            raise ValueError("there are no rows with both x and y to fit")
-        values = np.array([fit.values for fit in fits]).reshape(len(fits), len(places)).T
-        doubts: dict[Hashable, list[Doubt]] = {j: fit.doubts for j, fit in enumerate(fits) if fit.doubts}
-    else:
-        values, doubts = _series.each_key(columns, hints, X, series, _series.read_keys(by, len(X)))
+        values, doubts = _series.each_column(plan, X, series, places)
     if flat and by is None:
         for doubt in doubts.get(0, ()):
             _warn(doubt, columns, doubts)

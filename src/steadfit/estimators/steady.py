@@ -185,8 +185,7 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             delattr(self, name)
 
     def _threads(self, rows: float = np.inf) -> int | None:
-        jobs = _settings.jobs(self.n_jobs)
-        return jobs if rows > 70_000 else 1
+        return _settings.jobs_for(self.n_jobs, rows)
 
     def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
         fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)

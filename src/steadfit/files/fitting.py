@@ -12,7 +12,7 @@ import polars as pl
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from steadfit.core.threads import map_fits
+from steadfit.core.processes import map_fits
 from steadfit.estimators import _settings
 from steadfit.estimators._columns import Columns
 from steadfit.files.bundle import Bundle

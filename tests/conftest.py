@@ -1,0 +1,11 @@
+import pytest
+
+from steadfit.core import processes, threads
+
+
+@pytest.fixture
+def with_helpers(monkeypatch):
+    """Each series is a task, and any work goes to a second process too."""
+    monkeypatch.setattr(threads, "_cores", lambda: 2)
+    for name in ("WORTH_STARTING", "WORTH_SENDING", "TASK_ROWS"):
+        monkeypatch.setattr(processes, name, 0)
