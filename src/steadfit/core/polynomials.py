@@ -71,9 +71,10 @@ def _add_polynomials(coef: Array, powers: Array, cell: Array, place: Array, out:
 
 def polynomial_values(coef: Array, powers: Array, cell: Array, place: Array) -> Array:
     """For each row i, the sum over m of coef[cell[i], m] * prod(place[:, i] ** powers[m])."""
-    out, powers = np.zeros(len(cell)), np.array(powers, np.int64, order="C")
+    out, powers = np.empty(len(cell)), np.array(powers, np.int64, order="C")
     if powers.tobytes() == CUBIC_POWERS.get(len(place)):
         (_cubics if len(place) == 1 else _products_of_cubics)(plain(coef), cell, place, out)
     else:
+        out.fill(0)
         _add_polynomials(plain(coef), powers, cell, place, out)
     return out

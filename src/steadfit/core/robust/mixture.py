@@ -136,6 +136,11 @@ class Mixture:
     def tables(self) -> Tables:
         return self.shape, self.junk, self.sheets, self.floors, self.shares, 1 / self.level, self.side
 
+    @property
+    def never_flagged(self) -> float:
+        """In noise scales. A row that has leaked from a floor is nearer the curve by up to a third."""
+        return min(NEVER_FLAGGED, 2 / 3 * REACHED) if len(self.floors) else NEVER_FLAGGED
+
     def room(self, rows: int) -> tuple[Array, Array, Array]:
         """For the results of `weigh_into`."""
         return np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1] + 1, rows))

@@ -16,7 +16,7 @@ from steadfit.core.spline.smoother import Sums
 from steadfit.core.stream import line
 from steadfit.core.stream.learning import Lesson
 from steadfit.core.stream.sources import Batch, Source
-from steadfit.core.stream.tallies import UNCOUNTED, count_rows, weigh_in
+from steadfit.core.stream.tallies import NONE, UNCOUNTED, count_rows, weigh_in
 from steadfit.core.surface import Surface, flat_index, locate
 
 WORTH_A_TABLE = 30_000  # rows of a batch: fewer are counted sooner than a table is built
@@ -39,7 +39,7 @@ class Adder:
         if batch.weight is not None:
             own = batch.weight > 0 if self.rule.unit_weight else self.per_weight * batch.weight
             say = own if say is None else own * say
-        return line.NONE if say is None else plain(say)
+        return NONE if say is None else plain(say)
 
     def _moments(self, batch: Batch) -> Array:
         assert self.line is not None
@@ -101,7 +101,7 @@ class Counter:
         X, y, weight, groups = batch
         counts, say = (
             np.zeros((self.grid.size, UNCOUNTED + 1), np.int64),
-            line.NONE if weight is None else plain(weight),
+            NONE if weight is None else plain(weight),
         )
         if len(y) >= WORTH_A_TABLE and self.grid.inputs and line.suits(self.surface):
             trusted = np.empty(len(y) * self.masks, np.bool_)

@@ -39,7 +39,7 @@ def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
 
 def _hashed(state: Array, bits: Array, salt: int = 0) -> Array:
     out = np.empty(len(state), U)
-    _mix(state, np.require(bits, U, ["C", "W"]), U(salt), out)
+    _mix(state, plain(bits.view(np.float64)).view(U), U(salt), out)
     return out
 
 
@@ -120,7 +120,6 @@ class Drawn(NamedTuple):
 
 
 def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: Focus | None, batch: Batch) -> Drawn:
-    batch = batch.weighted()
     hashes = _bits(batch.y)
     for bits in [_bits(batch.X[:, j]) for j in inputs] or [hashes]:
         hashes = _hashed(hashes, bits, salt)
@@ -128,7 +127,9 @@ def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: F
         hashes = _hashed(hashes, batch.groups)
     rates = np.minimum(_rates(batch, rate, says, focus), 1) * (2.0**64 - 4096)
     rows = np.flatnonzero(hashes <= rates.astype(U))
-    return Drawn(batch.take(rows), hashes[rows], np.ones(len(rows)))
+    if (usable := (drawn := batch.take(rows)).usable()) is not None:
+        drawn, rows = drawn.take(usable), rows[usable]
+    return Drawn(drawn, hashes[rows], np.ones(len(rows)))
 
 
 def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) -> Array:
@@ -145,13 +146,14 @@ def _uniform(hashes: Array, stream: int) -> Array:
 
 
 def _cells(X: Array, inputs: list[int]) -> Array:
-    cell, X = np.zeros(len(X), np.int64), np.nan_to_num(X)
+    cell = np.zeros(len(X), np.int64)
     for j in inputs if len(inputs) <= len(CELLS) else ():
-        cells, (low, high) = CELLS[len(inputs) - 1], np.quantile(X[:: len(X) // 2000 + 1, j] / 2, [0.001, 0.999])
+        cells, half = CELLS[len(inputs) - 1], np.where(np.isnan(X[:, j]), 0, X[:, j] / 2)
+        some = np.sort(half[:: len(X) // 2000 + 1])
+        low, high = np.interp(np.array([0.001, 0.999]) * (len(some) - 1), np.arange(len(some)), some)
         with np.errstate(over="ignore"):
-            cell = cell * cells + np.clip((X[:, j] / 2 - low) / (high - low + 1e-300) * cells, 0, cells - 1).astype(
-                np.int64
-            )
+            place = (half - low) / (high - low + 1e-300) * cells
+        cell = cell * cells + place.clip(0, cells - 1).astype(np.int64)
     return cell
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from math import ceil
+from math import ceil, isnan
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -25,10 +25,17 @@ class Batch(NamedTuple):
         X = self.X[rows] if isinstance(rows, slice) or rows.dtype == bool else self.X.take(rows, axis=0)
         return Batch(X, self.y[rows], *(None if a is None else a[rows] for a in (self.weight, self.groups)))
 
+    def usable(self) -> Array | None:
+        """Marks the rows that have some weight and some input. None if all do."""
+        holes = isnan(np.minimum.reduce(self.X, None, initial=0.0))
+        rows = ~is_empty(self.X) if holes else None
+        if self.weight is not None:
+            rows = self.weight > 0 if rows is None else rows & (self.weight > 0)
+        return None if rows is None or rows.all() else rows
+
     def weighted(self) -> "Batch":
-        """Without the rows that have weight zero, or no input at all."""
-        batch = self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
-        return batch.take(~empty) if np.count_nonzero(empty := is_empty(batch.X)) else batch
+        """The usable rows."""
+        return self if (rows := self.usable()) is None else self.take(rows)
 
     def chunks(self) -> Iterable["Batch"]:
         """Of equal size, so that threads finish together."""

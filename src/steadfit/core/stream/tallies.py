@@ -6,6 +6,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.jit import loop
 
 U = np.uint64
+NONE = np.empty(0)  # stands for a factor of each row where all are 1
 TRUSTED, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
 COLUMNS = np.array(
     [TRUSTED, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], U
