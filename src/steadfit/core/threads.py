@@ -25,7 +25,7 @@ def _cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="steadfit")
+    return ThreadPoolExecutor(max(1, _cores() - 1), thread_name_prefix="steadfit")
 
 
 if hasattr(os, "register_at_fork"):
@@ -39,20 +39,29 @@ def thread_count(n_jobs: int | None) -> int:
     return _cores() if n_jobs is None else max(1, _cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _cores())
 
 
+def _next_result(work: Callable[[Item], Result], waiting: deque[tuple[Future[Result], Item]]) -> Result:
+    """Until it is ready, the caller takes items from the pool. Waking a thread in its place can cost a short pass."""
+    for k, (future, item) in enumerate(list(waiting)):
+        if not waiting[0][0].done() and future.cancel():
+            waiting[k] = (own := Future[Result]()), item
+            own.set_result(work(item))
+    return waiting.popleft()[0].result()
+
+
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> Iterator[Result]:
-    """`map` on the shared pool, with few items in flight. `work` must not use the pool itself."""
+    """`map` on the shared pool and the caller's thread, with few items in flight."""
     threads = thread_count(n_jobs)
     if threads == 1:
         yield from map(work, items)
         return
     ahead = 2 * threads if threads == _cores() else threads
-    running: deque[Future[Result]] = deque()
+    waiting: deque[tuple[Future[Result], Item]] = deque()
     for item in items:
-        if len(running) == ahead:
-            yield running.popleft().result()
-        running.append(_pool().submit(work, item))
-    while running:
-        yield running.popleft().result()
+        if len(waiting) == ahead:
+            yield _next_result(work, waiting)
+        waiting.append((_pool().submit(work, item), item))
+    while waiting:
+        yield _next_result(work, waiting)
 
 
 def map_chunks(
