@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadfit.core.robust.mixture import JUNK_EDGES, JUNK_WIDTHS, REASONS, Mixture
+from steadfit.core.robust.mixture import JUNK_EDGES, JUNK_WIDTHS, REASONS, Mixture, shape_place
 from steadfit.core.robust.shapes import HALFWAY, NODES, normal_shape, shape_of
 
 PLACES = np.linspace(-1, 1, NODES)[1:-1]
@@ -25,7 +25,7 @@ def junk_density(residual):
 
 def weighed(mixture, y, fitted=0.0, scale=LEVEL):
     y, each = np.array(y, float), np.ones(len(y))
-    return mixture.weigh(y, fitted * each, scale * each, np.zeros(len(y), np.int64), parts=True)
+    return mixture.weigh(y, fitted * each, scale * each, np.zeros(len(y), np.int64))
 
 
 def test_the_responsibilities_follow_bayes_rule():
@@ -36,10 +36,9 @@ def test_the_responsibilities_follow_bayes_rule():
         naive.responsibilities(*row, stats.norm.pdf, junk_density, SHEETS)
         for row in zip(y, fitted, scale, SHARES[cell], strict=True)
     ]
-    found = MIXTURE.weigh(y, fitted, scale, cell, parts=True)
+    found = MIXTURE.weigh(y, fitted, scale, cell)
     assert pytest.approx(np.array(wanted), abs=0.01) == (found.parts / found.parts.sum(axis=0)).T
     assert found.trust == pytest.approx(np.array(wanted)[:, 0], abs=0.01)
-    assert np.array_equal(MIXTURE.weigh(y, fitted, scale, cell).trust, found.trust)
 
 
 def test_a_flagged_row_gets_the_reason_of_its_likeliest_source():
@@ -57,6 +56,11 @@ def test_a_row_on_a_floor_is_stuck_only_where_the_curve_is_far():
     assert REASONS[weighed(floored, [0, 0], np.array([0.2, 9])).reason].tolist() == ["", "stuck"]
 
 
+def counted(scores):
+    """At the nearest node of the shape's table."""
+    return np.bincount(np.rint(shape_place.py_func(scores, 1.0)).astype(int), minlength=NODES) * 1.0
+
+
 LAWS = {
     "normal": stats.norm(),
     "uniform": stats.uniform(),
@@ -71,7 +75,7 @@ LAWS = {
 def test_the_shape_learnt_from_scores_is_their_law(name):
     law = LAWS[name]
     scores = (law.rvs(5000, random_state=0) - law.mean()) / law.std()
-    shape = shape_of(np.bincount(weighed(MIXTURE, scores, scale=1.0).slots[0], minlength=NODES) * 1.0)[1:-1]
+    shape = shape_of(counted(scores))[1:-1]
     assert np.trapezoid(shape, SCORES) == pytest.approx(1, abs=0.01)
     assert np.trapezoid(shape * SCORES, SCORES) == pytest.approx(0, abs=0.03)
     below = np.cumsum(shape * np.gradient(SCORES)) - shape * np.gradient(SCORES) / 2
@@ -80,7 +84,7 @@ def test_the_shape_learnt_from_scores_is_their_law(name):
 
 def test_no_shape_takes_in_a_second_hump():
     scores = np.random.default_rng(0).normal(0, 0.3, 4000) + np.repeat([-0.95, 0.95], 2000)
-    shape = shape_of(np.bincount(weighed(MIXTURE, scores, scale=1.0).slots[0], minlength=NODES) * 1.0)[1:-1]
+    shape = shape_of(counted(scores))[1:-1]
     assert np.interp(0, SCORES, shape) > 0.95 * np.interp([-0.95, 0.95], SCORES, shape).min()
 
 

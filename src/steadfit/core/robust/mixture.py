@@ -95,18 +95,10 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
                     trust[i] *= floors[k, 2]
 
 
-@loop
-def _slots(y: Array, fitted: Array, scale: Array, per_level: float, slots: Array) -> None:
-    for i in range(len(y)):
-        slots[0, i] = int(shape_place(y[i] - fitted[i], scale[i]) + 0.5)
-        slots[1, i] = junk_slot(y[i] - fitted[i], per_level)
-
-
 class Weighed(NamedTuple):
     trust: Array  # the chance that a row is honest
     reason: Array  # an index into REASONS
     parts: Array  # (components, rows): each one's density at the row, per noise scale
-    slots: Array  # (2, rows): the row's node in the shape's table, and its bin of junk
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +137,8 @@ class Mixture:
         """For the results of `weigh_into`."""
         return np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1] + 1, rows))
 
-    def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array, parts: bool = False) -> Weighed:
-        """All must be finite, and the scale above 0. `slots` is empty without `parts`."""
-        (trust, reason, every), slots = self.room(len(y)), np.empty((2, len(y) * parts), np.int64)
-        weigh_into((y, fitted, scale, cell), self.tables, trust, reason, every)
-        if parts:
-            _slots(y, fitted, scale, 1 / self.level, slots)
-        return Weighed(trust, reason, every[:-1], slots)
+    def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array) -> Weighed:
+        """All must be finite, and the scale above 0."""
+        trust, reason, parts = self.room(len(y))
+        weigh_into((y, fitted, scale, cell), self.tables, trust, reason, parts)
+        return Weighed(trust, reason, parts[:-1])

@@ -112,7 +112,7 @@ class Rule:
         fitted = self.labels.scaled(expected)
         scale = self.noise.scale(placed, fitted)
         scale = self.widened(X, scale if spread is None else scale * spread)
-        trust, reason = self.mixture.weigh(plain(self.labels.scaled(y)), fitted, scale, cell)[:2]
+        trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)
         bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
         return Verdicts(expected, scale, trust, reason), cell
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import loop
-from steadfit.core.quads import load, plus, store, zero
+from steadfit.core.quads import lane, load, plus, store, zero
 from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows, U
 from steadfit.core.spline.fours import RowsInFours
 from steadfit.core.spline.panels import Core
@@ -22,18 +22,24 @@ WORTH_PANELS = (150, 0.3)  # coefficients, and their share of all, by which a ba
 
 @loop
 def axis_rows(
-    cell: Array, place: Array, pieces: Array, columns: Array, start: int, column: Array, value: Array
+    cell: Array, place: Array, powers: Array, columns: Array, start: int, column: Array, value: Array
 ) -> None:
-    """Writes the splines of one axis into each row, from entry `start` on. `columns` has those of each cell."""
-    width = columns.shape[1]
+    """Writes the splines of one axis into each row, from entry `start` on.
+
+    `powers` is (cells, power of the place, 4 splines), and `columns` has the splines' columns in each cell.
+    """
+    width, entries = columns.shape[1], column.shape[1]
     for i in range(len(cell)):
-        c, t = U(cell[i]), place[i]
-        for j in range(CUBIC):  # unrolled
-            if j < width:
-                column[i, U(start + j)] = columns[c, j]
-                value[i, U(start + j)] = pieces[c, j, 0] + t * (
-                    pieces[c, j, 1] + t * (pieces[c, j, 2] + t * pieces[c, j, 3])
-                )
+        c, t = cell[i], place[i]
+        upper = plus(load(powers, 16 * c + 8), t, load(powers, 16 * c + 12))
+        splines = plus(load(powers, 16 * c), t, plus(load(powers, 16 * c + 4), t, upper))
+        if width == CUBIC:
+            store(value, entries * i + start, splines)
+            for j in range(CUBIC):
+                column[i, U(start + j)] = columns[U(c), j]
+        else:
+            for j in range(width):
+                column[i, U(start + j)], value[i, U(start + j)] = columns[U(c), j], lane(splines, j)
 
 
 @loop
@@ -50,6 +56,12 @@ def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column:
             else:
                 for j in range(width):
                     column[i, U(at + j)], value[i, U(at + j)] = base + axis_column[i, j], factor * axis_value[i, j]
+
+
+def _by_power(pieces: Array) -> Array:
+    powers = np.zeros((len(pieces), CUBIC, CUBIC))
+    powers[:, :, : pieces.shape[1]] = pieces.swapaxes(1, 2)
+    return powers
 
 
 def _empty(rows: int, entries: int) -> SparseRows:
@@ -93,27 +105,28 @@ class Basis:
         return sum(prod(axis.splines.shape[1] for axis in tensor.axes) for tensor in self.tensors)
 
     @cached_property
-    def _factors(self) -> list[list[tuple[Any, Array]]]:
-        """Per tensor: its axes from the slowest, each with what the splines of its cells add to a column."""
+    def _factors(self) -> list[list[tuple[Any, Array, Array]]]:
+        """Per tensor: its axes from the slowest, each with its pieces and what its splines add to a column."""
         factors = []
         for tensor, span in zip(self.tensors, self.spans, strict=True):
             order = sorted(range(len(tensor.axes)), key=tensor.shape.__getitem__)[::-1]
-            own = [(tensor.axes[a], tensor.offsets[a][tensor.axes[a].splines]) for a in order]
-            factors.append([(own[0][0], own[0][1] + span.start), *own[1:]])
+            axes, own = [tensor.axes[a] for a in order], [tensor.offsets[a][tensor.axes[a].splines] for a in order]
+            own[0] = own[0] + span.start
+            factors.append([(axis, _by_power(axis.pieces), columns) for axis, columns in zip(axes, own, strict=True)])
         return factors
 
     def rows(self, X: Array) -> SparseRows:
         rows, start, folded, cubic = _empty(len(X), self.entries), 0, False, True
         for factors in self._factors:
             done = 0
-            for axis, columns in factors:
+            for axis, powers, columns in factors:
                 cell, place = locate(X, (axis.column,), (axis.edges,))
                 if done:
                     more = _empty(len(X), columns.shape[1])
-                    axis_rows(cell[0], place[0], axis.pieces, columns, 0, *more)
+                    axis_rows(cell[0], place[0], powers, columns, 0, *more)
                     _widen(*more, start, done, *rows)
                 else:
-                    axis_rows(cell[0], place[0], axis.pieces, columns, start, *rows)
+                    axis_rows(cell[0], place[0], powers, columns, start, *rows)
                 done = max(done, 1) * columns.shape[1]
                 folded, cubic = folded or axis.periodic, cubic and axis.degree == 3
             start += done
