@@ -1,0 +1,43 @@
+"""Work that the caller shares with the pool."""
+
+from threading import Barrier, get_ident
+
+import pytest
+
+from steadfit.core import threads
+from steadfit.core.threads import ordered_map
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 2)
+    threads._pool.cache_clear()
+    yield
+    threads._pool.cache_clear()
+
+
+@pytest.mark.parametrize("n_jobs", [1, None])
+def test_each_item_is_worked_once_and_few_are_read_ahead(n_jobs):
+    read, worked = [], []
+    items = (read.append(k) or k for k in range(200))
+    for k, result in enumerate(ordered_map(lambda item: worked.append(item) or item**2, items, n_jobs)):
+        assert result == k**2
+        assert len(read) <= k + 5
+    assert sorted(worked) == list(range(200))
+
+
+def test_the_caller_works_beside_the_pool():
+    both = Barrier(2, timeout=60)
+    workers = set(ordered_map(lambda _: (both.wait(), get_ident())[1], range(2)))
+    assert len(workers) == 2
+    assert get_ident() in workers
+
+
+def test_work_may_use_the_pool_itself():
+    assert list(ordered_map(lambda n: sum(ordered_map(abs, range(n))), range(9))) == [sum(range(n)) for n in range(9)]
+
+
+@pytest.mark.parametrize("bad", range(4))
+def test_an_error_in_any_thread_reaches_the_caller(bad):
+    with pytest.raises(ZeroDivisionError):
+        list(ordered_map(lambda k: 1 / (k - bad), range(9)))
