@@ -7,7 +7,6 @@ import pytest
 
 from steadfit import CertifiedRegressor, baseline, load
 from steadfit.audit import poisoning_range
-from steadfit.core import threads
 from steadfit.files import fitting
 from steadfit.views import plot_curve
 
@@ -79,12 +78,11 @@ def test_refusals(cli, saved, line, cause):
     assert cause in cli(line).refusal
 
 
-def test_by_gives_the_same_file_in_parallel(cli, curve, write, monkeypatch):
+def test_by_gives_the_same_file_in_parallel(cli, curve, write, monkeypatch, request):
     write("data.csv", {"x": curve[0], "y": curve[1], "k": np.arange(600) % 8 % 6})
     assert cli(f"{FIT} --by k --model one").status == 0
     monkeypatch.setattr(fitting, "MOST_ROWS_SENT", 100)
-    for name, value in {"_cores": lambda: 2, "TRIAL": 0, "WORTH_PROCESSES": 0}.items():
-        monkeypatch.setattr(threads, name, value)
+    request.getfixturevalue("with_helpers")
     assert cli(f"{FIT} --by k --model two").status == 0
     assert Path("one").read_bytes() == Path("two").read_bytes()
 

@@ -55,7 +55,7 @@ def _coordinate(text: str, column: Any) -> float:
 def _saved(path: Path) -> Any:
     from steadfit.cli.reading import read_model
 
-    bundle = read_model(path)
+    bundle = read_model(path, light=False)
     if list(bundle.models) != [None]:
         raise ValueError(f"{path} holds a model for each value of {bundle.by!r}; fit and audit one value's rows")
     if any(bundle.levels):

@@ -35,9 +35,9 @@ def protecting(files: Sequence[str], *others: Path) -> Outputs:
     return Outputs([*("/dev/stdin" if file == STANDARD_INPUT else file for file in files), *others])
 
 
-def read_model(path: Path) -> Bundle:
+def read_model(path: Path, light: bool = True) -> Bundle:
     """Columns are matched by the bundle's names, so its models take plain arrays without a warning."""
-    bundle = load_bundle(path)
+    bundle = load_bundle(path, light)
     for model in bundle.models.values():
         vars(model).pop("feature_names_in_", None)
     return bundle

@@ -12,6 +12,7 @@ from steadfit.files.bundle import Bundle, Column, model_levels
 from steadfit.files.dataset import Dataset
 from steadfit.files.events import Events
 from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
+from steadfit.files.model_types import model_name
 from steadfit.files.names import listed
 from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
 
@@ -27,7 +28,7 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> 
     panel = judges(bundle)
     facts = {
         "files": [source.name for source in data.table.sources],
-        "estimator": type(next(iter(bundle.models.values()))).__name__,
+        "estimator": model_name(next(iter(bundle.models.values()))),
         "x": [column.name for column in data.inputs],
         "categories": {
             column.name: len(levels) for column, levels in zip(data.inputs, data.levels, strict=True) if levels

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,9 @@ from steadfit.files.annotate import annotate_table
 from steadfit.files.atomic import Outputs
 from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import Dataset, Rows
+from steadfit.files.events import EventFinder, Events
 from steadfit.files.names import listed
 from steadfit.files.verdicts import Tally, judges
-
-if TYPE_CHECKING:
-    from steadfit.files.events import Events
 
 BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.nan) | {"flagged": False, "reason": ""}
 
@@ -31,7 +29,7 @@ class Outcome:
     tallies: dict[str | None, Tally]
     notes: list[str]
     written: dict[str, str] = field(default_factory=dict)  # the kind of each output, and its path
-    events: "Events | None" = None
+    events: Events | None = None
 
     @property
     def total(self) -> Tally:
@@ -75,8 +73,6 @@ class Results:
     def produce(
         self, data: Dataset, bundle: Bundle, command: str, title: str = "", notes: Sequence[str] = ()
     ) -> Outcome:
-        from steadfit.files.events import EventFinder  # late, since it loads scikit-learn
-
         panel, digests = judges(bundle), {}
         finder = EventFinder(data) if data.time or self._events else None
         if self._plot or self._report:

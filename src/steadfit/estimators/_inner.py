@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from steadfit.core.arrays import Array
 from steadfit.estimators import _columns, _rows, _settings, _tables
@@ -18,6 +16,8 @@ def fresh(estimator: Any, default: Any, seed: int) -> Any:
         return default
     if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in ("fit", "predict", "get_params")):
         raise _settings.refusal("estimator", "None or a scikit-learn regressor", estimator)
+    from sklearn.base import clone  # late, since loading a model needs only `inner_fits`
+
     copy = clone(estimator)
     unseeded = [k for k, v in copy.get_params().items() if k.rpartition("__")[2] == "random_state" and v is None]
     return copy.set_params(**dict.fromkeys(unseeded, seed))
@@ -25,6 +25,8 @@ def fresh(estimator: Any, default: Any, seed: int) -> Any:
 
 def fit_rows(estimator: Any, table: Any, labels: Array, weight: Array | None, rows: Array) -> Any:
     """Fits on the rows at these positions. For an estimator that takes no weights, whole ones repeat their rows."""
+    from sklearn.utils.validation import has_fit_parameter
+
     if weight is not None and has_fit_parameter(estimator, "sample_weight"):
         return estimator.fit(_tables.take(table, rows), labels[rows], sample_weight=weight[rows])
     if weight is not None and np.ptp(weight[rows]):

@@ -1,7 +1,7 @@
-"""What `screen` returns, and the noise model of the estimators that judge no rows while they fit."""
+"""The noise model of the estimators that judge no rows while they fit."""
 
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,28 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
 from steadfit.estimators import _columns, _rows, _settings, _tables
+from steadfit.estimators._judged import MARGIN, Box, Screening, beyond
 
 FLAG_SCORE = 3.5  # lower flags more bad rows, and more good ones
 ROWS_PER_STEP, MOST_STEPS = 200, 50  # of the noise along the fit: more steps follow it closer, but each less surely
 NOISE_ROWS = 20_000  # at most so many measure the noise: more are surer, and each costs a prediction
-MARGIN = 0.02  # of an input's range, the furthest past it that a row is judged: more flags honest rows there
-
-Box = tuple[Array, Array]
-
-
-class Screening(NamedTuple):
-    """What `screen` finds, with one value per row in each array."""
-
-    expected: Array
-    scale: Array  # of the honest noise at that row
-    score: Array  # (y - expected) / scale
-    flagged: Array  # False for a row that is trusted, and for one that is not judged
-    reason: Array  # empty for a trusted row
-
-
-def beyond(X: Array, box: Box | None) -> Array:
-    """Which rows have an input outside the box. A missing input is not outside, and None is no limit."""
-    return np.zeros(len(X), bool) if box is None else np.asarray(((box[0] > X) | (box[1] < X)).any(axis=1))
 
 
 def residual_noise(y: Array, fitted: Array) -> Array:

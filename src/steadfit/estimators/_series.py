@@ -11,7 +11,7 @@ import numpy as np
 from steadfit.core.arrays import Array, is_empty, plain
 from steadfit.core.hints import Hints
 from steadfit.core.processes import in_tasks, map_fits
-from steadfit.core.robust.doubts import Doubt
+from steadfit.core.robust.findings import Doubt
 from steadfit.core.stream.fitting import curve
 from steadfit.core.stream.sources import Batch, Batches
 from steadfit.estimators import _cells, _extrapolation, _settings

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.core.arrays import Array, is_empty
-from steadfit.core.robust.doubts import Doubt
+from steadfit.core.robust.findings import Doubt
 from steadfit.estimators import _columns, _dask, _dask_series, _rows, _series, _tables
 from steadfit.estimators._hints import check_width
 from steadfit.estimators.steady import SteadyRegressor

@@ -1,8 +1,6 @@
 """The default estimator."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -10,25 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array, is_empty
-from steadfit.core.robust.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
-from steadfit.core.robust.mixture import REASONS as JUDGED
 from steadfit.core.stream import fitting
 from steadfit.core.stream.sources import Batch, Batches, Source
-from steadfit.core.surface import Surface
-from steadfit.core.threads import map_chunks
-from steadfit.estimators import _columns, _components, _dask, _events, _extrapolation, _rows, _settings
+from steadfit.estimators import _columns, _dask, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
-from steadfit.estimators._events import Event
-from steadfit.estimators._hints import EXTRAPOLATIONS, check_width, hints_of
-from steadfit.estimators._screening import MARGIN, Box, Screening, beyond
+from steadfit.estimators._hints import check_width, hints_of
+from steadfit.estimators._judged import MARGIN, Screening
+from steadfit.estimators._steady_model import BESIDE, NO_ROWS, SteadyModel
 
-SUPPORTS = np.array(["bridged", "measured", "bridged", "outside", "unseen", "missing"])
-REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
-NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
-BESIDE = ("y", "groups", "sample_weight")  # the columns that `screen` takes after X
 AHEAD = 0.25  # of the range: with seasons, rows so far past the data are judged, and at least a whole season
 MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
 
@@ -37,11 +25,7 @@ def _batch(columns: Columns, X: Any, *beside: Any) -> Batch:
     return _rows.batch_of(columns.encode(X), *beside)
 
 
-def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any, **settings: Any) -> Any:
-    return method(columns.marked(columns.encode(X)), *beside, **settings)
-
-
-class SteadyRegressor(RegressorMixin, BaseEstimator):
+class SteadyRegressor(SteadyModel, RegressorMixin, BaseEstimator):
     """A smooth curve or surface through the honest rows, with no tuning.
 
     The rows are a mixture of the curve with its noise, junk, second curves and stuck values. Of the explanations that
@@ -107,33 +91,6 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         The piecewise polynomial that `predict` evaluates.
     """
 
-    def __init__(
-        self,
-        *,
-        outliers: str = "both",
-        monotone: Any = None,
-        bounds: Any = None,
-        period: Any = None,
-        extrapolate: str = "hold",
-        bandwidth: Any = "auto",
-        lipschitz: Any = "auto",
-        categorical: Any = None,
-        seasons: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.outliers = outliers
-        self.monotone = monotone
-        self.bounds = bounds
-        self.period = period
-        self.extrapolate = extrapolate
-        self.bandwidth = bandwidth
-        self.lipschitz = lipschitz
-        self.categorical = categorical
-        self.seasons = seasons
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
@@ -184,9 +141,6 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name[-1] == "_" and not name.startswith("__")]:
             delattr(self, name)
 
-    def _threads(self, rows: float = np.inf) -> int | None:
-        return _settings.jobs_for(self.n_jobs, rows)
-
     def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
         fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
@@ -205,166 +159,6 @@ class SteadyRegressor(RegressorMixin, BaseEstimator):
             if 0 < period < np.inf:
                 self.seasons_.append(period)
                 margin[int(j)] = max(margin[int(j)], period, AHEAD * (high - low)[int(j)])
-        self.judged_box_: Box | None = (low - margin, high + margin)
+        self.judged_box_ = (low - margin, high + margin)
         self.surface_ = fit.surface
         return self
-
-    def _queries(self, X: ArrayLike) -> Array:
-        check_is_fitted(self, "surface_")
-        return _columns.queries(self, X)
-
-    def _surface(self) -> Surface:
-        """`extrapolate` may be changed after the fit."""
-        linear = _settings.choice("extrapolate", self.extrapolate, EXTRAPOLATIONS) == "linear"
-        return self.surface_ if linear == self.surface_.linear else replace(self.surface_, linear=linear)
-
-    def _outside(self, X: Array) -> Array:
-        return _extrapolation.outside(self.surface_, X)
-
-    def _by_rule(self, work: Callable[[Array], Array], X: Array) -> Array:
-        return _extrapolation.by_rule(self.surface_, self.extrapolate, self._threads(), work, X)
-
-    def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
-        """A method of a light copy, to send along with blocks of X."""
-        check_is_fitted(self, "surface_")
-        _columns.check_names(self, _dask.empty_table(X))
-        light = copy(self).set_params(n_jobs=1)
-        vars(light).pop("inlier_mask_", None)
-        vars(light).update(state)
-        return partial(_on_block, getattr(light, method), self.columns_)
-
-    def _lazily(self, method: str, X: Any, *empty: Array, **settings: Any) -> tuple[Any, ...]:
-        """A method's results on each block of a Dask collection. `empty` is what it gives for no rows."""
-        work = partial(self._on_workers(method, X), **settings)
-        return _dask.Blocks(X).map(work, empty)
-
-    def predict(self, X: ArrayLike) -> Array:
-        """The mean of the honest rows at each row of X."""
-        if _dask.is_lazy(X):
-            return self._lazily("predict", X, np.empty(0))[0]
-        X = self._queries(X)
-        return self._by_rule(self._surface().values, X)
-
-    def gradient(self, X: ArrayLike) -> Array:
-        """The slope of `predict` along each input: (rows, inputs)."""
-        if _dask.is_lazy(X):
-            return self._lazily("gradient", X, np.empty((0, _dask.empty_table(X).shape[1])))[0]
-        X = self._queries(X)
-        return self._by_rule(self._surface().gradient, X)
-
-    def support(self, X: ArrayLike) -> Array:
-        """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data).
-
-        A row with a level that the fit has not met is "unseen", and one with no input at all "missing".
-        """
-        if _dask.is_lazy(X):
-            return self._lazily("support", X, SUPPORTS[:0])[0]
-        X = self._queries(X)
-        return SUPPORTS[self._support(X)]
-
-    def _support(self, X: Array) -> Array:
-        levels = np.array([len(names) or np.nan for names in self.columns_.levels])
-        support = np.where(self._outside(X), 3, self.cell_support_[self.grid_.cells(self.surface_.place(X))])
-        return np.where(is_empty(X), 5, np.where((levels == X).any(axis=1), 4, support))
-
-    def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
-        """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
-        curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
-        level = _settings.level(level)
-        if _dask.is_lazy(X):
-            return self._lazily("predict_interval", X, np.empty(0), np.empty(0), level=level, kind=kind)
-        X = self._queries(X)
-        work = partial(self.bands_.interval, self._surface(), self.judge_, level, curve)
-        low, high = self._by_rule(work, X).T.copy()
-        return low, high
-
-    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> Array:
-        """The label that a share `q` of the honest rows lies below; for several shares, (rows, shares)."""
-        shares = _settings.numbers(q)
-        if shares.ndim > 1 or not shares.size or not ((shares > 0) & (shares < 1)).all():
-            raise _settings.refusal("q", "one or more numbers between 0 and 1", q)
-        if _dask.is_lazy(X):
-            return self._lazily("predict_quantile", X, np.empty((0, *shares.shape)), q=q)[0]
-        X = self._queries(X)
-        values = self._by_rule(partial(self.bands_.quantile, self._surface(), self.judge_, shares.ravel()), X)
-        return values if shares.ndim else values[:, 0]
-
-    def components(self, X: ArrayLike) -> dict[str, Array]:
-        """Each term's values by its name. They add up to the prediction.
-
-        One input gives "trend", a "season ..." for each season, and "wander" if there is any. More give "intercept",
-        and each input and interaction less its mean; time among them is "trend".
-        """
-        X, parts = self._queries(X), self._parts()
-        return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
-
-    def component_errors(self, X: ArrayLike) -> dict[str, Array]:
-        """The standard errors of `components`, but for "intercept" and "wander"."""
-        X, parts = self._queries(X), self._parts()
-        return dict(zip(parts.splines, self._by_rule(parts.errors, X).T.copy(), strict=True))
-
-    def _parts(self) -> _components.Parts:
-        return _components.Parts(self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons)
-
-    def to_ppoly(self) -> Any:
-        """The curve of one input over its range, as a `scipy.interpolate.PPoly`. Dates are in seconds."""
-        check_is_fitted(self, "surface_")
-        self.columns_.require_numbers("to_ppoly")
-        return _components.piecewise_polynomial(self.surface_)
-
-    def events(self, X: ArrayLike, y: ArrayLike, time: Any = None, groups: ArrayLike | None = None) -> list[Event]:
-        """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
-        return _events.events(self, X, y, time, groups)
-
-    def screen(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
-    ) -> Screening:
-        """Judges rows, new or old, as the fit judged its own.
-
-        Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
-        whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
-        `sample_weight` matters only if the fit found its weights to be inverse variances, and so to set the noise.
-        """
-        if _dask.is_lazy(X):
-            work = self._on_workers("screen", X)
-            return Screening(
-                *_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE)
-            )
-        check_is_fitted(self, "surface_")
-        X = _columns.queries(self, X)
-        labels = _rows.column("y", y, len(X), complete=False)
-        batch = _rows.batch_of(X, np.zeros(len(X)), sample_weight, groups)._replace(y=labels)
-        parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
-        expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return Screening(
-            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS[reason]
-        )
-
-    def _screen(
-        self, X: Array, y: Array, weight: Array | None, keys: Array | None
-    ) -> tuple[Array, Array, Array, Array]:
-        unplaced = is_empty(X)
-        missing = unplaced | np.isnan(y)
-        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys, weight)
-        self._excuse_outside(X, np.nan_to_num(y), reason)
-        off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
-        reason[off[self._support(X[off]) == fitting.SUSPECT]] = SUSPECT_REGION
-        scale *= self.judge_.labels.unit
-        expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING
-        with np.errstate(over="ignore"):
-            score = np.clip((y - expected) / scale, -1e300, 1e300)
-        if self.extrapolate == "nan":
-            expected[self._outside(X)] = np.nan
-        return expected, scale, score, reason
-
-    def _excuse_outside(self, X: Array, y: Array, reason: Array) -> None:
-        """Changes the reasons that rest on the curve, where the fit does not know the curve."""
-        if self.judged_box_ is None:
-            return
-        rows = np.flatnonzero(self._outside(X) & ~np.isin(reason, (FAR_INPUT, STUCK, GROUP)))
-        unknown = beyond(self.surface_.wrap(X[rows]), self.judged_box_)
-        reason[rows[unknown]] = OUTSIDE
-        # Just past the edge the curve may level off or go on, so a row is flagged only if it fits neither.
-        if len(near := rows[~unknown & (reason[rows] > 0)]):
-            other = replace(self.surface_, linear=not self._surface().linear)
-            reason[near[self.judge_.verdicts(other, X[near], y[near]).reason == 0]] = 0

@@ -32,7 +32,7 @@ def jump_input(inputs: Sequence[Column]) -> int:
 
 def seasons_of(model: Any, inputs: Sequence[Column]) -> list[dict[str, Any]]:
     """Shortest first: the input that each runs `along`, its `period`, and its `name` as --seasons takes it."""
-    from steadfit.estimators._cells import TIMES  # late, since it loads scikit-learn
+    from steadfit.estimators._cells import TIMES  # late, since it loads Numba
     from steadfit.estimators._components import _length
 
     surface = getattr(inner_fit(model), "surface_", None)

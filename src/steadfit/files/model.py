@@ -75,11 +75,11 @@ def save_bundle(bundle: Bundle, path: PathName) -> None:
                 member.write(array.view(np.uint8).data)
 
 
-def load_bundle(path: PathName) -> Bundle:
-    """`load`, with the names and kinds of the columns."""
+def load_bundle(path: PathName, light: bool = False) -> Bundle:
+    """`load`, with the names and kinds of the columns. `light` models load sooner, but cannot be fitted again."""
     with open(path, "rb") as file:
         try:
-            return _build(*_unpack(file))
+            return _build(*_unpack(file), light)
         except ModelFileError as error:
             raise ModelFileError(f"{path} {error}") from None
         except Exception as error:  # whatever a damaged value provokes, the cause is the file
@@ -137,8 +137,8 @@ def _check_version(document: Any) -> None:
         )
 
 
-def _build(document: dict[str, Any], data: bytes) -> Bundle:
-    document, decoder = upgraded(document, len(data)), Decoder(data)
+def _build(document: dict[str, Any], data: bytes, light: bool) -> Bundle:
+    document, decoder = upgraded(document, len(data)), Decoder(data, light)
     models = {entry["key"]: decoder.decode(entry["model"]) for entry in document["models"]}
     inputs = tuple(Column(**column) for column in document["inputs"])
     for model in models.values():

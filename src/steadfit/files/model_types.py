@@ -24,14 +24,14 @@ STORED_TYPES = {
     "basis": "core.spline.basis.Basis",
     "columns": "estimators._columns.Columns",
     "corridor": "core.corridor.Corridor",
-    "doubt": "core.robust.doubts.Doubt",
+    "doubt": "core.robust.findings.Doubt",
     "even_cells": "core.even_cells.EvenCells",
     "factor": "core.robust.noise.Factor",
     "grid": "core.robust.regions.Grid",
     "hats": "core.spline.tensor.Hats",
     "huber_fit": "core.huber.HuberFit",
     "huber_spline_fit": "core.huber_spline.HuberSpline",
-    "jump": "core.robust.finish.Jump",
+    "jump": "core.robust.findings.Jump",
     "labels": "core.robust.labels.Labels",
     "levels": "core.spline.tensor.Levels",
     "local_fit": "core.local_fit.LocalFit",
@@ -40,7 +40,7 @@ STORED_TYPES = {
     "rule": "core.robust.rule.Rule",
     "skew": "core.robust.bands.Skew",
     "sorted_rows": "core.windows.SortedRows",
-    "suspect_region": "core.robust.regions.SuspectRegion",
+    "suspect_region": "core.robust.findings.SuspectRegion",
     "tensor": "core.spline.tensor.Tensor",
     "surface": "core.surface.Surface",
     "term": "core.surface.Term",
@@ -52,6 +52,9 @@ STORED_TYPES = {
     "rival": "files.version1_rule.Rival",
 }
 
+# What can use a saved estimator without the second that scikit-learn takes to import. It cannot be fitted again.
+LIGHT_TYPES = {"steady": "estimators._steady_model.SteadyModel"}
+
 NOT_STORED = {
     "inlier_mask_",  # one value per training row
     "_noise_rows",  # training rows; the noise that they show is stored
@@ -59,7 +62,7 @@ NOT_STORED = {
     "_metadata_request",  # scikit-learn's routing, which matters only while fitting
 }
 
-_NAMES = {f"steadfit.{path}": name for name, path in STORED_TYPES.items()}
+_NAMES = {f"steadfit.{path}": name for name, path in (*STORED_TYPES.items(), *LIGHT_TYPES.items())}
 
 
 def stored_name(cls: type) -> str | None:
@@ -67,8 +70,13 @@ def stored_name(cls: type) -> str | None:
     return _NAMES.get(f"{cls.__module__}.{cls.__qualname__}")
 
 
-def stored_class(name: str) -> type:
+def model_name(model: object) -> str:
+    """That of its class or, for a light model, of the estimator that it stands for."""
+    return STORED_TYPES.get(stored_name(type(model)) or "", type(model).__name__).rpartition(".")[2]
+
+
+def stored_class(name: str, light: bool = False) -> type:
     if name not in STORED_TYPES:
         raise ValueError(f"it holds the unknown type {name!r:.60}")
-    module, _, cls = STORED_TYPES[name].rpartition(".")
+    module, _, cls = ((light and LIGHT_TYPES.get(name)) or STORED_TYPES[name]).rpartition(".")
     return getattr(import_module(f"steadfit.{module}"), cls)

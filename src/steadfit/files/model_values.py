@@ -89,8 +89,9 @@ class Encoder:
 class Decoder:
     """Builds values from a file that nobody vouches for. All its arrays together are no larger than `data`."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    def __init__(self, data: bytes, light: bool = False) -> None:
+        """With `light`, an estimator that is not inside another may be one of `LIGHT_TYPES`."""
+        self._data, self._light = data, light
         self._unread = len(data)
 
     def decode(self, node: Any) -> Any:
@@ -114,7 +115,9 @@ class Decoder:
             case {"type": str(name), "fields": dict(values)} if is_dataclass(stored_class(name)):
                 return stored_class(name)(**self._named(values))  # its __post_init__ checks what kernels rely on
             case {"type": str(name), "settings": dict(settings), "state": dict(state)}:
-                return self._estimator(stored_class(name), settings, state)
+                light, self._light = self._light, False
+                estimator, self._light = self._estimator(stored_class(name, light), settings, state), light
+                return estimator
         raise ValueError("it holds a value of an unknown kind")
 
     def _array(self, dtype: Any, shape: Any, order: Any, start: Any) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Bundle, Column
+from steadfit.files.model_types import model_name
 from steadfit.files.verdicts import judges
 
 SECONDS_PER_DAY = 86_400
@@ -20,11 +21,11 @@ class Predictions:
         self.judges, self._level, self._band = judges(bundle), level, band
         model = next(iter(bundle.models.values()))
         if gradient and not hasattr(model, "gradient"):
-            raise ValueError(f"{type(model).__name__} has no --gradient")
+            raise ValueError(f"{model_name(model)} has no --gradient")
         if band == "curve" and not hasattr(model, "support"):
-            raise ValueError(f"{type(model).__name__} has no --band curve")
+            raise ValueError(f"{model_name(model)} has no --band curve")
         if proved and not all(hasattr(each, "budget_") for each in bundle.models.values()):
-            raise ValueError(f"{type(model).__name__} has no --proved range; fit it with --budget")
+            raise ValueError(f"{model_name(model)} has no --proved range; fit it with --budget")
         self._proved = ("proved_low", "proved_high") if proved else ()
         sloped = [(place, column) for place, column in enumerate(inputs) if gradient and column.kind != "category"]
         self._slopes = {f"slope_{column.name}": place for place, column in sloped}

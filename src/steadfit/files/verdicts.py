@@ -10,6 +10,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Bundle, model_levels
 from steadfit.files.dataset import Rows, placed
+from steadfit.files.model_types import stored_name
 
 SKIPPED = ("missing", "zero_weight", "no_model", "outside")  # the reasons for which a row is not judged
 
@@ -49,7 +50,9 @@ class Tally:
 
 def takes_holes(model: Any) -> bool:
     """Whether it uses a row that lacks some inputs."""
-    from sklearn.utils import get_tags  # late, so that a bad file is refused at once
+    if stored_name(type(model)) == "steady":
+        return True
+    from sklearn.utils import get_tags  # late, since the default's saved models do without it
 
     return hasattr(model, "__sklearn_tags__") and bool(get_tags(model).input_tags.allow_nan)
 

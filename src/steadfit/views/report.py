@@ -13,6 +13,7 @@ from steadfit.files.atomic import PathName
 from steadfit.files.bundle import Bundle, Column, level_name
 from steadfit.files.events import Events
 from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
+from steadfit.files.model_types import model_name
 from steadfit.files.names import listed
 from steadfit.files.verdicts import Tally
 from steadfit.views.digest import Digest
@@ -69,7 +70,7 @@ def write_report(
     page = render(
         "report.html",
         title=f"{first.label.name} against {against}" + (f", by {bundle.by}" if bundle.by else ""),
-        subtitle=" · ".join(filter(None, [source, type(first.model).__name__])),
+        subtitle=" · ".join(filter(None, [source, model_name(first.model)])),
         command=command,
         notes=notes,
         by=None if None in scenes else bundle.by or "group",

@@ -1,9 +1,9 @@
 """Bands for the curve and for new observations."""
 
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.robust.noise import FITTED
@@ -13,6 +13,10 @@ from steadfit.core.spline.basis import Basis
 from steadfit.core.surface import Surface
 
 SCORES = np.linspace(-3, 3, 25)  # the normal scores at which the noise's quantiles are kept
+
+
+def _normal_score(share: float) -> float:
+    return NormalDist().inv_cdf(share) if share < 1 else np.inf
 
 
 def _trend(surface: Surface) -> Surface:
@@ -61,7 +65,7 @@ class Bands:
 
     def noise_reach(self, level: float) -> tuple[float, float]:
         """The scores between which that share of honest rows lies."""
-        score = float(ndtri((1 + level) / 2))
+        score = _normal_score((1 + level) / 2)
         below, above = np.interp([-score, score], SCORES, self.quantiles) * max(1.0, score / SCORES[-1])
         return float(below), float(above)
 
@@ -77,7 +81,7 @@ class Bands:
                 drift = (np.abs(_trend(surface).gradient(edge[outside])) / unit * beyond).sum(axis=1)
                 grown = spread[outside] * (1 + 10 * np.nan_to_num(beyond / (surface.high - surface.low)).sum(axis=1))
                 spread[outside] = np.fmin(grown + drift / 2, 1e30)
-        normal = float(ndtri((1 + level) / 2))
+        normal = _normal_score((1 + level) / 2)
         if curve:  # trend and seasons could be anywhere within the wander
             spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
@@ -87,7 +91,7 @@ class Bands:
 
     def quantile(self, surface: Surface, judge: Rule, shares: Array, X: Array) -> Array:
         """(rows, shares): the labels that those shares of the honest rows lie below."""
-        placed, scores = surface.place(X), ndtri(shares)
+        placed, scores = surface.place(X), np.array([_normal_score(share) for share in shares])
         expected, stretch = surface.values_at(placed), np.maximum(1, np.abs(scores) / SCORES[-1])
         reach = np.interp(scores, SCORES, self.quantiles)
         if (skew := self.skew) is not None:

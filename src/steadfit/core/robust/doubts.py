@@ -1,10 +1,9 @@
 """Doubts: where the comparison was close, and where the rows contradict a hint."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.robust.findings import Doubt
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import Margin
 from steadfit.core.robust.state import Proposal, State
@@ -21,21 +20,6 @@ JUMP = "a large stretch lies behind a cliff, and may be a real jump or a block o
 PEAK = "a few rows draw a tall peak or a steep end, which may be real or planted", "lipschitz"
 TWO_CURVES = "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
 ONE_VALUE = "about half of the rows or more repeat one value, which may be the truth or a fault", "outliers"
-
-
-@dataclass(frozen=True, eq=False)
-class Doubt:
-    """Two explanations of the data were about equally good, or the rows contradict a hint."""
-
-    message: str
-    hint: str  # the setting that would settle it; empty if a setting is the cause
-    low: Array | None = None  # per input: the box around the rows in doubt
-    high: Array | None = None
-
-    def meets(self, other: "Doubt") -> bool:
-        if self.low is None or self.high is None or other.low is None or other.high is None:
-            return True
-        return bool(((other.low <= self.high) & (self.low <= other.high)).all())
 
 
 def doubt_at(kind: tuple[str, str], X: Array) -> Doubt:

@@ -1,13 +1,14 @@
 """From the refined spline to the surface that users get: bounds, bridges, ends and the hints on its shape."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
-from steadfit.core.robust.doubts import Doubt, contradiction
+from steadfit.core.robust.doubts import contradiction
+from steadfit.core.robust.findings import Doubt, Jump
 from steadfit.core.robust.misfit import is_smooth
 from steadfit.core.robust.noise import FITTED, Factor, Noise
 from steadfit.core.robust.quantiles import noise_shapes
@@ -22,14 +23,6 @@ SURE_END = (
     0.02,
 )  # in typical noise, and of the labels' range: the error up to which a curve goes on past its rows
 CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
-
-
-@dataclass(frozen=True)
-class Jump:
-    """A level shift that the fit believes."""
-
-    at: float  # along the input
-    size: float
 
 
 def _trusted_range(sample: Sample, state: State) -> tuple[float, float]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from math import ulp
 
 import numpy as np
-from scipy.special import pdtrc
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import loop
@@ -84,6 +83,8 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
 
 def _chance(counts: Array, found: Array) -> Array:
     """How many values would occur as often as each of `found`, given how often those around it tie."""
+    from scipy.special import pdtrc  # late, since a saved model needs only `Labels`
+
     ties = _running(np.minimum(counts, LEAST_REPEATS) - 1)
     low, high = np.maximum(found - AROUND, 0), np.minimum(found + AROUND + 1, len(counts))
     rate = 2 * (ties[high] - ties[low] - (LEAST_REPEATS - 1)) / (high - low - 1)  # of a Poisson law, seen without its 0

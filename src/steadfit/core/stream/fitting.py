@@ -9,15 +9,16 @@ from scipy import ndimage
 from steadfit.core.arrays import Array, median
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
-from steadfit.core.robust.doubts import Doubt
-from steadfit.core.robust.finish import Jump, bands_of, finish, jumps_of_fit, surface_of
+from steadfit.core.robust.findings import SUSPECT, Doubt, Jump, SuspectRegion
+from steadfit.core.robust.finish import bands_of, finish, jumps_of_fit, surface_of
 from steadfit.core.robust.groups import Says
 from steadfit.core.robust.misfit import is_smooth
-from steadfit.core.robust.regions import Grid, SuspectRegion, grid_for, patches, suspect_regions, telling_inputs
+from steadfit.core.robust.regions import Grid, grid_for, patches, telling_inputs
 from steadfit.core.robust.rule import Rule
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.robust.steps import precision
+from steadfit.core.robust.suspects import suspect_regions
 from steadfit.core.stream import sampling
 from steadfit.core.stream.frame import Frame, prepare
 from steadfit.core.stream.learning import Lesson, learn
@@ -26,7 +27,6 @@ from steadfit.core.stream.sampling import Focus, Survey
 from steadfit.core.stream.sources import Batch, Source
 from steadfit.core.surface import Surface
 
-BRIDGED, MEASURED, SUSPECT = range(3)
 ROWS_PER_FREEDOM = 30  # a sample of one input that has fewer is drawn again, four times as large
 SEEN = 60  # rows of the sample: a rejected patch with fewer may be a feature that the sample was too thin to follow
 FINER = (1.3, 1.5, 4)  # how much finer the knots get for all rows, at first and then; and how often at most

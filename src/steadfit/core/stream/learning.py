@@ -7,7 +7,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
-from steadfit.core.robust.doubts import Doubt, contradiction, merged, standing_doubts
+from steadfit.core.robust.doubts import contradiction, merged, standing_doubts
+from steadfit.core.robust.findings import Doubt
 from steadfit.core.robust.finish import wander_term
 from steadfit.core.robust.groups import bad_groups
 from steadfit.core.robust.labels import read_labels

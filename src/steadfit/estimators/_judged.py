@@ -1,0 +1,26 @@
+"""What `screen` returns, and how far past the data it judges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+
+MARGIN = 0.02  # of an input's range, the furthest past it that a row is judged: more flags honest rows there
+
+Box = tuple[Array, Array]
+
+
+class Screening(NamedTuple):
+    """What `screen` finds, with one value per row in each array."""
+
+    expected: Array
+    scale: Array  # of the honest noise at that row
+    score: Array  # (y - expected) / scale
+    flagged: Array  # False for a row that is trusted, and for one that is not judged
+    reason: Array  # empty for a trusted row
+
+
+def beyond(X: Array, box: Box | None) -> Array:
+    """Which rows have an input outside the box. A missing input is not outside, and None is no limit."""
+    return np.zeros(len(X), bool) if box is None else np.asarray(((box[0] > X) | (box[1] < X)).any(axis=1))
