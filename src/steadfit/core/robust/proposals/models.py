@@ -16,6 +16,7 @@ FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of
 SMALL_MAP = 500  # rows
 LARGE_SUM = 700  # coefficients: a rough sum of terms needs more still, and its solves cost their cube
 ROUGH = 15  # degrees of freedom from which a surface may be rough
+ROWS_PER_FREEDOM = 500  # with more, a surface is too well known for another penalty to move it by half the noise
 
 
 def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
@@ -68,5 +69,5 @@ def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     is_map = len(sample.axes) == 2 and not sample.factors.any() and len(smoother.terms) == 2
     if is_map and len(sample.y) < SMALL_MAP:
         yield state.but("rougher", state.trust)._replace(order=smoother.order - 1, terms=(pair,))
-    elif smoother.freedom() > ROUGH * (smoother.order == 3):
+    elif smoother.freedom() > max(ROUGH, len(sample.y) / ROWS_PER_FREEDOM) * (smoother.order == 3):
         yield state.but("rougher", state.trust)._replace(order=smoother.order - 1)
