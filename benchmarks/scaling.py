@@ -3,7 +3,8 @@
     python -m benchmarks.scaling [--inputs 1 2] [--rows 100 1000 10000 100000] [--only WORD]
 
 Times are processor milliseconds on one core, the best of up to five runs. Queries are 1,000 new rows unless a task says
-otherwise, and a budget is 1% of the rows. Growth is the largest ratio between two sizes, scaled to ten times the rows.
+otherwise, and a budget is 1% of the rows. Certificates hold the tuned settings fixed. Growth is the largest ratio between
+two sizes, scaled to ten times the rows.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import steadfit
 from benchmarks.markdown import figure, print_table
 from benchmarks.methods import Array
 from steadfit import audit
+from steadfit.audit.stand_ins import with_fixed_settings
 from steadfit.core.threads import on_one_core
 
 ESTIMATORS = {
@@ -53,6 +55,7 @@ def _tasks(rows: int, inputs: int, only: str) -> Iterator[tuple[str, Callable[[]
         yield f"{name}: predict", partial(model.predict, at)
         yield f"{name}: predict all rows", partial(model.predict, X)
         if name in POISONING:
+            model = with_fixed_settings(model, X, y) or model
             yield f"{name}: `poisoning_range`", partial(audit.poisoning_range, model, at, -(-rows // 100))
             yield f"{name}: `rows_needed`, one query", partial(audit.rows_needed, model, at[:1], 0.2)
         if name in MOVED_INPUTS:
