@@ -183,6 +183,8 @@ def _share_out(rows: tuple[Array, ...], shares: Array, parts: Array, density: Ar
             if unsure[i]:  # a little trust would move the fit all the way, and let in the next row
                 honest = 1.0 if honest > (UNSURE[0] if before[i] > 0.5 else UNSURE[1]) else 0.0
                 diffuse = 1 - honest
+                for k in range(FIRST_SHEET, len(parts)):
+                    parts[k, i] *= diffuse
             if held[i]:
                 honest, diffuse = 0.0, diffuse + honest
             parts[HONEST, i], parts[JUNK, i] = honest * (not aside[i]), diffuse * (not aside[i])

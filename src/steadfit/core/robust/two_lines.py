@@ -10,6 +10,7 @@ SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cos
 BANDS = 5  # of the fit's values, each with a noise of its own here
 OTHERS = 0.1  # the most of its present density that a row keeps if it lies on neither line
 HOPE = 0.3  # log-likelihood per row of a sheet that the search may lose, since it cannot move the fit
+SLIGHT = (0.05, 10.0)  # a line with a smaller share of the rows must add so much log-likelihood: else it is junk
 TURNS = (4, 12)  # from each start, and then from the best
 FIT, LABEL, ONE, REST = range(4)  # of each row, in units of its noise. REST is the density of all but the lines
 OFFSET, GAIN, SHARE, WIDTH, FOLLOWS = range(5)  # of a line. An offset that FOLLOWS the noise is in units of it
@@ -108,11 +109,11 @@ def _climb(
 def improved(rows: Array, ends: Array, lines: Array, factors: Array, turns: int) -> tuple[Array, Array]:
     """Improves each pair of `lines`, and its `factors`, in place. The bands of rows lie between `ends`.
 
-    Returns each pair's log-likelihood, and the responsibilities of the last.
+    Returns each pair's density at each row, and the responsibilities of the last.
     """
     parts, density = np.empty((2, rows.shape[1])), np.empty((len(lines), rows.shape[1]))
     _climb(rows, ends, lines, factors, turns, (parts, density, np.empty((2, BANDS, 7))))
-    return np.add.reduce(np.log(density, density), axis=1), parts
+    return density, parts
 
 
 def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> Array:
@@ -142,6 +143,11 @@ def _in_noise(fitted: Array, y: Array, noise: Array, trust: Array, density: Arra
     )
 
 
+def _evidence(ratio: Array, share: float) -> float:
+    """What a line with half its `share` adds to the present mixture. `ratio` is its density over the mixture's."""
+    return total(np.log(1 + 0.5 * (np.minimum(ratio, 400 * share) - share)))
+
+
 def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | None:
     """Looks among some `rows`. `known` holds all rows' fit, label, noise, trust, and density under the present mixture.
 
@@ -156,14 +162,19 @@ def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | No
     few, few_ends = rows.take(order.take(picks)), picks.searchsorted(ends)
     fitted, y, noise, trust, density = (values.take(few) for values in known)
     seen, lines = _in_noise(fitted, y, noise, trust, density), _starts(y, fitted, noise, trust)
-    factors, now = np.ones((len(lines), bands)), total(np.log((density + 1e-200) * noise))
-    for best in (-improved(seen, few_ends, lines, factors, TURNS[0])[0]).argsort(kind="stable")[:2].tolist():
+    factors, now = np.ones((len(lines), bands)), (density + 1e-200) * noise
+    likelihoods = np.add.reduce(np.log(improved(seen, few_ends, lines, factors, TURNS[0])[0]), axis=1)
+    for best in (-likelihoods).argsort(kind="stable")[:2].tolist():
         pair, own = lines[best : best + 1], factors[best : best + 1]
-        likelihood, parts = improved(seen, few_ends, pair, own, TURNS[1])
+        (ratio,), parts = improved(seen, few_ends, pair, own, TURNS[1])
+        ratio /= now
         # Junk stays as well explained.
-        gained = likelihood[0] - now - np.log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
+        gained = total(np.log(ratio)) - np.log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
         first, second = (0, 1) if pair[0, 0, SHARE] >= pair[0, 1, SHARE] else (1, 0)
-        if gained <= -HOPE * pair[0, second, SHARE] * count:
+        share = pair[0, second, SHARE]
+        if gained <= -HOPE * share * count or (
+            share < SLIGHT[0] and _evidence(ratio * parts[second], share) < SLIGHT[1]
+        ):
             continue
         every = [values.take(rows.take(order)) for values in known]
         parts = improved(scaled := _in_noise(*every), ends, pair, own, 0)[1]
