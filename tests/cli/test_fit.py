@@ -7,7 +7,7 @@ import pytest
 
 from steadfit import SteadyRegressor, load
 from steadfit.cli.options import ESTIMATORS
-from steadfit.files import dataset, delimited, fitting, parquet
+from steadfit.files import dataset, delimited, fitting, grouping, parquet, spool
 
 FIT = "fit data.csv --x x --y y"
 
@@ -170,7 +170,9 @@ def test_streamed_files_give_the_fit_in_memory(cli, monkeypatch, suffix, by):
     for module, limit, value in [
         (dataset, "KEPT_CELLS", 0),
         (fitting, "KEPT_CELLS", 0),
-        (fitting, "SPOOL_IN_MEMORY", 1000),
+        (spool, "IN_MEMORY", 1000),
+        (grouping, "MOST_ROWS_SENT", 1000),
+        (grouping, "SHARE_CELLS", 5000),
         (parquet, "BATCH_ROWS", 300),
         (delimited, "BLOCK_CHARACTERS", 8000),
     ]:

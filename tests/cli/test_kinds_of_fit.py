@@ -7,7 +7,7 @@ import pytest
 
 from steadfit import CertifiedRegressor, baseline, load
 from steadfit.audit import poisoning_range
-from steadfit.files import fitting
+from steadfit.files import fitting, grouping
 from steadfit.views import plot_curve
 
 FIT = "fit data.csv --x x --y y"
@@ -81,7 +81,7 @@ def test_refusals(cli, saved, line, cause):
 def test_by_gives_the_same_file_in_parallel(cli, curve, write, monkeypatch, request):
     write("data.csv", {"x": curve[0], "y": curve[1], "k": np.arange(600) % 8 % 6})
     assert cli(f"{FIT} --by k --model one").status == 0
-    monkeypatch.setattr(fitting, "MOST_ROWS_SENT", 100)
+    monkeypatch.setattr(grouping, "MOST_ROWS_SENT", 100)
     request.getfixturevalue("with_helpers")
     assert cli(f"{FIT} --by k --model two").status == 0
     assert Path("one").read_bytes() == Path("two").read_bytes()

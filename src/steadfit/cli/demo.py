@@ -62,9 +62,9 @@ def demo(
             data.table.name = data.table.sources[0].name = "a made-up turbine's log"
             with progress("Fitting"):
                 bundle = fit_table(SteadyRegressor(), data)
-            outcome = results.produce(data, bundle, context.obj, title="A made-up turbine with an outage")
+            outcome = results.produce(data, bundle, context.obj, fitted=True, title="A made-up turbine with an outage")
             outcome.written |= {"data": str(data_file)} if data_file else {}
-            facts = summarise(data, bundle, outcome, fitted=True)
+            facts = summarise(data, bundle, outcome)
     if not as_json:
         show([f"The turbine stood still for most readings at 12 to 14 m/s. In all, {wrong.sum()} rows are wrong.", ""])
     print_summary(facts, "Fitted", as_json, aside=False)

@@ -166,7 +166,7 @@ def fit(
                 save_bundle(bundle, staged_model)
             notes = [f"Warning: {message}." for message in warned[:MOST_WARNINGS]]
             notes += [f"And {len(warned) - MOST_WARNINGS:,} more warnings."] * (len(warned) > MOST_WARNINGS)
-            outcome = results.produce(data, bundle, context.obj, notes=notes)
+            outcome = results.produce(data, bundle, context.obj, fitted=True, notes=notes, jobs=jobs)
             outcome.written |= {"model": str(model)} if model else {}
-            facts = summarise(data, bundle, outcome, fitted=True)
+            facts = summarise(data, bundle, outcome)
     print_summary(facts, "Fitted", as_json, results.aside)

@@ -1,13 +1,10 @@
 """steadfit predict"""
 
 import sys
-from typing import TYPE_CHECKING
+from functools import partial
 
 from steadfit.cli import options as shared
 from steadfit.cli.terminal import compile_notice, progress, show, show_json
-
-if TYPE_CHECKING:
-    from steadfit.core.arrays import Array
 
 
 def predict(
@@ -29,15 +26,15 @@ def predict(
     header: shared.Header = None,
 ) -> None:
     """Add a saved model's prediction and its band to each row."""
-    import numpy as np
 
     from steadfit.cli.reading import destination, file_format, protecting, read_for_model, read_model
-    from steadfit.cli.verdicts import Outcome, notes_on
+    from steadfit.cli.verdicts import notes_on
     from steadfit.files.annotate import annotate_table
-    from steadfit.files.dataset import Roles, Rows
-    from steadfit.files.predictions import Predictions
+    from steadfit.files.dataset import Roles
+    from steadfit.files.predictions import Predicting, Predictions
     from steadfit.files.table import expand
 
+    each_outside: list[int] = []
     bundle, aside = read_model(model), out == "-"
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
     with protecting(files, model) as outputs, compile_notice():
@@ -45,23 +42,14 @@ def predict(
         with read_for_model(files, bundle, Roles(x or (), by=by), form) as data:
             inputs = bundle.inputs or data.inputs
             predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient, proved)
-
-            def annotate(value: str | None, rows: Rows) -> "dict[str, Array] | None":
-                if value not in bundle.models:
-                    return None
-                judge = predictions.judges[value]
-                columns = predictions.at(value, judge.recoded(rows).X)
-                cases = [~judge.placed(rows.X), np.isnan(columns["expected"])]
-                return columns | {"reason": np.select(cases, ["missing", "outside"], "")}
-
+            reviewer, blanks = partial(Predicting, predictions), predictions.blanks | {"reason": ""}
             with progress("Predicting", data.table, hidden=aside and sys.stdout.isatty()):
-                tallies, renamed = annotate_table(data, annotate, predictions.blanks | {"reason": ""}, target)
-            outcome = Outcome(tallies, notes_on(data, bundle, tallies, renamed), {"out": out})
-    total = outcome.total
+                counts = annotate_table(data, bundle.models, reviewer, each_outside.append, blanks, target)
+            total, notes, outside = counts.total, notes_on(data, counts), sum(each_outside)
     if as_json:
-        counts = {"rows": total.rows, "used": total.used, "skipped": total.skipped, "reasons": dict(total.reasons)}
-        show_json(counts | {"outside": predictions.outside, "notes": outcome.notes, "written": outcome.written}, aside)
+        rows = {"rows": total.rows, "used": total.used, "skipped": total.skipped, "reasons": dict(total.reasons)}
+        show_json(rows | {"outside": outside, "notes": notes, "written": {"out": out}}, aside)
         return
     causes = "".join(f", {count:,} skipped ({reason})" for reason, count in total.reasons.most_common())
-    beyond = [f"{predictions.outside:,} rows lie outside the data of the fit."] if predictions.outside else []
-    show([f"{total.used:,} rows predicted{causes}", *beyond, *outcome.notes, *[f"Saved {out}"] * (not aside)], aside)
+    beyond = [f"{outside:,} rows lie outside the data of the fit."] if outside else []
+    show([f"{total.used:,} rows predicted{causes}", *beyond, *notes, *[f"Saved {out}"] * (not aside)], aside)

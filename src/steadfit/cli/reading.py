@@ -38,7 +38,7 @@ def protecting(files: Sequence[str], *others: Path) -> Outputs:
 def read_model(path: Path, light: bool = True) -> Bundle:
     """Columns are matched by the bundle's names, so its models take plain arrays without a warning."""
     bundle = load_bundle(path, light)
-    for model in bundle.models.values():
+    for model in bundle.examples:
         vars(model).pop("feature_names_in_", None)
     return bundle
 

@@ -46,11 +46,10 @@ def screen(
     from steadfit.cli.verdicts import Results
     from steadfit.files.dataset import Roles
     from steadfit.files.table import expand
-    from steadfit.files.verdicts import judges
 
     limit = None if max_flagged is None else shared.share(max_flagged, "--max-flagged")
     bundle = read_model(model)
-    if any(judge.noise is None for judge in judges(bundle).values()):
+    if any(getattr(each, "noise_", None) is None for each in bundle.examples):
         raise ValueError(f"{model} holds no noise level to judge rows by; save the model with steadfit fit --model")
     label = y or (bundle.label.name if bundle.label else None)
     if label is None:
@@ -60,7 +59,7 @@ def screen(
         results = Results(outputs, out, plot, report, shared.band_level(level), events)
         with read_for_model(files, bundle, Roles(x or (), label, by=by, time=time), form) as data:
             bundle = replace(bundle, inputs=bundle.inputs or data.inputs, label=data.label, by=data.by)
-            facts = summarise(data, bundle, results.produce(data, bundle, context.obj), fitted=False)
+            facts = summarise(data, bundle, results.produce(data, bundle, context.obj, fitted=False))
     share = (facts["flagged"] + facts["skipped"]) / facts["rows"]
     passed = limit is None or share <= limit
     facts |= {"failed_share": share, "max_flagged": limit, "passed": passed}

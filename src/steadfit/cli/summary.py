@@ -6,26 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.cli.facts import Facts, counts_of
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
-from steadfit.files.bundle import Bundle, Column, model_levels
+from steadfit.files.bundle import Bundle
 from steadfit.files.dataset import Dataset
 from steadfit.files.events import Events
-from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
 from steadfit.files.model_types import model_name
 from steadfit.files.names import listed
-from steadfit.files.verdicts import SKIPPED, Judge, Tally, judges
+from steadfit.files.verdicts import SKIPPED
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
 EVENTS_IN_TEXT, EVENTS_IN_JSON = 5, 20  # the largest; --events has them all
 USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
 
-Facts = dict[str, Any]
 
-
-def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> Facts:
-    """With `fitted`, the facts include what each model learned from these rows."""
-    panel = judges(bundle)
+def summarise(data: Dataset, bundle: Bundle, outcome: Outcome) -> Facts:
     facts = {
         "files": [source.name for source in data.table.sources],
         "estimator": model_name(next(iter(bundle.models.values()))),
@@ -35,17 +31,10 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome, fitted: bool) -> 
         },
         "y": data.label and data.label.name,
         "by": data.by,
-        **_counts(outcome.total),
+        **counts_of(outcome.total),
     }
-    each = {
-        value: _counts(outcome.tallies[value]) | _model(judge, data.inputs, fitted)
-        for value, judge in panel.items()
-        if value in outcome.tallies
-    }
-    if data.by is None:
-        facts |= each[None]
-    else:
-        facts["models"] = [{"value": value, **own} for value, own in each.items()]
+    facts |= next(iter(outcome.each)) if data.by is None else {"models": outcome.each}
+    facts.pop("value", None)
     if outcome.events:
         facts |= _events(outcome.events, data.by)
     return facts | {"notes": outcome.notes, "written": outcome.written}
@@ -58,71 +47,6 @@ def _events(events: Events, by: str | None) -> Facts:
         "event_count": len(events.table),
         "events": (largest if by else largest.drop("value")).to_dicts(),
     }
-
-
-def _counts(tally: Tally) -> Facts:
-    return {
-        "rows": tally.rows,
-        "used": tally.used,
-        "skipped": tally.skipped,
-        "outside": tally.reasons["outside"],
-        "flagged": tally.flagged,
-        "flagged_share": tally.flagged / tally.used if tally.used else None,
-        "reasons": dict(sorted(tally.reasons.items(), key=lambda item: (-item[1], item[0]))),
-    }
-
-
-def _model(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
-    model, facts = judge.model, {"noise": judge.noise}
-    if not fitted:
-        return facts
-    names, levels = [column.name for column in inputs], model_levels(model)
-    widths = getattr(model, "bandwidth_", None)
-    active = getattr(model, "active_inputs_", range(len(inputs)))
-
-    def corner(point: Sequence[float]) -> Facts:
-        return {column.name: _position(value, column) for column, value in zip(inputs, point, strict=True)}
-
-    def place(box: Any, along: list[int]) -> Facts:
-        if box.low is None:
-            return {"low": None, "high": None, "along": [], "levels": {}}
-        return {
-            "low": corner(box.low),
-            "high": corner(box.high),
-            "along": [names[j] for j in along],
-            "levels": {names[j]: levels_within(levels[j], box.low[j], box.high[j]) for j in along if levels[j]},
-        }
-
-    def describe(region: Any) -> Facts:
-        return place(region, limiting_inputs(model, region)) | {
-            "rows": region.rows,
-            "rejected_share": region.rejected_share,
-        }
-
-    def weigh(doubt: Any) -> Facts:
-        option = f"--{doubt.hint}" if doubt.hint else None
-        return {"message": doubt.message, "option": option, **place(doubt, doubt_inputs(model, doubt))}
-
-    def shift(jump: Any) -> Facts:
-        column = inputs[jump_input(inputs)]
-        return {"along": column.name, "at": _position(jump.at, column), "size": jump.size}
-
-    return facts | {
-        "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
-        "budget": getattr(model, "budget_", None),
-        "idle_inputs": [name for j, name in enumerate(names) if j not in active],
-        "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
-        "stuck_values": list(getattr(model, "stuck_values_", ())),
-        "seasons": seasons_of(model, inputs),
-        "jumps": [shift(jump) for jump in getattr(model, "jumps_", ())],
-        "doubts": [weigh(doubt) for doubt in getattr(model, "doubts_", ())],
-    }
-
-
-def _position(value: float, column: Column) -> float | str | None:
-    if not np.isfinite(value) or column.kind == "category":
-        return None
-    return str(np.datetime64(round(value), "s")) if column.kind == "date" else float(value)
 
 
 def print_summary(facts: Facts, verb: str, as_json: bool, aside: bool) -> None:
@@ -148,9 +72,13 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
         share = percent(outside / facts["rows"])
         yield from _entry("Outside", [f"{outside:,} ({share}) lie outside the data of the fit, and were not judged"])
     if facts["by"]:
-        yield from _table(facts["by"], facts["models"])
+        models = facts["models"].notable()
+        if len(models) < len(facts["models"]):
+            which = f"below, the {len(models):,} with the largest flagged share; --json has them all"
+            yield from _entry("Models", [f"{len(facts['models']):,}: {which}"])
+        yield from _table(facts["by"], models)
         alike = defaultdict(list)
-        for own in facts["models"]:
+        for own in models:
             alike[tuple(_findings(own))].append(own["value"])
         for findings, values in alike.items():
             yield from ["", f"  {facts['by']} {', '.join(values)}", *findings] if findings else []

@@ -43,6 +43,6 @@ def table(
         with progress("Tabulating", hidden=aside and sys.stdout.isatty()) as advance:
             lookup.write(target.path if target else None, predictions, advance)
     if as_json:
-        show_json({"rows": lookup.rows, "outside": predictions.outside, "written": {"out": out}}, aside)
+        show_json({"rows": lookup.rows, "outside": lookup.outside, "written": {"out": out}}, aside)
     elif not aside:
         show([f"Saved {lookup.rows:,} rows in {out}"])

@@ -26,7 +26,23 @@ def show(lines: Iterable[str], aside: bool = False) -> None:
 
 
 def show_json(facts: dict[str, Any], aside: bool = False) -> None:
-    print(json.dumps(_strict(facts), indent=2, allow_nan=False), file=sys.stderr if aside else sys.stdout, flush=True)
+    """A value may be any collection, even one too large for memory: it is written item by item."""
+    stream = sys.stderr if aside else sys.stdout
+    for number, (key, value) in enumerate(facts.items()):
+        stream.write(f"{',' if number else '{'}\n  {json.dumps(key)}: ")
+        if isinstance(value, Iterable) and not isinstance(value, str | dict):
+            opening = "["
+            for item in value:
+                stream.write(f"{opening}\n    {_json(item, 4)}")
+                opening = ","
+            stream.write("[]" if opening == "[" else "\n  ]")
+        else:
+            stream.write(_json(value, 2))
+    print("\n}", file=stream, flush=True)
+
+
+def _json(value: Any, indent: int) -> str:
+    return json.dumps(_strict(value), indent=2, allow_nan=False).replace("\n", "\n" + " " * indent)
 
 
 def _strict(value: Any) -> Any:

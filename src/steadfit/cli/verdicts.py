@@ -2,22 +2,24 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from steadfit.cli.reading import destination
+from steadfit.cli.review import Gathered, Judging, Wanted
 from steadfit.cli.terminal import progress
-from steadfit.core.arrays import Array
-from steadfit.files.annotate import annotate_table
+from steadfit.files import stored
+from steadfit.files.annotate import Counts, annotate_table
 from steadfit.files.atomic import Outputs
 from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import Dataset, Rows
-from steadfit.files.events import EventFinder, Events
+from steadfit.files.dataset import Dataset
+from steadfit.files.events import Events
 from steadfit.files.names import listed
-from steadfit.files.verdicts import Tally, judges
+from steadfit.files.verdicts import Tally
 
 BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.nan) | {"flagged": False, "reason": ""}
 
@@ -26,23 +28,32 @@ BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.
 class Outcome:
     """What a pass over a table found."""
 
-    tallies: dict[str | None, Tally]
+    total: Tally
+    each: Gathered
     notes: list[str]
-    written: dict[str, str] = field(default_factory=dict)  # the kind of each output, and its path
-    events: Events | None = None
-
-    @property
-    def total(self) -> Tally:
-        return sum(self.tallies.values(), Tally())
+    written: dict[str, str]  # the kind of each output, and its path
+    events: Events | None
 
 
-def notes_on(data: Dataset, bundle: Bundle, tallies: dict[str | None, Tally], renamed: dict[str, str]) -> list[str]:
+def notes_on(data: Dataset, counts: Counts) -> list[str]:
     notes = [*data.table.notes, *(f"Column {name!r} has no values." for name in data.empty_columns)]
-    if unknown := [value for value in tallies if value is not None and value not in bundle.models]:
-        notes.append(f"There is no model where {data.by!r} is {listed(unknown)}.")
+    if counts.unknown:
+        notes.append(f"There is no model where {data.by!r} is {listed(counts.unknown)}.")
     return notes + [
-        f"The file has its own column {name!r}, so the new one is {new!r}." for name, new in renamed.items()
+        f"The file has its own column {name!r}, so the new one is {new!r}." for name, new in counts.renamed.items()
     ]
+
+
+def _digests_of_notable(data: Dataset, bundle: Bundle, each: Gathered) -> dict[str | None, Any]:
+    """In a pass of its own: only now is it known which of many values are drawn."""
+    values = [facts["value"] for facts in each.notable()] or [next(iter(bundle.models))]
+    wanted = Wanted(data.inputs, bundle.levels, digests=True)
+    judging = Judging(wanted, {value: bundle.models[value] for value in values})
+    for batch in data.batches():
+        assert batch.by is not None
+        for value, _, rows in batch.take(np.flatnonzero(batch.by.is_in(values).fill_null(False))).split():
+            judging.annotate(value, rows)
+    return judging.digests
 
 
 class Results:
@@ -71,35 +82,26 @@ class Results:
         self.aside = "-" in (out, events)
 
     def produce(
-        self, data: Dataset, bundle: Bundle, command: str, title: str = "", notes: Sequence[str] = ()
+        self,
+        data: Dataset,
+        bundle: Bundle,
+        command: str,
+        *,
+        fitted: bool,
+        title: str = "",
+        notes: Sequence[str] = (),
+        jobs: int | None = None,
     ) -> Outcome:
-        panel, digests = judges(bundle), {}
-        finder = EventFinder(data) if data.time or self._events else None
-        if self._plot or self._report:
-            from steadfit.views.digest import Digest
-
-            digests = {value: Digest(model) for value, model in bundle.models.items()}
-
-        def annotate(value: str | None, rows: Rows) -> dict[str, Array] | None:
-            if value not in panel:
-                return None
-            rows = panel[value].recoded(rows)
-            verdict = panel[value].verdict(rows)
-            if finder:
-                finder.add(value, rows, verdict)
-            if digests:
-                digests[value].add(rows.X, rows.labels_in_use(), verdict, rows.numbers, rows.time)
-            columns = dict(vars(verdict))
-            if self._out:
-                columns["low"], columns["high"] = panel[value].band(rows.X, verdict.expected, self._level)
-            return columns
-
+        """With `fitted`, the facts include what each model learned from these rows."""
+        draws, few = bool(self._plot or self._report), len(bundle.models) <= stored.FEW_MODELS
+        band, timed = self._level if self._out else None, bool(data.time or self._events)
+        reviewer = partial(Judging, Wanted(data.inputs, bundle.levels, fitted, band, timed, data.time, draws and few))
+        each = Gathered(bundle.models)
         with progress("Judging rows", data.table, hidden=self.aside and sys.stdout.isatty()):
-            tallies, renamed = annotate_table(data, annotate, BLANKS, self._out)
-        outcome = Outcome(tallies, [*notes_on(data, bundle, tallies, renamed), *notes], dict(self._written))
-        if finder:
-            with progress("Finding events", data.table):
-                outcome.events = events = finder.finish()
+            counts = annotate_table(data, bundle.models, reviewer, each.hear, BLANKS, self._out, jobs)
+            digests = _digests_of_notable(data, bundle, each) if draws and not few else each.digests
+        outcome = Outcome(counts.total, each, [*notes_on(data, counts), *notes], dict(self._written), each.events())
+        if events := outcome.events:
             if events.untimed:
                 outcome.notes.append(f"{events.untimed:,} flagged rows have no time, and are in no event.")
             if self._events:

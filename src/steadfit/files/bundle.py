@@ -1,8 +1,11 @@
 """Fitted models together with the table columns they were fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, get_args
+
+from steadfit.files.stored import StoredModels
 
 Kind = Literal["number", "date", "duration", "category"]
 
@@ -42,7 +45,7 @@ def level_name(levels: Sequence[str], code: float) -> str:
 class Bundle:
     """What a model file holds: one estimator under the key None, or one for each value of the column `by`."""
 
-    models: dict[Any, Any]
+    models: Mapping[Any, Any]
     inputs: tuple[Column, ...] = ()  # empty if the inputs have no names
     label: Column | None = None
     by: str | None = None
@@ -57,7 +60,12 @@ class Bundle:
             raise ValueError("`by` must be a column's name, and `options` a dictionary")
 
     @property
+    def examples(self) -> Iterable[Any]:
+        """Models among which each class and each set of columns occurs."""
+        return islice(self.models.values(), 1 if isinstance(self.models, StoredModels) else None)
+
+    @property
     def levels(self) -> tuple[tuple[str, ...], ...]:
         """For each input, the levels that any of the models knows."""
-        distinct = set(map(model_levels, self.models.values()))
+        distinct = set(map(model_levels, self.examples))
         return tuple(tuple(sorted(set().union(*known))) for known in zip(*distinct, strict=True))

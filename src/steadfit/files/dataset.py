@@ -50,10 +50,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.X)
 
-    def take(self, rows: Array) -> "Rows":
-        """By an array of indices."""
+    def take(self, rows: Array | slice) -> "Rows":
+        """By a slice, or an array of indices."""
         weights, time = (None if values is None else values[rows] for values in (self.weights, self.time))
-        groups, by = (None if text is None else text.gather(rows) for text in (self.groups, self.by))
+        groups, by = (None if text is None else text[rows] for text in (self.groups, self.by))
         return Rows(self.X[rows], self.y[rows], self.numbers[rows], weights, groups, by, time)
 
     def usable(self, holes: bool) -> "Rows":
@@ -76,9 +76,11 @@ class Rows:
             yield None, np.arange(len(self)), self
             return
         places = self.by.rename("by").to_frame().with_row_index().group_by("by", maintain_order=True).agg("index")
-        for value, indices in zip(places["by"], places["index"], strict=True):
-            rows = indices.to_numpy()
-            yield value, rows, self.take(rows)
+        order, start = places["index"].explode().to_numpy().astype(np.intp), 0
+        together = self.take(order)
+        for value, end in zip(places["by"].to_list(), places["index"].list.len().cum_sum().to_list(), strict=True):
+            yield value, order[start:end], together.take(slice(start, end))
+            start = end
 
 
 def placed(X: Array, holes: bool) -> Array:

@@ -1,6 +1,7 @@
 """The events among a table's rows, for each --by value."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from steadfit.core.arrays import Array
 from steadfit.estimators._cells import TIMES
 from steadfit.estimators._events import Flagged, merge, times_around
 from steadfit.files.bundle import Column
-from steadfit.files.dataset import Dataset, Rows
+from steadfit.files.dataset import Rows
+from steadfit.files.grouping import Batches
 from steadfit.files.output import as_written, table_writer, with_new_names
 from steadfit.files.verdicts import Verdict
 
@@ -35,6 +37,12 @@ class Events:
     def of(self, value: str | None) -> "Events":
         return Events(self.table.filter(pl.col("value").eq_missing(value)), self.time, 0)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Events"]) -> "Events":
+        """In the order of time."""
+        table = pl.concat([part.table for part in parts]).sort("start", "value")
+        return cls(table, parts[0].time, sum(part.untimed for part in parts))
+
     def largest(self, count: int) -> pl.DataFrame:
         return self.table.sort(pl.col("excess").abs(), "rows", descending=True, maintain_order=True).head(count)
 
@@ -53,8 +61,8 @@ class Events:
 class EventFinder:
     """Hears the verdict on every row, and keeps the flagged ones."""
 
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
+    def __init__(self, time: Column | None) -> None:
+        self._time = time
         self._parts: dict[str | None, list[Flagged]] = defaultdict(list)
 
     def times(self, rows: Rows) -> Array:
@@ -64,23 +72,23 @@ class EventFinder:
         flagged = Flagged.of(self.times(rows), rows.y, verdict.expected, verdict.flagged, verdict.reason)
         self._parts[value].append(flagged)
 
-    def finish(self) -> Events:
+    def finish(self, batches: Batches) -> Events:
         """With a column of times, this reads the table once more."""
         flagged = {value: Flagged.joined(self._parts.pop(value)) for value in list(self._parts)}
-        time, tables = self._data.time or ROW_NUMBER, [pl.DataFrame(schema=SCHEMA)]
-        around = self._around({value: rows.moments() for value, rows in flagged.items()}) if self._data.time else {}
+        time, values, found = self._time or ROW_NUMBER, [], []
+        around = self._around({value: rows.moments() for value, rows in flagged.items()}, batches) if self._time else {}
         for value, rows in flagged.items():
             first, last, *rest = merge(rows, around.get(value), time.kind in TIMES)
-            values = pl.repeat(value, len(first), dtype=pl.String, eager=True)
-            columns = values, rows.time[first], rows.time[last], *rest
-            tables.append(pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)), SCHEMA))
-        table = pl.concat(tables).sort("start", "value")
+            values += [value] * len(first)
+            found.append((rows.time[first], rows.time[last], *rest))
+        columns = [values, *map(np.concatenate, zip(*found, strict=True))]
+        table = pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)) if values else None, SCHEMA)
         return Events(table, time, sum(rows.untimed for rows in flagged.values()))
 
-    def _around(self, moments: dict[str | None, Array]) -> dict[str | None, Array]:
+    def _around(self, moments: dict[str | None, Array], batches: Batches) -> dict[str | None, Array]:
         """Batches wait until they outweigh what is kept, so that each time is sorted only a few times."""
         kept = {value: [np.empty(0)] for value, own in moments.items() if len(own)}
-        for batch in self._data.batches() if kept else ():
+        for batch in batches() if kept else ():
             for value, _, rows in batch.split():
                 if parts := kept.get(value):
                     parts.append(times_around(moments[value], self.times(rows)))

@@ -14,7 +14,8 @@ from steadfit.files.annotate import as_series
 from steadfit.files.bundle import Bundle, Column, model_inputs, model_levels
 from steadfit.files.names import listed
 from steadfit.files.output import as_written, table_writer, with_new_names
-from steadfit.files.predictions import Predictions
+from steadfit.files.predictions import Predictions, count_outside
+from steadfit.files.verdicts import Judge
 
 DEFAULT_POINTS = (101, 51, 21, 11, 7, 5, 4, 3)  # by the number of inputs that vary: finer, or smaller
 MOST_ROWS = 100_000_000  # a larger table is a slip of the keyboard
@@ -55,9 +56,8 @@ class Lookup:
             raise ValueError(f"--points must be at least 2, got {points}")
         self._by = None if None in bundle.models else bundle.by or "by"
         self._inputs = input_columns(bundle)
-        self._levels = {value: model_levels(model) for value, model in bundle.models.items()}
-        self._grids = {value: _grid(model, axes, points) for value, model in bundle.models.items()}
-        self.rows = sum(math.prod(count for _, _, count in grid) for grid in self._grids.values())
+        self._models, self._axes, self._points, self.outside = bundle.models, axes, points, 0
+        self.rows = sum(_size(_grid(model, axes, points)) for model in bundle.models.values())
         if self.rows > MOST_ROWS:
             raise ValueError(
                 f"the table would have over {MOST_ROWS:,} rows; take larger steps or fewer --points, "
@@ -68,19 +68,26 @@ class Lookup:
         names = [*([self._by] if self._by else []), *(column.name for column in self._inputs)]
         done = 0
         with table_writer(path, with_new_names(names, list(predictions.blanks)), shown=True) as write:
-            for value, grid in self._grids.items():
-                rows = math.prod(count for _, _, count in grid)
+            for value, model in self._models.items():
+                grid, judge = _grid(model, self._axes, self._points), Judge(model, predictions.levels)
+                rows = _size(grid)
                 for start in range(0, rows, ROWS_AT_ONCE):
                     X = _points(grid, np.arange(start, min(start + ROWS_AT_ONCE, rows)))
                     columns = [pl.repeat(value, len(X), eager=True)] if self._by else []
-                    columns += map(_input, X.T, self._inputs, self._levels[value])
-                    columns += [as_series(name, values) for name, values in predictions.at(value, X).items()]
+                    columns += map(_input, X.T, self._inputs, model_levels(model))
+                    found = predictions.at(judge, X)
+                    columns += [as_series(name, values) for name, values in found.items()]
+                    self.outside += count_outside(found)
                     write(pl.DataFrame({str(place): cells for place, cells in enumerate(columns)}))
                     done += len(X)
                     on_progress(done / self.rows)
 
 
 Grid = list[tuple[float, float, int]]  # for each input: the first value, the last, and their number
+
+
+def _size(grid: Grid) -> int:
+    return math.prod(count for _, _, count in grid)
 
 
 def _grid(model: Any, axes: Sequence[Axis], points: int | None) -> Grid:

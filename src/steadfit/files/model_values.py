@@ -25,6 +25,9 @@ class Encoder:
         self.arrays: list[Array] = []
         self.size = 0
 
+    def buffers(self) -> list[Any]:
+        return [array.view(np.uint8).data for array in self.arrays]
+
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # the fit has used it
@@ -89,9 +92,9 @@ class Encoder:
 class Decoder:
     """Builds values from a file that nobody vouches for. All its arrays together are no larger than `data`."""
 
-    def __init__(self, data: bytes, light: bool = False) -> None:
-        """With `light`, an estimator that is not inside another may be one of `LIGHT_TYPES`."""
-        self._data, self._light = data, light
+    def __init__(self, data: bytes, light: bool = False, start: int = 0) -> None:
+        """`data` begins at that byte of all arrays. With `light`, an outermost estimator may be of `LIGHT_TYPES`."""
+        self._data, self._light, self._start = data, light, start
         self._unread = len(data)
 
     def decode(self, node: Any) -> Any:
@@ -125,9 +128,13 @@ class Decoder:
             raise ValueError("an array has an unknown type or layout")
         if not all(type(number) is int and number >= 0 for number in [*shape, start]):
             raise ValueError("an array has an impossible shape or place")
-        size = math.prod(shape) * np.dtype(dtype).itemsize
+        start, size = start - self._start, math.prod(shape) * np.dtype(dtype).itemsize
         self._unread -= size
-        if self._unread < 0 or start + size > len(self._data) or max(shape, default=0) > len(self._data) + 2**20:
+        if (
+            min(self._unread, start) < 0
+            or start + size > len(self._data)
+            or max(shape, default=0) > len(self._data) + 2**20
+        ):
             raise ValueError("its arrays claim more bytes than it holds")
         flat = np.frombuffer(self._data, dtype, math.prod(shape), start)
         return flat.astype(flat.dtype.newbyteorder("=").name).reshape(shape, order=order)

@@ -1,14 +1,14 @@
 """The columns that the command line adds to a table's rows, for any estimator."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.files.bundle import Bundle, model_levels
+from steadfit.files.bundle import model_levels
 from steadfit.files.dataset import Rows, placed
 from steadfit.files.model_types import stored_name
 
@@ -75,7 +75,9 @@ class Judge:
 
     def recoded(self, rows: Rows) -> Rows:
         """With the model's own codes in the place of the bundle's."""
-        X = rows.X.copy() if self._levels else rows.X
+        if not self._levels:
+            return rows
+        X = rows.X.copy()
         for j, names in self._levels.items():
             own = {name: code for code, name in enumerate(model_levels(self.model)[j])}
             codes = np.array([*(own.get(name, len(own)) for name in names), len(own), np.nan])
@@ -126,9 +128,8 @@ class Judge:
         return slopes
 
 
-def judges(bundle: Bundle) -> dict[str | None, Judge]:
-    levels = bundle.levels
-    return {value: Judge(model, levels) for value, model in bundle.models.items()}
+def judges(models: Mapping[Any, Any], levels: Sequence[Sequence[str]]) -> dict[str | None, Judge]:
+    return {value: Judge(model, levels) for value, model in models.items()}
 
 
 def _spread(known: Array, values: Array | float) -> Array:

@@ -49,8 +49,9 @@ def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], le
         width = WIDTH if len(shown) <= 4 else 1.4 * WIDTH
         figure = Figure((width, 1.15 * _panels_height(len(shown), width, 1.3 * PANEL)), layout="constrained")
         _draw_groups(figure, {key: scenes[key] for key in shown}, bundle.by)
-        if len(shown) < len(scenes):
-            title = f"{title:.60} (the {len(shown)} of {len(scenes):,} groups with the largest flagged share)".strip()
+        if len(shown) < len(bundle.models):
+            title = f"{title:.60} (the {len(shown)} of {len(bundle.models):,} groups with the largest flagged share)"
+            title = title.strip()
     if title:
         figure.suptitle(literal(title, 130), **lettering(12 if len(title) < 90 else 9))
     with open(path, "wb") as file:

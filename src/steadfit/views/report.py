@@ -81,6 +81,7 @@ def write_report(
         judged=any(scene.digest.judged for scene in scenes.values()),
         total=total,
         scenes=scenes,
+        groups=len(bundle.models),
         fits={key: _describe(scenes[key], key in pictured, events and events.of(key)) for key in detailed},
         pictured=pictured,
     )

@@ -1,0 +1,102 @@
+"""Judges the rows of some models, and gathers what was found of all."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from steadfit.cli.facts import Facts, counts_of, model_facts
+from steadfit.core.arrays import Array
+from steadfit.files.annotate import Tallies
+from steadfit.files.bundle import Column
+from steadfit.files.dataset import Rows
+from steadfit.files.events import EventFinder, Events
+from steadfit.files.grouping import Batches
+from steadfit.files.spool import Shelf
+from steadfit.files.verdicts import judges
+
+MOST_NOTABLE = 1000  # values that the text and the report list; --json has them all
+EVENT_TABLES = 1000  # are joined into one: many small ones take much memory
+
+
+class Wanted(NamedTuple):
+    inputs: Sequence[Column]
+    levels: Sequence[Sequence[str]]
+    fitted: bool = False  # whether the facts include what each model learned from these rows
+    band: float | None = None  # its level
+    events: bool = False
+    time: Column | None = None
+    digests: bool = False
+
+
+class Found(NamedTuple):
+    facts: dict[str | None, Facts]
+    events: Events | None
+    digests: dict[str | None, Any]
+
+
+class Judging:
+    """The reviewer of `fit` and `screen`."""
+
+    def __init__(self, wanted: Wanted, models: dict[Any, Any]) -> None:
+        self._wanted, self._judges = wanted, judges(models, wanted.levels)
+        self._finder = EventFinder(wanted.time) if wanted.events else None
+        self.digests: dict[str | None, Any] = {}
+        if wanted.digests:
+            from steadfit.views.digest import Digest
+
+            self.digests = {value: Digest(model) for value, model in models.items()}
+
+    def annotate(self, value: str | None, rows: Rows) -> dict[str, Array]:
+        judge = self._judges[value]
+        rows = judge.recoded(rows)
+        verdict = judge.verdict(rows)
+        if self._finder:
+            self._finder.add(value, rows, verdict)
+        if self.digests:
+            self.digests[value].add(rows.X, rows.labels_in_use(), verdict, rows.numbers, rows.time)
+        columns = dict(vars(verdict))
+        if self._wanted.band is not None:
+            columns["low"], columns["high"] = judge.band(rows.X, verdict.expected, self._wanted.band)
+        return columns
+
+    def finish(self, tallies: Tallies, batches: Batches) -> Found:
+        inputs, fitted = self._wanted.inputs, self._wanted.fitted
+        facts = {
+            value: {"value": value} | counts_of(tally) | model_facts(self._judges[value], inputs, fitted)
+            for value, tally in tallies.items()
+        }
+        return Found(facts, self._finder.finish(batches) if self._finder else None, self.digests)
+
+
+class Gathered:
+    """Iterates over the facts of each model that had rows, in the order of `values`. They wait on disk."""
+
+    def __init__(self, values: Iterable[str | None]) -> None:
+        self._values, self._facts, self._count = values, Shelf(), 0
+        self._largest: list[tuple[float, int, str | None]] = []  # a heap of the flagged shares
+        self._events: list[Events] = []
+        self.digests: dict[str | None, Any] = {}
+
+    def hear(self, found: Found) -> None:
+        for value, facts in found.facts.items():
+            self._facts[value], self._count = facts, self._count + 1
+            push = heapq.heappush if len(self._largest) < MOST_NOTABLE else heapq.heappushpop
+            push(self._largest, (facts["flagged_share"] or 0.0, -self._count, value))
+        self._events += [found.events] if found.events else []
+        if len(self._events) > EVENT_TABLES:
+            self._events = [Events.joined(self._events)]
+        self.digests |= found.digests
+
+    def events(self) -> Events | None:
+        return Events.joined(self._events) if self._events else None
+
+    def notable(self) -> list[Facts]:
+        """Those with the largest flagged share."""
+        chosen = {value for _, _, value in self._largest}
+        return [self._facts[value] for value in self._values if value in chosen]
+
+    def __iter__(self) -> Iterator[Facts]:
+        return (self._facts[value] for value in self._values if value in self._facts)
+
+    def __len__(self) -> int:
+        return self._count
