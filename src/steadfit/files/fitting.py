@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from steadfit.core.processes import map_fits
@@ -123,7 +123,7 @@ def _fit(job: _Job, value: str | None, count: int, batches: Batches) -> _Fitted:
 
 
 def _model(estimator: Any, columns: Columns, batches: Batches, count: int) -> Any:
-    model, cells, typed = clone(estimator), count * (len(columns.kinds) + 1), columns.marked
+    model, cells, typed = copy(estimator), count * (len(columns.kinds) + 1), columns.marked
     if cells > KEPT_CELLS and hasattr(model, "fit_batches"):
         model.fit_batches(lambda: ((typed(b.X), b.y, b.weights, b.group_labels()) for b in batches() if len(b)))
     elif cells > MOST_CELLS_IN_MEMORY:

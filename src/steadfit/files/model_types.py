@@ -4,6 +4,7 @@ When a class is moved or renamed, change its path here and keep its name. The na
 attributes are part of the format too: see "Changing the format" in docs/model-file.md.
 """
 
+from functools import cache
 from importlib import import_module
 
 STORED_TYPES = {
@@ -75,6 +76,7 @@ def model_name(model: object) -> str:
     return STORED_TYPES.get(stored_name(type(model)) or "", type(model).__name__).rpartition(".")[2]
 
 
+@cache
 def stored_class(name: str, light: bool = False) -> type:
     if name not in STORED_TYPES:
         raise ValueError(f"it holds the unknown type {name!r:.60}")

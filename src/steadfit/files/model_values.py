@@ -3,6 +3,8 @@
 import math
 from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
+from functools import cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,14 @@ from steadfit.core.arrays import Array
 from steadfit.files.model_types import NOT_STORED, stored_class, stored_name
 
 DTYPES = ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<f4", "<f8")
+_STORED = {name: (np.dtype(name), np.dtype(name).newbyteorder("=").type) for name in DTYPES}  # and as it is used
+_PLAIN = {type(None), bool, int, str}
+
+
+@cache
+def _fields(cls: Any) -> list[str]:
+    """What its constructor takes."""
+    return [f.name for f in fields(cls) if f.init] if is_dataclass(cls) else sorted(signature(cls).parameters)
 
 
 def _is_state(cls: type, name: str) -> bool:
@@ -29,6 +39,13 @@ class Encoder:
         return [array.view(np.uint8).data for array in self.arrays]
 
     def encode(self, value: Any) -> Any:
+        """The commonest kinds come first, since a file may hold many millions of values."""
+        if type(value) in _PLAIN:
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(np.asarray(value))
+        if hasattr(type(value), "__dataclass_fields__"):
+            return self._object(value)
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # the fit has used it
         if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):  # in a setting, where seconds serve
@@ -37,7 +54,7 @@ class Encoder:
             return self.encode(positions(value))
         if isinstance(value, np.number | np.bool_):
             return {"scalar": self._place(np.asarray(value))}
-        if value is None or isinstance(value, bool | int | str):
+        if isinstance(value, int | str):
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"float": str(value)}
@@ -59,29 +76,26 @@ class Encoder:
         return {"array": self._place(array)}
 
     def _place(self, array: Array) -> dict[str, Any]:
-        dtype = array.dtype.newbyteorder("<")
-        if dtype.str not in DTYPES:
+        name = array.dtype.str.replace(">", "<")
+        if name not in _STORED:
             raise TypeError(f"cannot save an array of {array.dtype}")
-        order = "F" if np.isfortran(array) else "C"  # kept, as it decides the order of sums and so their last bit
-        place = {"dtype": dtype.str, "shape": list(array.shape), "order": order, "start": self.size}
-        self.arrays.append(np.ravel(array.T if order == "F" else array).astype(dtype, copy=False))
+        order: Any = "F" if array.flags.fnc else "C"  # kept, as it decides the order of sums and so their last bit
+        place = {"dtype": name, "shape": list(array.shape), "order": order, "start": self.size}
+        self.arrays.append(array.ravel(order).astype(_STORED[name][0], copy=False))
         self.size += array.nbytes
         return place
 
     def _object(self, value: Any) -> dict[str, Any]:
-        cls = type(value)
+        cls: Any = type(value)
         name = stored_name(cls)
         if name is None:
             raise TypeError(
                 f"cannot save {cls.__module__}.{cls.__qualname__}: a model file holds only steadfit's own estimators "
                 "and their state; for anything else, use pickle or skops"
             )
+        settings = {key: getattr(value, key) for key in _fields(cls)}
         if is_dataclass(value):
-            return {
-                "type": name,
-                "fields": self._named({f.name: getattr(value, f.name) for f in fields(cls) if f.init}),
-            }
-        settings = value.get_params(deep=False)
+            return {"type": name, "fields": self._named(settings)}
         state = {key: item for key, item in vars(value).items() if key not in settings and _is_state(cls, key)}
         return {"type": name, "settings": self._named(settings), "state": self._named(state)}
 
@@ -98,11 +112,13 @@ class Decoder:
         self._unread = len(data)
 
     def decode(self, node: Any) -> Any:
+        if type(node) in _PLAIN or type(node) is float:
+            return node
         match node:
-            case None | bool() | int() | float() | str():
-                return node
             case list():
                 return [self.decode(item) for item in node]
+            case {"array": dict(place)}:
+                return self._array(**place)
             case {"float": "inf" | "-inf" | "nan" as text}:
                 return float(text)
             case {"tuple": list(items)}:
@@ -111,8 +127,6 @@ class Decoder:
                 return dict(self.decode(pairs))
             case {"objects": list(items)}:
                 return np.fromiter(self.decode(items), object, len(items))
-            case {"array": dict(place)}:
-                return self._array(**place)
             case {"scalar": {"shape": []} as place}:
                 return self._array(**place)[()]
             case {"type": str(name), "fields": dict(values)} if is_dataclass(stored_class(name)):
@@ -126,9 +140,10 @@ class Decoder:
     def _array(self, dtype: Any, shape: Any, order: Any, start: Any) -> Array:
         if dtype not in DTYPES or order not in ("C", "F") or len(shape) > 32:
             raise ValueError("an array has an unknown type or layout")
-        if not all(type(number) is int and number >= 0 for number in [*shape, start]):
+        if set(map(type, numbers := [*shape, start])) != {int} or min(numbers) < 0:
             raise ValueError("an array has an impossible shape or place")
-        start, size = start - self._start, math.prod(shape) * np.dtype(dtype).itemsize
+        (stored, used), count = _STORED[dtype], math.prod(shape)
+        start, size = start - self._start, count * stored.itemsize
         self._unread -= size
         if (
             min(self._unread, start) < 0
@@ -136,8 +151,7 @@ class Decoder:
             or max(shape, default=0) > len(self._data) + 2**20
         ):
             raise ValueError("its arrays claim more bytes than it holds")
-        flat = np.frombuffer(self._data, dtype, math.prod(shape), start)
-        return flat.astype(flat.dtype.newbyteorder("=").name).reshape(shape, order=order)
+        return np.frombuffer(self._data, stored, count, start).astype(used).reshape(shape, order=order)
 
     def _estimator(self, cls: type, settings: dict[str, Any], state: dict[str, Any]) -> Any:
         if is_dataclass(cls) or not all(_is_state(cls, name) for name in state):
