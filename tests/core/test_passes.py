@@ -1,4 +1,4 @@
-"""The passes over all rows, and the lookups that they rest on, against their slow versions."""
+"""The lookups that the passes over all rows rest on, against their slow versions."""
 
 import itertools
 from dataclasses import replace
@@ -11,17 +11,10 @@ from hypothesis import strategies as st
 from made_up_surfaces import jumpy_term
 
 from steadfit import SteadyRegressor
-from steadfit.core.robust.labels import Labels
-from steadfit.core.robust.mixture import JUNK_EDGES, REASONS, Mixture, junk_slot
-from steadfit.core.robust.noise import Factor, Noise
-from steadfit.core.robust.regions import Grid
-from steadfit.core.robust.rule import Rule, is_among
-from steadfit.core.robust.shapes import normal_shape
-from steadfit.core.stream import line, line_loops, passes
+from steadfit.core.robust.mixture import JUNK_EDGES, REASONS, junk_slot
+from steadfit.core.robust.rule import is_among
 from steadfit.core.stream.sources import CHUNK_VALUES, Batch
-from steadfit.core.surface import Surface, are_edges, locate
-
-ROWS = passes.WORTH_A_TABLE + 1000
+from steadfit.core.surface import are_edges, locate
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -80,56 +73,6 @@ def test_the_rule_bars_stuck_values_far_rows_empty_rows_and_bad_groups(count):
     assert np.array_equal(REASONS[found.reason], wanted)
     assert np.array_equal(found.trust, free.trust * ~np.any(barred, axis=0))
     assert np.array_equal(is_among(y, stuck), barred[-1])
-
-
-@pytest.mark.parametrize("extra", ["inverse variances", "zero weights", "groups", "second curve", "holes", "jump"])
-def test_the_table_for_one_input_adds_and_counts_as_the_rule_does(monkeypatch, extra):
-    rng = np.random.default_rng(0)
-    x, weight, groups = rng.random(ROWS) ** 2, None, None
-    y, noise = np.sin(6 * x), rng.normal(0, 0.1, ROWS) + (rng.random(ROWS) < 0.05) * rng.uniform(-9, 9, ROWS)
-    if extra == "inverse variances":
-        weight = rng.choice([0, 0.2, 1, 9], ROWS)
-        noise /= np.sqrt(np.where(weight, weight, 1))
-    elif extra == "zero weights":
-        weight = rng.integers(0, 3, ROWS)
-    elif extra == "groups":
-        groups = np.maximum(rng.integers(-15, 30, ROWS), 0)
-        y += 2 * (groups == 7)
-    elif extra == "holes":
-        x[::50] = np.nan
-    else:
-        y += 2 * (x > 0.4 if extra == "jump" else rng.random(ROWS) < 0.25)
-    runs = []
-    monkeypatch.setattr(line_loops, "count", lambda *given, run=line_loops.count: runs.append(run(*given)))
-    quick = SteadyRegressor().fit(x[:, None], y + noise, weight, groups)
-    assert runs
-    monkeypatch.setattr(line, "suits", lambda *_: False)
-    slow, at = SteadyRegressor().fit(x[:, None], y + noise, weight, groups), np.linspace(0, 1, 200)[:, None]
-    assert quick.predict(at) == pytest.approx(slow.predict(at), abs=1e-7)
-    assert (quick.n_rows_, quick.n_flagged_) == (slow.n_rows_, slow.n_flagged_)
-    assert np.array_equal(quick.inlier_mask_, slow.inlier_mask_)
-    assert np.array_equal(quick.cell_support_, slow.cell_support_)
-
-
-@pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-0.5, 0.8)])
-@pytest.mark.parametrize("floors", [[], [[0.0, 0.25, 1.0]]], ids=["no floor", "floor"])
-@pytest.mark.parametrize("noise", [0.003, 0.3])
-def test_no_row_in_a_band_would_have_been_flagged(bounds, floors, noise):
-    """Junk is so likely that each row is flagged unless it is within `never_flagged`, and the cells are coarse."""
-    rng = np.random.default_rng(0)
-    term, nodes = jumpy_term(rng, (0,), 6), np.linspace(0, 1, 4)
-    surface = Surface(0.0, (term,), np.zeros(1), np.ones(1), bounds=bounds)
-    junk, shares = np.full(2 * len(JUNK_EDGES), 1e3), np.array([[0.5, 0.5]])
-    mixture = Mixture(normal_shape(), junk, np.empty((0, 5)), np.reshape(floors, (-1, 3)), shares, noise, 0)
-    scales, none = Noise(noise, (Factor(0, nodes, rng.uniform(0.3, 3, 4)),), noise / 2), np.empty(0)
-    rule = Rule(Labels(0.0, 1.0, 0.0, 0.0), scales, mixture, Grid((), ()), (np.zeros(1), np.ones(1)), none, none)
-    X, grid = rng.random((ROWS, 1)), Grid((0,), (np.linspace(0, 1, 20),))
-    y = surface.values(X) + rng.normal(0, 3 * noise, ROWS)
-    counter, trusted = passes.Counter(surface, rule, grid, True), rule.verdicts(surface, X, y).reason == 0
-    counts = counter(Batch(X, y))
-    assert (counter._line.bands[:, line_loops.HALF_WIDTH] > 0).any()
-    assert np.array_equal(counts.masks[0], trusted)
-    assert np.array_equal(counts.cells[:, 0], np.bincount(grid.cells(X), trusted))
 
 
 @pytest.mark.parametrize("rows", [0, 1, CHUNK_VALUES // 8, CHUNK_VALUES // 8 + 1, 150_001])

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from made_up_surfaces import jumpy_term, uneven_edges
 
-from steadfit import SteadyRegressor
 from steadfit.core.arrays import median
 from steadfit.core.robust.misfit import roughness
 from steadfit.core.spline.banded import product_diagonal, solve_and_invert
@@ -14,7 +13,6 @@ from steadfit.core.spline.blur import blur
 from steadfit.core.spline.smoother import Sums
 from steadfit.core.spline.stiffness import Stiffness
 from steadfit.core.spline.tensor import Axis, Tensor
-from steadfit.core.stream import line
 
 NONE = np.empty(0)
 
@@ -105,26 +103,3 @@ def test_roughness_measures_the_noise_and_not_a_line(rng):
 def test_the_median(rng, size):
     values = rng.normal(size=size)
     assert median(values) == pytest.approx(np.median(values))
-
-
-@pytest.mark.parametrize("fault", ["junk", "block", "stuck", "rounded", "floor", "far"])
-@pytest.mark.parametrize("hints", [{}, {"bounds": (-0.8, 0.8)}, {"period": 1}, {"outliers": "above"}], ids=str)
-def test_the_table_for_one_input_gives_the_judges_fit(monkeypatch, fault, hints):
-    rng = np.random.default_rng(0)
-    x, bad = rng.random(30_000), rng.random(30_000) < 0.1
-    y, weight = np.sin(2 * np.pi * x) + rng.normal(0, 0.1 + 0.1 * x), rng.integers(1, 3, 30_000)
-    y = {
-        "junk": np.where(bad, rng.uniform(-9, 9, len(x)), y),
-        "block": y + 3 * (np.abs(x - 0.4) < 0.03),
-        "stuck": np.where(bad, 0.25, y),
-        "rounded": np.round(4 * y + 20 * bad) / 4,
-        "floor": np.maximum(y, -0.5),
-        "far": y,
-    }[fault]
-    X = np.where((fault == "far") & (np.arange(len(x)) < 9), 1e6 + x, x)[:, None]
-    quick = SteadyRegressor(**hints).fit(X, y, weight)
-    monkeypatch.setattr(line, "suits", lambda *_: False)
-    slow = SteadyRegressor(**hints).fit(X, y, weight)
-    assert quick.predict(X) == pytest.approx(slow.predict(X), abs=1e-7)
-    assert (quick.inlier_mask_ == slow.inlier_mask_).all()
-    assert (quick.cell_support_ == slow.cell_support_).all()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from math import prod
+from math import isnan, prod
 from operator import iadd
 
 import numpy as np
@@ -117,12 +117,16 @@ class Term:
         return Term(self.inputs, self.edges, lowered, self.coef * self.powers[:, axis] / widths[:, None])
 
 
+def has_holes(X: Array) -> bool:
+    return isnan(np.minimum.reduce(X, None, initial=0.0))
+
+
 def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
     """X with `fill` in its empty cells, and then a column for each row of `derived`: an input, a start and a period.
 
     That column is the input's phase; or with an infinite period the input again; or with none, 1 where it is missing.
     """
-    filled = np.where(np.isnan(X), fill, X) if fill is not None and np.count_nonzero(np.isnan(X)) else X
+    filled = np.where(np.isnan(X), fill, X) if fill is not None and has_holes(X) else X
     if not len(derived):
         return filled
     columns = [

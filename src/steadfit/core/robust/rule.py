@@ -1,6 +1,7 @@
 """The saved rule that says of any row how far it is trusted, and why not. It needs no training rows."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from steadfit.core.robust.labels import Labels
 from steadfit.core.robust.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Arrays, Mixture
 from steadfit.core.robust.noise import Noise
 from steadfit.core.robust.regions import Grid
-from steadfit.core.surface import Surface, U
+from steadfit.core.surface import Surface, U, has_holes
 
 
 class Verdicts(NamedTuple):
@@ -87,34 +88,35 @@ class Rule:
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 
-    def widened(self, X: Array, scale: Array) -> Array:
-        """What an input would have told is noise to a row that lacks it, or has a level that the fit has not met."""
+    def blindness(self, X: Array) -> Array | None:
+        """What an input would have told is noise to a row that lacks it, or has a level that the fit has not met.
+
+        This is that noise's variance, or None if no row has any.
+        """
         if self.blind is None:
-            return scale
+            return None
         hole, unseen, code = self.blind
         X = X[:, : len(code)]
-        more = np.isnan(X) @ hole**2 if hole.any() and np.isnan(X).any() else 0.0
-        more = more + ((code == X) @ unseen**2 if unseen.any() else 0.0)
-        return np.sqrt(scale**2 + more) if np.ndim(more) else scale
+        more = [np.isnan(X) @ hole**2] if hole.any() and has_holes(X) else []
+        more += [(code == X) @ unseen**2] if unseen.any() else []
+        return reduce(np.add, more) if more else None
+
+    def widened(self, X: Array, scale: Array) -> Array:
+        return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + more)
 
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
     ) -> Verdicts:
-        return self.judge(surface, X, surface.place(X), y, groups, weight)[0]
-
-    def judge(
-        self, surface: Surface, X: Array, placed: Array, y: Array, groups: Array | None, weight: Array | None
-    ) -> tuple[Verdicts, Array]:
-        """The verdicts on rows that the surface has placed, and their cells in the grid."""
         if X.shape[1] != len(self.reach[0]):
             raise ValueError(f"the rule is for {len(self.reach[0])} inputs, and the rows have {X.shape[1]}")
+        placed = surface.place(X)
         expected, cell, spread = surface.values_at(placed), self.grid.cells(placed), self.spread(weight)
         fitted = self.labels.scaled(expected)
         scale = self.noise.scale(placed, fitted)
         scale = self.widened(X, scale if spread is None else scale * spread)
         trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)
         bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
-        return Verdicts(expected, scale, trust, reason), cell
+        return Verdicts(expected, scale, trust, reason)
 
     def spread(self, weight: Array | None) -> Array | None:
         """What each row's weight multiplies its noise by, if weights are inverse variances."""

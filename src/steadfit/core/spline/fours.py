@@ -25,7 +25,7 @@ def _times(column: Array, value: Array, coef: Array, out: Array) -> None:
 
 
 @formula
-def _add(array: Array, at: int, factor: float, quad: object) -> None:
+def add_quad(array: Array, at: int, factor: float, quad: object) -> None:
     store(array, at, plus(load(array, at), factor, quad))
 
 
@@ -38,14 +38,14 @@ def _add_products(column: Array, value: Array, weight: Array, y: Array, band: Ar
             for a in range(0, entries, 4):
                 row, own = column[i, U(a)], load(value, entries * i + a)
                 by = w * value[i, U(a)], w * value[i, U(a + 1)], w * value[i, U(a + 2)], w * value[i, U(a + 3)]
-                _add(sums, row, pull, own)
-                _add(sums, len(band) + row, w, own)
+                add_quad(sums, row, pull, own)
+                add_quad(sums, len(band) + row, w, own)
                 for k in range(4):
-                    _add(band, (row + k) * reach + row, by[k], plus(zero(), load(UPPER, 4 * k), own))
+                    add_quad(band, (row + k) * reach + row, by[k], plus(zero(), load(UPPER, 4 * k), own))
                 for b in range(a + 4, entries, 4):
                     other, corner = load(value, entries * i + b), row * reach + column[i, U(b)]
                     for k in range(4):
-                        _add(band, corner + k * reach, by[k], other)
+                        add_quad(band, corner + k * reach, by[k], other)
 
 
 @loop

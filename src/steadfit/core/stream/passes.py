@@ -1,7 +1,6 @@
 """The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
 
 from functools import cached_property
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,25 +12,31 @@ from steadfit.core.robust.regions import Grid
 from steadfit.core.robust.rule import Rule
 from steadfit.core.robust.score import BY_CHANCE
 from steadfit.core.spline.smoother import Sums
-from steadfit.core.stream import line
+from steadfit.core.stream import table_loops
 from steadfit.core.stream.learning import Lesson
-from steadfit.core.stream.sources import Batch, Source
-from steadfit.core.stream.tallies import NONE, UNCOUNTED, count_rows, weigh_in
+from steadfit.core.stream.moments import Curves, Moments
+from steadfit.core.stream.sources import CHUNK_VALUES, Batch, Source
+from steadfit.core.stream.table import NONE, Numbered, Table, numbered
+from steadfit.core.stream.table_loops import BLOCK, UNCOUNTED, count_rows
 from steadfit.core.surface import Surface, flat_index, locate
 
-WORTH_A_TABLE = 30_000  # rows of a batch: fewer are counted sooner than a table is built
+WORTH_A_TABLE = 30_000  # rows: a lone batch of fewer is counted sooner than a table is built
 
 
 class Adder:
     """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
 
     def __init__(self, surface: Surface, lesson: Lesson, says: Says | None, unit_weight: float) -> None:
-        state, self.surface, self.rule, self.says = lesson.state, surface, lesson.rule, says
-        self.basis, self.base, self.quietest = state.smoother.basis, state.smoother.coef, float(state.quietest())
-        self.line = line.Line(surface, self.rule, self.basis.tensors[0].axes[0].edges) if line.suits(surface) else None
+        state, self.rule, self.says, self.per_weight = lesson.state, lesson.rule, says, 1 / unit_weight
+        self.basis, self.base, self.curves = state.smoother.basis, state.smoother.coef, Curves(state.smoother.basis)
+        targets, cells = {}, 0
+        for axis in self.curves.axes:
+            targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
+            cells += len(axis.pieces)
+        self.table = Table(surface, self.rule, targets)
         # Where hardly any row is honest, those near the curve are junk. Among many rows they would pull it.
-        peopled = np.clip(2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1, 0, 1)
-        self.per_weight, self.per_variance = 1 / unit_weight, peopled * state.say[:, 1] / state.dispersion
+        peopled = (2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1).clip(0, 1)
+        self.weighing = peopled * state.say[:, 1] / state.dispersion, float(state.quietest())
 
     def _say(self, batch: Batch) -> Array:
         """What each row counts for, by its weight and its group. It is empty if all count alike."""
@@ -41,26 +46,27 @@ class Adder:
             say = own if say is None else own * say
         return NONE if say is None else plain(say)
 
-    def _moments(self, batch: Batch) -> Array:
-        assert self.line is not None
-        return self.line.moments(batch, self._say(batch), self.per_variance, self.quietest)
+    def _moments(self, batch: Batch, weight: Array = NONE) -> Moments:
+        """Also fills `weight` with the rows' weights, unless it is empty."""
+        moments, splines = self.curves.zero(), self.curves.splines(BLOCK)
+        table_loops.add_up(*self.table.given(batch, self._say(batch)), self.weighing, splines, (weight, *moments))
+        return moments
 
     def _sums(self, batch: Batch) -> Sums:
-        sums, X = Sums.zero(self.basis), self.surface.place(batch.X)
-        (_, scale, weight, _), cell = self.rule.judge(self.surface, batch.X, X, batch.y, batch.groups, batch.weight)
-        weigh_in(self.per_variance, cell, scale, self.quietest, self._say(batch), weight)
+        sums, weight = Sums.zero(self.basis), np.empty(len(batch.y))
+        self._moments(batch, weight)
         adding = self._add_by_cell if len(self.basis.tensors) == 1 and self.basis.entries == 64 else self._add
-        adding(X, self.rule.labels.scaled(batch.y), weight, sums)
+        adding(self.table.surface.place(batch.X), self.rule.labels.scaled(batch.y), weight, sums)
         return sums
 
     def total(self, source: Source) -> Sums:
-        if self.line is None:
-            sums = source.total(self._sums, Sums.joined)
-            assert sums is not None
-            return sums
-        moments = source.total(self._moments, add)
-        assert moments is not None
-        return line.sums_of(moments, self.basis, self.base)
+        if self.curves.axes:
+            moments = source.total(self._moments, Moments.joined)
+            assert moments is not None
+            return self.curves.sums(moments, self.base)
+        sums = source.total(self._sums, Sums.joined)
+        assert sums is not None
+        return sums
 
     def _add(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
         size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
@@ -94,22 +100,19 @@ class Counter:
         self.surface, self.rule, self.grid, self.masks = surface, rule, grid, masks
 
     @cached_property
-    def _line(self) -> line.Line:
-        return line.Line(self.surface, self.rule, *self.grid.edges)
+    def _table(self) -> Table:
+        return Table(self.surface, self.rule, numbered(self.grid))
 
     def __call__(self, batch: Batch) -> Counts:
         X, y, weight, groups = batch
-        counts, say = (
-            np.zeros((self.grid.size, UNCOUNTED + 1), np.int64),
-            NONE if weight is None else plain(weight),
-        )
-        if len(y) >= WORTH_A_TABLE and self.grid.inputs and line.suits(self.surface):
-            trusted = np.empty(len(y) * self.masks, np.bool_)
-            self._line.count(batch, say, counts, trusted)
+        counts, say = np.zeros((self.grid.size, UNCOUNTED + 1), np.int64), NONE if weight is None else plain(weight)
+        if len(y) >= WORTH_A_TABLE or X.size >= CHUNK_VALUES // 2:
+            trusted, axes = np.empty(len(y) * self.masks, np.bool_), len(self.grid.inputs)
+            sieve = self.rule.mixture.never_flagged, np.empty(BLOCK, np.int64), np.empty(BLOCK, np.uint8)
+            table_loops.count(*self._table.given(batch, say), sieve, axes, (counts, trusted))
         else:
-            placed = self.surface.place(X)
-            reason = self.rule.judge(self.surface, X, placed, y, groups, weight)[0].reason
-            count_rows(self.grid.cells(placed), reason, say, counts)
+            reason = self.rule.verdicts(self.surface, X, y, groups, weight).reason
+            count_rows(self.grid.cells(self.surface.place(X)), reason, say, counts)
             trusted = reason == 0
         return Counts(counts[:, :UNCOUNTED], [trusted] if self.masks else [])
 

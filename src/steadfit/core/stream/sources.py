@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from math import ceil, isnan
+from math import ceil
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from steadfit.core.arrays import Array, is_empty
+from steadfit.core.surface import has_holes
 from steadfit.core.threads import ordered_map
 
 Result = TypeVar("Result")
@@ -27,8 +28,7 @@ class Batch(NamedTuple):
 
     def usable(self) -> Array | None:
         """Marks the rows that have some weight and some input. None if all do."""
-        holes = isnan(np.minimum.reduce(self.X, None, initial=0.0))
-        rows = ~is_empty(self.X) if holes else None
+        rows = ~is_empty(self.X) if has_holes(self.X) else None
         if self.weight is not None:
             rows = self.weight > 0 if rows is None else rows & (self.weight > 0)
         return None if rows is None or rows.all() else rows
