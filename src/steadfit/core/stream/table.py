@@ -6,7 +6,6 @@ grid that counts them. Terms that are no curves, such as interactions, are left 
 """
 
 from dataclasses import replace
-from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from steadfit.core.robust.regions import Grid
 from steadfit.core.robust.rule import Rule
 from steadfit.core.stream.sources import Batch
 from steadfit.core.stream.table_loops import BLOCK, HOME, LOWER, SCALE, TARGET, TARGET_PLACE, UPPER
-from steadfit.core.surface import BUCKETS_PER_CELL, Surface, Term, locate_column
+from steadfit.core.surface import BUCKETS_PER_CELL, Surface, Term
 
 NONE = np.empty(0)  # stands for a value of each row where there is none to apply
 
@@ -85,18 +84,15 @@ class Table:
         self.rest = replace(surface, offset=0.0, terms=others, bounds=(-np.inf, np.inf)) if others else None
         used = [*targets, *(term.inputs[0] for term in curves), *rule.grid.inputs, *factors]
         inputs = list(dict.fromkeys(j for j in used if j != FITTED)) or [0]
-        self.columns = columns = np.array(inputs + [FITTED] * (FITTED in factors))
+        columns = np.array(inputs + [FITTED] * (FITTED in factors))
         parts = [_along(j, [t for t in curves if t.inputs == (j,)], rule, targets.get(j)) for j in columns.tolist()]
         edges, lines, numbers = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum([0, *(len(part[0]) for part in parts)])
         lines[: starts[1], 0, LOWER] += (surface.offset - labels.centre) / labels.unit
         lines[: starts[1], :, SCALE] *= noise.level
-        first = np.zeros(BUCKETS_PER_CELL * len(edges), np.uint32)
-        for start, stop in pairwise(starts):  # fills the buckets, before threads share them
-            buckets = first[BUCKETS_PER_CELL * start : BUCKETS_PER_CELL * stop]
-            locate_column(NONE[:, None], 0, edges[start:stop], buckets, starts, NONE)
         limits = *labels.scaled(np.array(surface.bounds)).tolist(), float(noise.floor)
-        self.table = columns, len(inputs), starts, edges, first, lines, numbers, limits
+        self.buckets, self.width = BUCKETS_PER_CELL * len(edges), len(columns)
+        self.table = columns, len(inputs), starts, edges, lines, numbers, limits
 
     def given(self, batch: Batch, say: Array) -> tuple[Any, Any, Any, Any]:
         """What the kernels take first: the rows, the table, the rule, and room to work in."""
@@ -106,7 +102,7 @@ class Table:
         rest = None if self.rest is None else self.rest.values_at(placed) / unit
         extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), rule.blindness(X)))
         rows = plain(X), plain(placed), plain(y), extras, say, rule.expelled(groups)
-        each, (fitted, scale, labels) = (len(self.columns), BLOCK), np.empty((3, BLOCK))
+        each, (fitted, scale, labels) = (self.width, BLOCK), np.empty((3, BLOCK))
         found = np.empty(each, np.int64), np.empty(each), fitted, fitted[:, None], scale, np.empty(BLOCK, np.int64)
         judge = float(rule.labels.centre), unit, mixture.tables, rule.bars
-        return rows, self.table, judge, (found, labels, *mixture.room(BLOCK))
+        return rows, (np.zeros(self.buckets, np.uint32), self.table), judge, (found, labels, *mixture.room(BLOCK))

@@ -40,7 +40,7 @@ def _look_up(size: int, lines: Array, numbers: Array, more: bool, cell: Array, p
 @loop
 def _find(placed: Array, extras: Arrays, table: Any, found: Any) -> None:
     """Leaves each row's cells, fit and scale in `found`."""
-    columns, inputs, starts, edges, first, lines, numbers, (low, high, floor) = table
+    first, (columns, inputs, starts, edges, lines, numbers, (low, high, floor)) = table
     (rest, spread, blindness), (cell, place, fitted, as_column, scale, home), size = extras, found, len(placed)
     for j in range(len(columns)):
         own = slice(starts[j], starts[j + 1])
