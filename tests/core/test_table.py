@@ -98,7 +98,7 @@ def few_rows_are_many(monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_ROWS", (2000, 2000, 2000))
     monkeypatch.setattr(sampling, "LARGEST_LINE", 0)
     monkeypatch.setattr(sampling, "WHOLE", 0)
-    monkeypatch.setattr(sources, "CHUNK_VALUES", 5000)
+    monkeypatch.setattr(sources, "CHUNK_VALUES", 10_000)
     monkeypatch.setattr(passes, "WORTH_A_TABLE", 0)
 
 

@@ -13,7 +13,7 @@ from steadfit.core.robust.rule import bar_rows
 from steadfit.core.stream.moments import add_moments
 from steadfit.core.surface import BUCKETS_PER_CELL, U, locate_column
 
-BLOCK = 2048  # rows that are worked on together: so few stay in the processor's nearest caches
+BLOCK = 4096  # rows that are worked on together: more share the cost of starting each loop, fewer stay in the cache
 # A cell of the table holds four lines along it, as their starts and then their rises; and two numbers.
 LOWER, UPPER, SCALE, TARGET_PLACE = range(4)  # the curve is LOWER + place**2 * UPPER
 HOME, TARGET = range(2)  # what it adds to the number of the cell in the rule's grid, and its cell of the target
