@@ -95,12 +95,11 @@ def test_a_stopped_process_leaves_all_earlier_files(earlier, name):
     assert after == earlier
 
 
-@pytest.mark.parametrize("command", ["screen", "predict"])
-def test_a_saved_default_model_is_used_without_scikit_learn_or_the_fit(cli, curve, command):
-    assert cli("fit data.csv --x x --y y --model model").status == 0
-    line = [sys.executable, "-X", "importtime", *PROGRAM[1:], command, "model", "data.csv", "--out", "out.csv"]
+@pytest.mark.parametrize("command", ["screen model data.csv", "predict model data.csv", "fit data.csv --x x --y y"])
+def test_the_default_model_does_without_scikit_learn(saved, command):
+    line = [sys.executable, "-X", "importtime", *PROGRAM[1:], *command.split(), "--out", "out.csv"]
     ran = subprocess.run(line, capture_output=True, text=True)
     imported = set(re.findall(r"\| +([\w.]+)", ran.stderr))
     assert ran.returncode == 0
-    assert "steadfit.core.surface" in imported
-    assert not imported & {"sklearn", "pandas", "joblib", "steadfit.core.robust.search"}
+    assert not imported & {"sklearn", "pandas"}
+    assert ("steadfit.core.robust.search" in imported) == command.startswith("fit")

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from steadfit import SteadyRegressor, load
+from steadfit import load
 from steadfit.estimators._events import events
+from steadfit.estimators._steady_fitter import SteadyFitter
 from steadfit.files import dataset, delimited
 
 HUBER = "--x x --y y --estimator huber --bandwidth 0.1"
@@ -56,7 +57,7 @@ def test_without_a_time_events_are_by_row_and_only_on_request(cli, log):
 
 
 def test_level_shifts_and_doubts_are_shown_with_their_place(cli, log, monkeypatch):
-    fit, noon = SteadyRegressor.fit, float(TIMES[24].astype(np.int64))
+    fit, noon = SteadyFitter.fit, float(TIMES[24].astype(np.int64))
 
     def with_findings(self, X, y):
         fit(self, X, y)
@@ -64,7 +65,7 @@ def test_level_shifts_and_doubts_are_shown_with_their_place(cli, log, monkeypatc
         self.doubts_ = [SimpleNamespace(message="it may be so", hint="", low=[noon], high=[noon + 3600])]
         return self
 
-    monkeypatch.setattr(SteadyRegressor, "fit", with_findings)
+    monkeypatch.setattr(SteadyFitter, "fit", with_findings)
     facts = cli("fit clean.csv --x when --y y --json --report r.html").facts
     assert facts["jumps"] == [{"along": "when", "at": "2024-03-01T12:00:00", "size": 2.5}]
     assert (facts["doubts"][0]["option"], facts["doubts"][0]["low"]) == (None, {"when": "2024-03-01T12:00:00"})

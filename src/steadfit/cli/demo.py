@@ -42,10 +42,10 @@ def demo(
     import shlex
     import tempfile
 
-    from steadfit import SteadyRegressor
     from steadfit.cli.reading import read_dataset
     from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
+    from steadfit.estimators._steady_fitter import SteadyFitter
     from steadfit.files.atomic import Outputs
     from steadfit.files.dataset import Roles
     from steadfit.files.fitting import fit_table
@@ -61,7 +61,7 @@ def demo(
         with read_dataset([str(file)], Roles(["wind_ms"], "power_kw"), Format()) as data:
             data.table.name = data.table.sources[0].name = "a made-up turbine's log"
             with progress("Fitting"):
-                bundle = fit_table(SteadyRegressor(), data)
+                bundle = fit_table(SteadyFitter(), data)
             outcome = results.produce(data, bundle, context.obj, fitted=True, title="A made-up turbine with an outage")
             outcome.written |= {"data": str(data_file)} if data_file else {}
             facts = summarise(data, bundle, outcome)

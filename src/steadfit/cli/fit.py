@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -63,6 +63,18 @@ Seed = Annotated[int | None, option("--seed", "N", ESTIMATOR, "Salts the choice 
 Jobs = Annotated[int | None, option("--jobs", "N", ESTIMATOR, "Cores for the fit; by default all.")]
 
 
+def _estimator(name: str, settings: list[str] | None, baseline: Peaks | None, plain: bool) -> Any:
+    """The `plain` default is spared the import of scikit-learn."""
+    from steadfit.cli.settings import make_estimator
+    from steadfit.estimators._steady_fitter import SteadyFitter
+
+    if baseline:
+        from steadfit.estimators.baseline import BaselineRegressor
+
+        return BaselineRegressor(peaks=baseline.value)
+    return SteadyFitter() if plain else make_estimator(name, settings)
+
+
 def fit(
     context: typer.Context,
     files: shared.Files,
@@ -108,7 +120,6 @@ def fit(
         certified,
         direction,
         length,
-        make_estimator,
         per_input,
         periods,
         slope,
@@ -134,10 +145,9 @@ def fit(
         declared = dict.fromkeys(categorical or (), ())
         roles = Roles(x, y, weights, groups, by, time=time, categories=declared, find_categories=steady)
         with read_dataset(files, roles, form) as data, compile_notice():
-            from steadfit.estimators.baseline import BaselineRegressor  # late, so that a bad file is refused at once
-            from steadfit.files.fitting import check_columns, fit_table
+            from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
 
-            estimator = BaselineRegressor(peaks=baseline.value) if baseline else make_estimator(name, settings)
+            estimator = _estimator(name, settings, baseline, plain=steady and not settings and not allowed)
             check_columns(estimator, weights is not None, groups is not None)
             if getattr(estimator, "categorical", None) is not None:
                 raise ValueError("name a category with --categorical COL, not with --set")

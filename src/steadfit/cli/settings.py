@@ -64,11 +64,11 @@ def apply_hints(estimator: Any, hints: Mapping[str, tuple[str, Any]]) -> None:
     for setting, (option, value) in hints.items():
         if value is None:
             continue
-        known = estimator.get_params()
+        known = vars(estimator)
         if setting not in known:
             inner = f"; for the inner one, use --set estimator=NAME --set estimator__{setting}=VALUE"
             raise ValueError(f"{type(estimator).__name__} does not take {option}{inner * ('estimator' in known)}")
-        estimator.set_params(**{setting: value})
+        setattr(estimator, setting, value)
 
 
 def per_input(

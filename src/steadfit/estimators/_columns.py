@@ -268,6 +268,8 @@ def remember(model: Any, columns: Columns) -> None:
 def check_names(model: Any, table: Any) -> None:
     """Raises or warns as scikit-learn does. A model from the command line takes arrays, or frames with its names."""
     named = hasattr(model, "feature_names_in_")
+    if named and _tables.names_of(table) == tuple(model.feature_names_in_):
+        return
     if _tables.is_frame(table) and not named and model.columns_.names:
         table = np.empty((0, table.shape[1]))
     if named or _tables.is_frame(table) or table.shape[1] != model.n_features_in_:

@@ -72,7 +72,7 @@ class _Pass:
 
     def add(self, rows: Rows) -> list[pl.Series]:
         """Returns the new columns."""
-        added = {name: _filled(len(rows), blank) for name, blank in self._blanks.items()}
+        added = {name: _column(len(rows), blank) for name, blank in self._blanks.items()}
         for value, places, part in rows.split():
             if value in self._models:
                 columns = self._reviewer.annotate(value, part)
@@ -80,8 +80,7 @@ class _Pass:
                 columns = {"reason": np.full(len(part), "missing" if value is None else "no_model")}
             self._tallies[value].add(columns["reason"])
             for name, values in columns.items() if added else ():
-                used = values != "" if isinstance(self._blanks[name], str) else slice(None)  # most reasons are empty
-                added[name][places[used]] = values[used]
+                added[name][places] = values
         return [as_series(name, values) for name, values in added.items()]
 
     def finish(self, batches: Batches) -> _Review:
@@ -195,11 +194,26 @@ def _write(data: Dataset, added: Callable[[Rows], list[pl.Series]], blanks: Blan
     return {name: written for name, written in zip(blanks, header[len(kept) :], strict=True) if name != written}
 
 
-def _filled(rows: int, blank: Any) -> Array:
-    return np.full(rows, blank, object if isinstance(blank, str) else type(blank))
+class Words:
+    """A column of few distinct words. As numbers they reach Polars many times as fast."""
+
+    def __init__(self, rows: int, blank: str) -> None:
+        self.codes, self.words = np.zeros(rows, np.uint8), {blank: 0}
+
+    def __setitem__(self, places: Array, values: Array) -> None:
+        while len(values):
+            self.codes[places] = self.words.setdefault(str(values[0]), len(self.words))
+            others = np.flatnonzero(values != values[0])
+            places, values = places[others], values[others]
 
 
-def as_series(name: str, values: Array) -> pl.Series:
+def _column(rows: int, blank: Any) -> Array | Words:
+    return Words(rows, blank) if isinstance(blank, str) else np.full(rows, blank)
+
+
+def as_series(name: str, values: Array | Words) -> pl.Series:
+    if isinstance(values, Words):
+        return pl.Series(name, list(values.words), pl.String).gather(values.codes)
     if values.dtype.kind in "OUT":
         return pl.Series(name, values.tolist(), pl.String)
     return pl.Series(name, values, nan_to_null=True)

@@ -1,5 +1,6 @@
 """A table's columns in their roles: inputs, label, weights, groups and time, as arrays."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from steadfit.files.source import Format
 from steadfit.files.table import Batch, Table
 
 KEPT_CELLS = 8_000_000  # up to here the numbers are parsed once and kept; beyond, the file is read again in each pass
+KEPT_BYTES = 100_000_000  # of text cells: a file with no more is not read a second time for its numbers
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ class Dataset:
             raise ValueError(f"column {self._y.name!r} is both an input (--x) and the label (--y)")
         text = [place for place in (self._groups, self._by) if place is not None]
         self._used = sorted({*(column.place for column in self._numeric), *text})
+        self._surveyed_batches: list[Batch] = []
         self.n_rows = self._survey()
         self.small = self.n_rows * len(self._used) <= KEPT_CELLS
         self._kept: list[Rows] | None = None
@@ -163,9 +166,14 @@ class Dataset:
         return column
 
     def _survey(self) -> int:
-        rows = 0
+        rows = size = 0
         for batch in self.table.batches(self._used):
             rows += len(batch.lines)
+            size += int(batch.frame.estimated_size()) + 16 * math.prod(batch.frame.shape)  # with each text's header
+            if self.table.is_text and size <= KEPT_BYTES and rows * len(self._used) <= KEPT_CELLS:
+                self._surveyed_batches.append(batch)
+            else:
+                self._surveyed_batches.clear()
             self._x = [self._surveyed(column, batch) for column in self._x]
             for column in self._numeric[len(self._x) :]:
                 column.survey(batch)
@@ -205,8 +213,9 @@ class Dataset:
 
     def with_cells(self, columns: Sequence[int]) -> Iterator[tuple[Rows, pl.DataFrame]]:
         """Each batch of rows, beside these columns as they were read."""
-        before = 0
-        for batch in self.table.batches(sorted({*columns, *self._used})):
+        before, read, self._surveyed_batches = 0, self._surveyed_batches, []
+        enough = read and set(columns) <= set(self._used)
+        for batch in read if enough else self.table.batches(sorted({*columns, *self._used})):
             yield self._rows(batch, before), batch.frame.select(map(str, columns))
             before += len(batch.lines)
         if before != self.n_rows:

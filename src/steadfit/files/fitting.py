@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import has_fit_parameter
 
 from steadfit.core.processes import map_fits
 from steadfit.estimators import _settings
@@ -42,7 +42,7 @@ class _Fitted(NamedTuple):
 
 def check_columns(estimator: Any, weights: bool, groups: bool) -> None:
     for used, parameter, option in ((weights, "sample_weight", "--weights"), (groups, "groups", "--groups")):
-        if used and not has_fit_parameter(estimator, parameter):
+        if used and parameter not in signature(estimator.fit).parameters:
             raise ValueError(f"{type(estimator).__name__} does not take {option}")
 
 

@@ -64,6 +64,7 @@ NOT_STORED = {
 }
 
 _NAMES = {f"steadfit.{path}": name for name, path in (*STORED_TYPES.items(), *LIGHT_TYPES.items())}
+_NAMES["steadfit.estimators._steady_fitter.SteadyFitter"] = "steady"  # as the command line fits it
 
 
 def stored_name(cls: type) -> str | None:

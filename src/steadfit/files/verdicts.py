@@ -115,9 +115,13 @@ class Judge:
 
     def support(self, X: Array) -> Array:
         known = self.placed(X)
-        words = np.full(len(X), "", object)
-        if hasattr(self.model, "support") and known.any():
-            words[known] = self.model.support(self._typed(X[known]))
+        if not hasattr(self.model, "support") or not known.any():
+            return np.full(len(X), "")
+        found = self.model.support(self._typed(X[known]))
+        if len(found) == len(X):
+            return found
+        words = np.zeros(len(X), found.dtype)
+        words[known] = found
         return words
 
     def gradient(self, X: Array) -> Array:

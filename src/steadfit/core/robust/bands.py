@@ -74,7 +74,7 @@ class Bands:
         placed, unit, inputs = surface.place(X), judge.labels.unit, len(surface.low)
         expected, given, X = surface.values_at(placed), X, placed[:, :inputs]
         edge = np.clip(X, surface.low, surface.high)
-        spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]])))
+        spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]]) if len(surface.derived) else edge))
         if (outside := (edge != X).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
             with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs(X - edge)[outside]
@@ -86,8 +86,10 @@ class Bands:
             spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
         scale = judge.widened(given, judge.scale(placed, expected))
-        reach = [np.sign(score) * np.hypot(score * scale, normal * spread) for score in self.noise_reach(level)]
-        return expected[:, None] + unit * np.column_stack(reach)
+        ends, own, fit = np.empty((2, len(X))), scale**2, (normal * spread) ** 2
+        for end, score in zip(ends, self.noise_reach(level), strict=True):
+            np.add(expected, unit * np.sign(score) * np.sqrt(score**2 * own + fit), out=end)
+        return ends.T
 
     def quantile(self, surface: Surface, judge: Rule, shares: Array, X: Array) -> Array:
         """(rows, shares): the labels that those shares of the honest rows lie below."""

@@ -1,7 +1,7 @@
 """Finds the boxes in which most rows were rejected."""
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.findings import SuspectRegion
@@ -12,6 +12,8 @@ BY_CHANCE = 1e-3  # how often scattered bad rows may make up a region somewhere 
 
 def _around(grid: Grid, counts: Array) -> Array:
     """The sum over each cell and those around it."""
+    from scipy import ndimage  # late, here and below: it is slow to import, and few fits get so far
+
     side = 5 if len(grid.shape) == 1 else 3
     return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
 
@@ -32,6 +34,8 @@ def suspect_regions(
     chosen = rejected > 0.5 * rows
     if not np.count_nonzero(chosen) or not grid.inputs:
         return [], np.zeros(len(rows), np.bool_)
+    from scipy import ndimage
+
     # Cells that are empty, or below a half by chance, do not part a region.
     usual, margin = (rejected[~chosen].sum() + 0.5) / (rows[~chosen].sum() + 1), 4 if len(grid.inputs) == 1 else 1
     padded = np.pad(chosen.reshape(grid.shape), margin)

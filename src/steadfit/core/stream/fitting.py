@@ -4,7 +4,6 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.hints import Hints
@@ -89,6 +88,8 @@ def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:
     thin[0] = False
     if not thin.any():
         return None
+    from scipy import ndimage  # late, since it is slow to import
+
     cells = ndimage.binary_dilation(thin[number].reshape(grid.shape), iterations=2).ravel()
     return Focus(grid, cells, min(1.0, size / rows[cells].sum()))
 
