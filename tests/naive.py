@@ -366,3 +366,11 @@ def pattern_score(keys, residual, weight):
 
 def nearest_others(U, count):
     return np.argsort(((U[:, None] - U) ** 2).sum(axis=2), axis=1)[:, 1 : count + 1]
+
+
+def extreme_sums(influence, limits, budget):
+    """(2, directions): the most that the rows can add downwards and upwards, with the `budget` largest gains."""
+    low, high, lower, higher = limits.T[:, :, None]
+    honest = [np.maximum(sign * influence * low, sign * influence * high).sum(axis=0) for sign in (-1, 1)]
+    gains = [np.maximum(sign * influence * lower, sign * influence * higher) for sign in (-1, 1)]
+    return np.array(honest) + np.sort(gains, axis=1)[:, -budget:].sum(axis=1)

@@ -2,12 +2,15 @@
 
 import itertools
 
+import naive
 import numpy as np
 import pytest
 from sklearn.base import clone
 
 from steadfit import HuberSplineRegressor, LipschitzCorrectedRegressor, SteadyRegressor
-from steadfit.audit import poison, poisoning_range, poisoning_spline, rows_needed
+from steadfit.audit import poison, poisoning_range, rows_needed
+from steadfit.audit.largest_gains import THINNING, Gains
+from steadfit.core.spline.banded import SparseRows
 
 GRID = np.linspace(0.005, 0.995, 100)[:, None]
 
@@ -104,10 +107,25 @@ def test_rounding_in_a_very_stiff_penalty_is_allowed_for(seed):
         assert holds(ends, model.fit(X, np.where(np.arange(100) == row, 1e300, y + 100)).predict(X))
 
 
-def test_a_sampled_cut_is_sound_and_costs_little(monkeypatch):
-    model, _ = fitted(uniform(3000))
-    exact = np.array(poisoning_range(model, GRID, 30))
-    monkeypatch.setattr(poisoning_spline, "SAMPLED_GAINS", 15)
-    sampled = np.array(poisoning_range(model, GRID, 30))
-    assert holds(sampled, exact)
-    assert 1 < np.ptp(sampled, axis=0).mean() / np.ptp(exact, axis=0).mean() < 1.05
+def gains_and_extremes(budget, fooled=False):
+    """With `fooled`, the rows of the sample have far less, or far more, influence than the others."""
+    rng, rows = np.random.default_rng(budget), 2000
+    column, value = np.sort(rng.random((rows, 30)).argsort()[:, :3]).astype(np.uint32), rng.random((rows, 3))
+    value[::THINNING] *= fooled or 1
+    limits, response, design = rng.random((rows, 4)) * [-1, 1, -5, 5], rng.normal(size=(21, 30)), np.zeros((rows, 30))
+    np.put_along_axis(design, column, value, axis=1)
+    found = Gains(SparseRows(column, value), limits, budget).extremes(response)
+    return found, naive.extreme_sums(design @ response.T, limits, budget)
+
+
+@pytest.mark.parametrize("budget", [1, 7, 150, 1500, 2000])
+def test_the_largest_gains_are_those_of_a_full_sort(budget):
+    found, exact = gains_and_extremes(budget)
+    assert found == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("fooled", [0.01, 100])
+def test_a_misleading_sample_only_widens_the_bound(fooled):
+    found, exact = gains_and_extremes(150, fooled)
+    assert (found >= exact * (1 - 1e-12)).all()
+    assert (found > exact * 1.01).any()

@@ -8,13 +8,14 @@ All lengths are in units of the local noise.
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, cholesky_banded
+from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
 from scipy.sparse import csr_array, dia_array
 
-from steadfit.core.arrays import Array, plain
+from steadfit.audit.largest_gains import Gains
+from steadfit.core.arrays import Array
 from steadfit.core.huber_spline import TOLERANCE, HuberSpline, band_times, normal_equations
-from steadfit.core.jit import kernel, vector_kernel
-from steadfit.core.spline.banded import SparseRows, solve_and_invert
+from steadfit.core.spline.banded import SparseRows, dense, solve_and_invert
+from steadfit.core.spline.panels import Core, solve_dense
 
 Box = tuple[Array, Array]
 
@@ -24,9 +25,8 @@ WORTH_SHRINKING = 0.96  # a true box is replaced by its image while some row's b
 HOPELESS = 30.0  # the median move, in noise scales, at which the search for a box stops
 MARGIN = 100 * TOLERANCE  # in noise scales, and as a share of each bound: for the solver's tolerance and for rounding
 ROUNDING = 1e-15  # of the size of the penalty's terms, which can be far above their sum: the error of its pull
-SAMPLED_GAINS = 60  # about so many of the largest gains set a cut: fewer are quicker, and widen the bounds a little
-DIRECTIONS_AT_ONCE = 256  # more spread the cost of reading a row, fewer stay in the cache
-NUMBERS_AT_ONCE = 2**18  # directions times rows: more take memory, fewer take more time in Python
+NARROW = 16  # the width of a band up to which LAPACK's banded solver inverts it sooner than panels do
+NUMBERS_AT_ONCE = 2**18  # directions times coefficients: more take memory, fewer take more time in Python
 
 
 def _matrix(design: SparseRows, size: int) -> csr_array:
@@ -35,70 +35,19 @@ def _matrix(design: SparseRows, size: int) -> csr_array:
 
 
 def _inverse(band: Array) -> Array:
-    if 8 * band.shape[1] < len(band):
-        return cho_solve_banded((cholesky_banded(band.T, lower=True), True), np.eye(len(band)))
-    lower = dia_array((band.T, -np.arange(band.shape[1])), (len(band), len(band))).toarray()
-    return cho_solve(cho_factor(lower, lower=True), np.eye(len(band)))
+    size, width = band.shape
+    if width <= NARROW:
+        return cho_solve_banded((cholesky_banded(band.T, lower=True), True), np.eye(size))
+    square, inverse = np.zeros((size, size + 1)), np.zeros((size, size))
+    square[:, :width] = band
+    solve_dense(dense(square), np.zeros(size), Core(0, size, width - 1) if 2 * width < size else Core(), inverse)
+    return np.where(inverse == 0, inverse.T, inverse)
 
 
 def _top_sums(values: Array, count: int) -> Array:
     """Along the last axis, which is reordered."""
     values.partition(-count, axis=-1)
     return values[..., -count:].sum(axis=-1)
-
-
-@kernel
-def _gains(influence: Array, limits: Array, base: Array, gain: Array) -> None:
-    """For each direction, downwards and upwards: what honest rows can add, and what more each row can if changed."""
-    for i in range(len(influence)):
-        low, high, lower, higher = limits[i, 0], limits[i, 1], limits[i, 2], limits[i, 3]
-        for k in range(influence.shape[1]):
-            g = influence[i, k]
-            base[0, k] -= min(g * low, g * high)
-            base[1, k] += max(g * low, g * high)
-            gain[0, k, i] = -min(g * lower, g * higher)
-            gain[1, k, i] = max(g * lower, g * higher)
-
-
-@vector_kernel
-def _add_above(column: Array, value: Array, response: Array, limits: Array, cut: Array, total: Array) -> None:
-    """Adds what `_gains` calls the base, and every gain's excess over the cut. `response` is (size, directions)."""
-    influence = np.empty(response.shape[1])
-    for i in range(len(value)):
-        for k in range(len(influence)):
-            influence[k] = 0.0
-        for a in range(value.shape[1]):
-            entry, line = value[i, a], response[column[i, a]]
-            for k in range(len(influence)):
-                influence[k] += entry * line[k]
-        low, high, lower, higher = limits[i, 0], limits[i, 1], limits[i, 2], limits[i, 3]
-        for k in range(len(influence)):
-            g = influence[k]
-            total[0, k] += max(-min(g * lower, g * higher) - cut[0, k], 0.0) - min(g * low, g * high)
-            total[1, k] += max(max(g * lower, g * higher) - cut[1, k], 0.0) + max(g * low, g * high)
-
-
-def _extremes(design: SparseRows, response: Array, limits: Array, budget: int) -> Array:
-    """(2, directions): the most that the rows can add downwards and upwards, if `budget` of them are changed.
-
-    For any cut, the q largest gains add up to at most q cuts plus all excesses over it. So for a large budget the cut
-    is found among some of the rows, and the others need no sorting.
-    """
-    every = max(1, budget // SAMPLED_GAINS)
-    some = _matrix(SparseRows(design.column[::every], design.value[::every]), response.shape[1])
-    size, rank = max(8, NUMBERS_AT_ONCE // some.shape[0]), budget // every
-    total, cut = np.empty((2, 2, len(response)))
-    for block in (slice(start, start + size) for start in range(0, len(response), size)):
-        influence = plain(some @ plain(response[block].T))
-        base, gain = np.zeros((2, influence.shape[1])), np.empty((2, *influence.T.shape))
-        _gains(influence, plain(limits[::every]), base, gain)
-        total[:, block], cut[:, block] = base + _top_sums(gain, rank), gain[..., -rank]
-    for start in range(0, len(response) if every > 1 else 0, DIRECTIONS_AT_ONCE):
-        block = slice(start, start + DIRECTIONS_AT_ONCE)
-        sums = plain(budget * cut[:, block])
-        _add_above(design.column, design.value, plain(response[block].T), limits, plain(cut[:, block]), sums)
-        total[:, block] = sums
-    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +82,8 @@ class TierProof:
         inverse = _inverse(normal_equations(self.design, self.weight * spring, self.penalty))
         size, rounding = max(1, NUMBERS_AT_ONCE // len(inverse)), self._rounding(box)
         responses = (directions[start : start + size] @ inverse for start in range(0, directions.shape[0], size))
-        down, up = np.hstack([_extremes(self.design, v, limits, budget) + np.abs(v) @ rounding for v in responses])
+        gains = Gains(self.design, limits, budget)
+        down, up = np.hstack([gains.extremes(v) + np.abs(v) @ rounding for v in responses])
         return -down, up
 
     def _by_energy(self, box: Box, budget: int, at: SparseRows) -> Array:
@@ -162,7 +112,7 @@ class TierProof:
             return self._tighter((np.array(-np.inf), np.array(np.inf)), box, budget, self.design)
         low, high = self._by_influence(box, budget, csr_array(dia_array((np.ones(size), 0), (size, size))))
         middle = self.design.times(low / 2 + high / 2)
-        spread = SparseRows(self.design.column, np.abs(self.design.value)).times(high / 2 - low / 2)
+        spread = self.design._replace(value=np.abs(self.design.value)).times(high / 2 - low / 2)
         return self._tighter((middle - spread, middle + spread), box, budget, self.design)
 
     def _box(self, budget: int) -> Box | None:

@@ -118,7 +118,7 @@ def _tiers(design: SparseRows, y: Array, weight: Array, penalty: Array, guess: A
 
 def _design(basis: Basis | None, X: Array, noise: Array) -> SparseRows:
     rows = SparseRows(np.zeros((len(X), 1), np.uint32), np.ones((len(X), 1))) if basis is None else basis.rows(X)
-    return SparseRows(rows.column, rows.value / noise[:, None])
+    return rows._replace(value=rows.value / noise[:, None])
 
 
 @dataclass(frozen=True, eq=False)
