@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 from made_up_surfaces import uneven_edges
 
+from steadfit.core.hints import Hints
 from steadfit.core.robust.neighbours import NEIGHBOURS, neighbours
 from steadfit.core.spline.banded import dense, solve_and_invert
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.patterns import BINS, LEVELS_PER_BIN, BinnedInputs
 from steadfit.core.spline.ruler import category_ruler, ruler_of
-from steadfit.core.spline.smoother import Sums
+from steadfit.core.spline.smoother import Smoother, Sums
 from steadfit.core.spline.tensor import Axis, Hats, Levels, Tensor
+from steadfit.core.spline.terms import _needed_terms
 
 NONE = np.empty(0)
 
@@ -93,3 +95,13 @@ def test_patterns_are_scored_over_the_bins_of_each_scale(inputs):
         assert scores[-1] == pytest.approx(naive.pattern_score([0] * rows, residual * shape, weight)[0])
         slope = np.linalg.lstsq((shape * weight**0.5)[:, None], residual * weight**0.5)[0]
         assert binned.pattern(inputs, len(scores) - 1, residual, weight) == pytest.approx(slope * shape)
+
+
+def test_a_shrunk_interaction_is_never_left_alone():
+    X = np.random.default_rng(0).integers(3, size=(600, 3)).astype(float)
+    rulers = {j: ruler_of(X[:, j], 0, 2) for j in range(3)}
+    smoother = Smoother(rulers, Hints(0, *np.zeros((4, 3)), (-np.inf, np.inf), False, np.zeros(3, int)), 1.0)
+    smoother.use_terms([(0,), (1, 2)], 600, 6000.0)
+    smoother.load(X, (X[:, 1] - 1) * (X[:, 2] - 1), np.full(600, 10.0))
+    smoother.tune(2)
+    assert _needed_terms(smoother) == [(0,), (1, 2)]

@@ -95,8 +95,11 @@ class Patterns:
 
 
 def _needed_terms(smoother: Smoother) -> list[Inputs]:
-    """The smoother's terms without the single input, if any, that the others make needless."""
-    if len(smoother.parts) < 2:
+    """The smoother's terms without the single input, if any, that the others make needless.
+
+    Shrunk interactions are never left alone: they have no level of their own, and their penalty needs a dense matrix.
+    """
+    if sum(len(term) == 1 or not smoother.is_shrunk(term) for term in smoother.terms) < 2:
         return smoother.terms
     covariance, evidence = dense(smoother.inverse), {}
     for part, span in zip(smoother.parts, smoother.basis.spans, strict=True):
