@@ -3,7 +3,7 @@
     python -m benchmarks.scaling [--inputs 1 2] [--rows 100 1000 10000 100000] [--only WORD]
 
 Times are processor milliseconds on one core, the best of up to five runs. Queries are 1,000 new rows unless a task says
-otherwise, and a budget is 1% of the rows. Certificates hold the tuned settings fixed. Growth is the largest ratio between
+otherwise. Certificates are for 1% of the rows, with the tuned settings held fixed. Growth is the largest ratio between
 two sizes, scaled to ten times the rows.
 """
 
@@ -79,7 +79,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     for inputs in options.inputs:
-        for _, work in _tasks(2000, inputs, options.only):  # compiles the kernels
+        steadfit.SteadyRegressor().fit(*_rows(100_000, inputs))  # compiles the passes
+        for _, work in _tasks(2000, inputs, options.only):  # and the other kernels
             work()
         found = [{task: _best(work) for task, work in _tasks(rows, inputs, options.only)} for rows in options.rows]
         lines = []
