@@ -6,8 +6,9 @@ from scipy.interpolate import BSpline
 from scipy.ndimage import gaussian_filter1d
 
 from steadfit.core.baseline import masking
-from steadfit.core.baseline.ladder import STRAIGHT, ladder_of
+from steadfit.core.baseline.ladder import STRAIGHT, ladder_of, solve_rung
 from steadfit.core.baseline.points import noise_of, points_of
+from steadfit.core.spline.banded import SparseRows
 
 
 def test_each_rung_is_its_own_penalised_fit():
@@ -15,7 +16,8 @@ def test_each_rung_is_its_own_penalised_fit():
     points = points_of(rng.random(120) ** 2, rng.normal(size=120))
     ladder, unit = ladder_of(points), (points.x - points.low) / (points.high - points.low)
     weights = rng.random((len(ladder.tensors), len(unit)))
-    _, values, variances = ladder.solve(np.tile(points.y, (len(weights), 1)), weights)
+    rungs, size = ladder.rungs, len(ladder.rungs.penalty)
+    bands, sums, coef = np.empty((2, size, 4)), np.empty((size, 2)), np.empty(size)
     for k, (tensor, h) in enumerate(zip(ladder.tensors, ladder.bandwidths, strict=True)):
         edges, splines = tensor.axes[0].unit_edges, BSpline(tensor.axes[0].knots, np.eye(tensor.size), 3)
         widths, B = np.diff(edges), splines(unit)
@@ -23,15 +25,23 @@ def test_each_rung_is_its_own_penalised_fit():
         bending = (h / STRAIGHT * h * len(widths)) ** 4 * (second.T @ second + third.T @ third / 12)
         penalty = len(unit) / len(widths) * (bending + (h * len(widths)) ** 6 * third.T @ third)
         spread = B @ np.linalg.solve(B.T * weights[k] @ B + penalty, B.T)
-        np.testing.assert_allclose(values[k], spread @ (weights[k] * points.y), atol=1e-7)
-        np.testing.assert_allclose(variances[k], np.diag(spread), atol=1e-7)
+        solve_rung(rungs, k, points.y, weights[k], bands, sums, coef)
+        rows = SparseRows(rungs.column[k], rungs.value[k]).shifted(rungs.starts[k])
+        np.testing.assert_allclose(rows.times(coef), spread @ (weights[k] * points.y), atol=1e-7)
+        np.testing.assert_allclose(rows.forms(bands[1]), np.diag(spread), atol=1e-7)
 
 
 @pytest.mark.parametrize("half", [0, 1, 4, 30])
-def test_window_sums(half):
-    values, out = np.random.default_rng(1).normal(size=20), np.empty(20)
-    masking._window_sums(values, half, np.empty(21), out)
-    np.testing.assert_allclose(out, [values[max(i - half, 0) : i + half + 1].sum() for i in range(20)])
+def test_averages_are_in_standard_errors(half):
+    (score, kept, variance), z, running = np.random.default_rng(1).random((3, 20)), np.empty(20), np.zeros((2, 81))
+    masking._run_up.py_func(kept, score - 0.5, *running)
+    dips = masking._averages.py_func(*running, half, variance, kept, z)
+    near = np.abs(np.subtract.outer(range(20), range(20))) <= half
+    mass = near @ kept
+    np.testing.assert_allclose(
+        z, near @ (kept * (score - 0.5)) / np.sqrt(mass + mass**2 * variance + 0.5 * (half > 0)), 1e-6
+    )
+    assert dips == pytest.approx(-(kept * z)[z < 0].sum() / (kept[z < 0].sum() + 1e-9))
 
 
 def test_the_noise_is_followed_past_slopes_and_peaks():

@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
 
     def blend(self, parts: Array, side: float) -> Surface:
         """`parts` has a share for each rung."""
-        points, starts = self.points, self.ladder.starts
+        points, starts = self.points, self.ladder.rungs.starts
         terms = tuple(
             self.ladder.tensors[k].term(side * points.spread * parts[k] * self.coef[starts[k] : starts[k + 1]])
             for k in np.flatnonzero(parts)

@@ -1,4 +1,4 @@
-"""Splines from stiff to supple over the same points, stacked into one band matrix so that one call solves them all."""
+"""Splines from stiff to supple over the same points, with their coefficients end to end."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.points import Points
-from steadfit.core.spline.banded import SparseRows, solve_and_invert
+from steadfit.core.jit import loop
+from steadfit.core.spline.banded import CUBIC, SparseRows, add_cubic_products, solve_cubic
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import ruler_of
 from steadfit.core.spline.tensor import Axis, Tensor
@@ -22,23 +23,33 @@ SECOND = np.array([0.0, 0, 2, 3])  # derivatives of (1, t, t^2, t^3) in the midd
 THIRD = np.array([0.0, 0, 0, 6])
 
 
-def _stacked(parts: list[SparseRows]) -> SparseRows:
-    return SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
+class Rungs(NamedTuple):
+    """The arrays of all rungs, as kernels take them."""
+
+    starts: Array  # each rung's first coefficient, and the end of the last
+    column: Array  # (rungs, points, 4), counted from that start
+    value: Array
+    penalty: Array
 
 
 class Ladder(NamedTuple):
     bandwidths: Array  # per rung, as a share of the range
     tensors: list[Tensor]
-    starts: Array  # each rung's first coefficient, and the end of the last
-    rows: SparseRows  # each point on each rung
-    penalty: Array
+    rungs: Rungs
 
-    def solve(self, y: Array, weight: Array) -> tuple[Array, Array, Array]:
-        """The coefficients, the fits and their variances. `y`, `weight` and the last two are (rungs, points)."""
-        band, sums = self.penalty.copy(), np.zeros((len(self.penalty), 2))
-        self.rows.add_products(weight.ravel(), y.ravel(), band, sums)
-        coef, inverse = solve_and_invert(band, sums[:, 0])
-        return coef, self.rows.times(coef).reshape(y.shape), self.rows.forms(inverse).reshape(y.shape)
+
+@loop
+def solve_rung(rungs: Rungs, k: int, y: Array, weight: Array, work: Array, sums: Array, coef: Array) -> None:
+    """Writes that rung's part of `coef`, and of the covariance in `work[1]`. `work` is two bands like the penalty."""
+    start, stop = rungs.starts[k], rungs.starts[k + 1]
+    for j in range(start, stop):
+        sums[j, 0] = sums[j, 1] = 0.0
+        for a in range(CUBIC):
+            work[0, j, a] = rungs.penalty[j, a]
+    add_cubic_products(rungs.column[k], rungs.value[k], weight, y, work[0][start:stop], sums[start:stop])
+    for j in range(start, stop):
+        coef[j] = sums[j, 0]
+    solve_cubic(work[0][start:stop], coef[start:stop], work[1][start:stop])
 
 
 def ladder_of(points: Points) -> Ladder:
@@ -48,7 +59,9 @@ def ladder_of(points: Points) -> Ladder:
     bandwidths = WIDEST * STEP ** -np.arange(rungs)
     axes = [Axis(0, ruler.edges(max(FEWEST_CELLS, int(CELLS_PER_BANDWIDTH / h))), np.empty(0)) for h in bandwidths]
     tensors, starts = [Tensor((axis,)) for axis in axes], np.cumsum([0, *(axis.size for axis in axes)])
-    rows = [Basis((t,)).rows(points.x[:, None]).shifted(start) for t, start in zip(tensors, starts, strict=False)]
+    column, value = np.empty((rungs, count, CUBIC), np.uint32), np.empty((rungs, count, CUBIC))
+    for k, tensor in enumerate(tensors):
+        column[k], value[k] = Basis((tensor,)).rows(points.x[:, None])
 
     cells = np.array([len(axis.splines) for axis in axes])
     columns = np.concatenate([a.splines + start for a, start in zip(axes, starts, strict=False)]).astype(np.uint32)
@@ -59,4 +72,4 @@ def ladder_of(points: Points) -> Ladder:
     penalty, unused = np.zeros((starts[-1], 4)), np.zeros((starts[-1], 2))
     for derivative, cost in ((curvature, bending), (twist, in_cells**6 + bending / 12)):
         derivative.add_products(np.repeat(cost * count / cells, cells), np.zeros(len(columns)), penalty, unused)
-    return Ladder(bandwidths, tensors, starts, _stacked(rows), penalty)
+    return Ladder(bandwidths, tensors, Rungs(starts, column, value, penalty))

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.ladder import Ladder
-from steadfit.core.jit import vector_kernel
+from steadfit.core.baseline.ladder import Ladder, Rungs, solve_rung
+from steadfit.core.jit import formula, loop
+from steadfit.core.quads import any_below, full, load
+from steadfit.core.spline.banded import U, cubic_forms, times
 
 EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them
 # Then per turn, how many times higher than the dips a peak must stand. Starting low lets a stiff fit sink under bands.
@@ -24,97 +26,6 @@ MASKED = 1e-4  # the weight left to a peak, which keeps the equations solvable
 HALF_NORMAL = 0.8  # the mean size of a standard normal variable
 
 
-@vector_kernel
-def _typical_dip(score: Array) -> float:
-    """The standard deviation that the negative scores suggest, with the far ones drawn in; at least 1."""
-    size = np.inf
-    for _ in range(4):
-        total, count = 0.0, 1e-9
-        for value in score:
-            total += min(max(-value, 0.0), 2 * size)
-            count += value < 0
-        size = total / count
-    return max(size / HALF_NORMAL, 1.0)
-
-
-@vector_kernel
-def _window_sums(values: Array, half: int, running: Array, out: Array) -> None:
-    """The sum over the `half` points on either side of each point and itself. `running` has one more entry."""
-    count, total = len(values), 0.0
-    running[0] = 0.0
-    for i in range(count):
-        total += values[i]
-        running[i + 1] = total
-    for i in range(count):
-        out[i] = running[np.uint64(min(i + half + 1, count))] - running[np.uint64(max(i - half, 0))]
-
-
-@vector_kernel
-def _mask_runs(z: Array, threshold: float, edge: float, kept: Array, wings: Array) -> None:
-    """Masks each run of positive `z` that reaches the threshold, and marks its wings."""
-    count, start, top = len(z), 0, 0.0
-    for stop in range(count + 1):
-        if stop < count and z[stop] > 0:
-            top = max(top, z[stop])
-            continue
-        if top > (1 - DOUBT) * threshold:
-            share, low, high = min((top / threshold - 1 + DOUBT) / (2 * DOUBT), 1.0), start, stop
-            while z[low] < edge * min(top, threshold):
-                low += 1
-            while z[high - 1] < edge * min(top, threshold):
-                high -= 1
-            for i in range(low, high):
-                kept[i] *= 1 - share
-            reach = WING * (high - low)
-            for away in range(1, int(reach) + 1):
-                doubt = share * WING_DOUBT * (1 - away / reach) ** 2
-                if low - away >= 0:
-                    wings[low - away] += doubt
-                if high + away <= count:
-                    wings[high + away - 1] += doubt
-        start, top = stop + 1, 0.0
-
-
-@vector_kernel
-def _weigh(scores: Array, variances: Array, longest: Array, ratios: Array, weights: Array) -> None:
-    """Per rung, looks for peaks in averages of 1, 3, 9, ... points, each time among those that are left.
-
-    `scores` are residuals, and `variances` those of the fit, in units of the noise.
-    """
-    count = scores.shape[1]
-    kept, wings, pull, z, mass = np.empty(count), np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    running = np.empty(count + 1)
-    for rung in range(len(scores)):
-        score, dip = scores[rung], _typical_dip(scores[rung])
-        for i in range(count):
-            kept[i], wings[i] = 1 / (1 + (min(score[i], 0.0) / (WILD_DIP * dip)) ** 4), 0.0
-            weights[rung, i] = kept[i] * MASKED / (1 + max(score[i], 0.0) / dip)
-        window = 1
-        while window <= longest[rung]:
-            for i in range(count):
-                pull[i] = kept[i] * score[i]
-            _window_sums(pull, window // 2, running, z)
-            _window_sums(kept, window // 2, running, mass)
-            below, total, spare = 0.0, 1e-9, 0.5 if window > 1 else 1e-9
-            for i in range(count):
-                z[i] /= np.sqrt(mass[i] + mass[i] ** 2 * max(variances[rung, i], 0.0) + spare)
-                below += kept[i] * max(-z[i], 0.0)
-                total += kept[i] * (z[i] < 0)
-            threshold = max(SIGNIFICANT, ratios[rung] * below / total / HALF_NORMAL)
-            _mask_runs(z, threshold, EDGE if window > 1 else 0.0, kept, wings)
-            window *= 3
-        for i in range(count):
-            weights[rung, i] = max(weights[rung, i], kept[i] / (1 + wings[i]))
-
-
-@vector_kernel
-def _weigh_evenly(scores: Array, weights: Array) -> None:
-    for rung in range(len(scores)):
-        size = WILD_DIP * _typical_dip(scores[rung])
-        for i in range(scores.shape[1]):
-            weights[rung, i] = 1 / (1 + (scores[rung, i] / size) ** 2)
-
-
 class Fits(NamedTuple):
     """All but `coef` are (rungs, points)."""
 
@@ -123,17 +34,137 @@ class Fits(NamedTuple):
     weights: Array  # from 0 to 1
 
 
+class Room(NamedTuple):
+    """To work in."""
+
+    lines: Array  # (4, points)
+    running: Array  # two running sums, which start with a margin of zeros
+    bands: Array  # as `solve_rung` takes them, with its `sums`
+    sums: Array
+
+
+@formula
+def _typical_dip(score: Array) -> float:
+    """The standard deviation that the negative scores suggest, with the far ones drawn in; at least 1."""
+    size = np.inf
+    for _ in range(4):
+        total, count = 0.0, 1e-9
+        for i in range(len(score)):
+            total += min(max(-score[i], 0.0), 2 * size)
+            count += 1.0 if score[i] < 0 else 0.0
+        size = total / count
+    return max(size / HALF_NORMAL, 1.0)
+
+
+@formula
+def _run_up(kept: Array, score: Array, pulls: Array, masses: Array) -> None:
+    """Running sums of the kept scores and of their weights. They stay level in a margin at each end."""
+    margin, pull, mass = (len(pulls) - len(kept) - 1) // 2, 0.0, 0.0
+    for i in range(len(kept)):
+        pull, mass = pull + kept[i] * score[i], mass + kept[i]
+        pulls[U(margin + 1 + i)], masses[U(margin + 1 + i)] = pull, mass
+    for i in range(margin + 1 + len(kept), len(pulls)):
+        pulls[U(i)], masses[U(i)] = pull, mass
+
+
+@formula
+def _averages(pulls: Array, masses: Array, half: int, variance: Array, kept: Array, z: Array) -> float:
+    """Each point's average with `half` on either side, in standard errors. Returns the mean size of those below 0."""
+    margin, spare = (len(pulls) - len(kept) - 1) // 2, 0.5 if half else 1e-9
+    below, total = 0.0, 1e-9
+    for i in range(len(kept)):
+        start, stop = U(margin - half + i), U(margin + half + 1 + i)
+        mass = masses[stop] - masses[start]
+        z[i] = own = (pulls[stop] - pulls[start]) / np.sqrt(mass + mass * mass * max(variance[i], 0.0) + spare)
+        below, total = below + kept[i] * max(-own, 0.0), total + kept[i] * (1.0 if own < 0 else 0.0)
+    return below / total
+
+
+@formula
+def _mask_runs(z: Array, threshold: float, edge: float, kept: Array, wings: Array) -> bool:
+    """Masks each run of positive `z` that reaches the threshold, and marks its wings. Returns whether there was one."""
+    count, stop, least, found = len(z), 0, (1 - DOUBT) * threshold, False
+    while stop < count:
+        if stop + 4 <= count and not any_below(full(least), load(z, stop)):
+            stop += 4
+            continue
+        if not z[U(stop)] > least:
+            stop += 1
+            continue
+        low, top, found = stop, 0.0, True
+        while low and z[U(low - 1)] > 0:
+            low -= 1
+        while stop < count and z[U(stop)] > 0:
+            top, stop = max(top, z[U(stop)]), stop + 1
+        share, high = min((top / threshold - 1 + DOUBT) / (2 * DOUBT), 1.0), stop
+        while z[U(low)] < edge * min(top, threshold):
+            low += 1
+        while z[U(high - 1)] < edge * min(top, threshold):
+            high -= 1
+        for i in range(low, high):
+            kept[U(i)] *= 1 - share
+        reach, per_reach = int(WING * (high - low)), 1 / (WING * (high - low))
+        for i in range(max(low - reach, 0), low):
+            wings[U(i)] += share * WING_DOUBT * (1 - (low - i) * per_reach) ** 2
+        for i in range(high, min(high + reach, count)):
+            wings[U(i)] += share * WING_DOUBT * (1 - (i + 1 - high) * per_reach) ** 2
+    return found
+
+
+@formula
+def _weigh(score: Array, variance: Array, dip: float, longest: float, ratio: float, room: Room, weight: Array) -> None:
+    """Looks for peaks in averages of 1, 3, 9, ... points, each time among those that are left.
+
+    `score` holds residuals, and `variance` is that of the fit, in units of the noise.
+    """
+    kept, wings, z, pulls, masses = room.lines[0], room.lines[1], room.lines[2], room.running[0], room.running[1]
+    for i in range(len(score)):
+        wild = (min(score[i], 0.0) * (1 / (WILD_DIP * dip))) ** 2
+        kept[i], wings[i] = 1 / (1 + wild * wild), 0.0
+        weight[i] = kept[i] * MASKED * dip / (dip + max(score[i], 0.0))
+    window, changed = 1, True
+    while window <= longest:
+        if changed:
+            _run_up(kept, score, pulls, masses)
+        dips = _averages(pulls, masses, window // 2, variance, kept, z) / HALF_NORMAL
+        changed = _mask_runs(z, max(SIGNIFICANT, ratio * dips), EDGE if window > 1 else 0.0, kept, wings)
+        window *= 3
+    for i in range(len(score)):
+        weight[i] = max(weight[i], kept[i] / (1 + wings[i]))
+
+
+@loop
+def _sink(
+    rungs: Rungs, bandwidths: Array, longest: Array, y: Array, noise: Array, precision: Array, room: Room, fits: Fits
+) -> None:
+    """A rung has all its turns before the next, so that its points stay in the processor's cache."""
+    for k in range(len(bandwidths)):
+        score, weight, line, start = fits.scores[k], fits.weights[k], room.lines[3], rungs.starts[k]
+        for i in range(len(y)):
+            weight[i] = 1 / (1 + (y[i] * (1 / FAR_LABEL)) ** 2)
+        for turn in range(-EVEN_TURNS, len(RATIOS) + 1):
+            for i in range(len(y)):
+                line[i] = weight[i] * precision[i]
+            solve_rung(rungs, k, y, line, room.bands, room.sums, fits.coef)
+            times(rungs.column[k], rungs.value[k], fits.coef[start:], score)
+            for i in range(len(y)):
+                score[i] = (y[i] - score[i]) / noise[i]
+            dip = _typical_dip(score)
+            if turn < 0:
+                for i in range(len(y)):
+                    weight[i] = 1 / (1 + (score[i] * (1 / (WILD_DIP * dip))) ** 2)
+            elif turn < len(RATIOS):
+                cubic_forms(rungs.column[k], rungs.value[k], room.bands[1][start:], line)
+                for i in range(len(y)):
+                    line[i] *= precision[i]
+                _weigh(score, line, dip, longest[k], RATIOS[turn if bandwidths[k] > SINKS else -1], room, weight)
+
+
 def fits_beneath(ladder: Ladder, y: Array, noise: Array) -> Fits:
-    labels = np.tile(y, (len(ladder.bandwidths), 1))
-    precision = noise**-2 / np.mean(noise**-2)
+    (size, width), shape = ladder.rungs.penalty.shape, (len(ladder.bandwidths), len(y))
     longest = np.maximum(np.minimum(LONGEST * ladder.bandwidths, 0.25) * len(y), 1.0)
-    weights = 1 / (1 + (labels / FAR_LABEL) ** 2)
-    for turn in range(-EVEN_TURNS, len(RATIOS) + 1):
-        coef, values, variances = ladder.solve(labels, weights * precision)
-        scores = (y - values) / noise
-        if turn < 0:
-            _weigh_evenly(scores, weights)
-        elif turn < len(RATIOS):
-            ratios = np.where(ladder.bandwidths > SINKS, RATIOS[turn], RATIOS[-1])
-            _weigh(scores, variances * precision, longest, ratios, weights)
-    return Fits(coef, scores, weights)
+    running = np.zeros((2, len(y) + 1 + 2 * int(longest.max() / 2)))
+    room = Room(np.empty((4, len(y))), running, np.empty((2, size, width)), np.empty((size, 2)))
+    fits = Fits(np.empty(size), np.empty(shape), np.empty(shape))
+    _sink(ladder.rungs, ladder.bandwidths, longest, y, noise, noise**-2 / np.mean(noise**-2), room, fits)
+    return fits
