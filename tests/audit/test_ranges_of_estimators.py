@@ -114,3 +114,12 @@ def test_the_corrected_estimator(inputs):
 @pytest.mark.parametrize("kind", [SteadyRegressor, PiecewisePolynomialRegressor])
 def test_partition_medians(kind, inputs, parts):
     check(steadfit.PartitionMedianRegressor(estimator=kind(), parts=parts).fit(*data(inputs)), inputs)
+
+
+def test_rows_that_share_cells_on_demand_get_their_own_ranges():
+    model, X = PiecewisePolynomialRegressor(cells=70, degree=1).fit(*data(2, 200)), queries(2)[:10]
+    assert model.surface_ is None
+    one_by_one = np.hstack([prediction_range(model, x[None], Ball(0.02)) for x in X])
+    low, high = prediction_range(model, X, Ball(0.02))
+    assert np.abs([low, high] - one_by_one).max() < 0.02 * (high - low).max()
+    check(model, 2, radius=0.02)

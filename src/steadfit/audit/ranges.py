@@ -16,6 +16,7 @@ from steadfit.audit.threats import Ball, Threat, check_threat
 from steadfit.core.arrays import Array
 from steadfit.core.surface import Surface
 from steadfit.core.threads import map_chunks
+from steadfit.estimators._cellwise import MAX_SURFACE_CELLS
 from steadfit.estimators._columns import marked
 from steadfit.estimators.certified import CertifiedRegressor
 
@@ -23,6 +24,7 @@ ROWS_AT_ONCE = 512  # more take memory for their boxes, fewer take more time in 
 HALVINGS = (
     8  # of a threat's box, to show that a corridor does not clip in it: more are tighter where it does, and slower
 )
+CELLS_PER_ROW = 1000  # computed on demand in the time that a row takes if it is certified by itself
 OWN_CODE: tuple[str, ...] = ("steadfit.",)
 
 
@@ -78,6 +80,14 @@ def _bounds(model: Any, low: Array, high: Array) -> Bounds:
     return SurfaceBounds(model.surface_)
 
 
+def _few_cells(model: Any, low: Array, high: Array, cells: int) -> bool:
+    """Whether a box needs at most so many cells on demand, which then also fit in memory."""
+    model = _inner(model)
+    if parts := median_parts(model):
+        return all(_few_cells(part, low, high, min(cells, MAX_SURFACE_CELLS) // len(parts)) for part in parts)
+    return _has_surface(model) or model._holds_within(low, high, cells)
+
+
 def _clipped_range(model: CertifiedRegressor, X: ArrayLike, threat: Threat, n_jobs: int | None) -> tuple[Array, Array]:
     """The inner model's range, stretched to what the corridor may clip it to."""
     _check_own_code(model)
@@ -129,12 +139,16 @@ def prediction_range(model: Any, X: ArrayLike, threat: Threat, *, n_jobs: int | 
     low, high = np.maximum(low, first), np.minimum(high, last)
     threat = within_answers(_inner(model), threat, rows.shape[1])
 
+    shared = None
+    if on_demand and _few_cells(model, low.min(axis=0), high.max(axis=0), CELLS_PER_ROW * len(rows)):
+        shared = _bounds(model, low.min(axis=0), high.max(axis=0))
+
     def certify(chunk: slice) -> tuple[Array, Array]:
-        bounds = _bounds(model, low[chunk].min(axis=0), high[chunk].max(axis=0))
+        bounds = shared or _bounds(model, low[chunk].min(axis=0), high[chunk].max(axis=0))
         return proved_range(bounds, threat, rows[chunk], low[chunk], high[chunk])
 
     # Computing cells uses the thread pool itself, and one row's cells may be all that fits in memory.
-    n_jobs, size = (1, 1) if on_demand else (n_jobs, ROWS_AT_ONCE)
+    n_jobs, size = (1, 1) if on_demand and shared is None else (n_jobs, ROWS_AT_ONCE)
     lower, upper = map(np.concatenate, zip(*map_chunks(certify, len(rows), n_jobs, size), strict=True))
     if np.isnan(lower).any():
         model.predict(marked(model, rows[np.isnan(lower)]))  # raises, if the model is set to

@@ -62,6 +62,11 @@ class CellwiseRegressor(PolynomialRegressor):
             )
         return self._surface(fit, first, last)[0]
 
+    def _holds_within(self, low: Array, high: Array, cells: int) -> bool:
+        """Whether `surface_over` would give that box, by computing at most so many cells."""
+        first, last = self.grid_.locate(np.array([low, high])[:, self.active_inputs_])
+        return prod((last - first + 1).tolist()) <= min(cells, self._cell_limit(self._on_demand()))
+
     def _given_cells(self, data: Training) -> Array | None:
         counts = _settings.integers_or_auto("cells", self.cells, self.n_features_in_)
         if counts is None:
