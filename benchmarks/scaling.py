@@ -58,7 +58,7 @@ def _tasks(rows: int, inputs: int, only: str) -> Iterator[tuple[str, Callable[[]
             model = with_fixed_settings(model, X, y) or model
             yield f"{name}: `poisoning_range`", partial(audit.poisoning_range, model, at, -(-rows // 100))
             yield f"{name}: `rows_needed`, one query", partial(audit.rows_needed, model, at[:1], 0.2)
-        if name in MOVED_INPUTS:
+        if name in MOVED_INPUTS and getattr(model, "corrected_", True):
             yield f"{name}: `prediction_range`", partial(audit.prediction_range, model, at, audit.Ball(0.02))
 
 

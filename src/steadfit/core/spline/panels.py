@@ -5,10 +5,9 @@ A symmetric matrix is given by its upper triangle.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from steadfit.core.arrays import Array
@@ -25,12 +24,20 @@ class Core(NamedTuple):
 
 
 @cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack  # late: it is slow to import, and predictions never need it
+
+    return lapack
+
+
+@cache
 def _libraries() -> ThreadpoolController:
+    _lapack()  # only libraries that are loaded are found
     return ThreadpoolController()
 
 
 def _factor(matrix: Array) -> Array:
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    factor, failed = _lapack().dpotrf(matrix.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("rounding has left the matrix indefinite")
     return np.asarray(factor)
@@ -38,8 +45,8 @@ def _factor(matrix: Array) -> Array:
 
 def _invert(matrix: Array, right: Array, inverse: Array) -> Array:
     factor = _factor(matrix)
-    solution = lapack.dpotrs(factor, right, lower=True)[0]
-    inverse[:] = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    solution = _lapack().dpotrs(factor, right, lower=True)[0]
+    inverse[:] = _lapack().dpotri(factor, lower=True, overwrite_c=True)[0].T
     return np.asarray(solution)
 
 
@@ -53,7 +60,7 @@ def _eliminate(band: Array, reach: int, border: Array) -> list[tuple[slice, slic
         count, end = min(height, size - start), min(start + height + reach, size)
         own, rest, front = slice(start, start + count), slice(start + count, end), band[start:end, start:end].copy()
         front[: len(carried), : len(carried)] = carried
-        root = lapack.dtrtri(_factor(front[:count, :count]), lower=True, overwrite_c=True)[0]
+        root = _lapack().dtrtri(_factor(front[:count, :count]), lower=True, overwrite_c=True)[0]
         across, border[own] = root @ front[:count, count:], root @ border[own]
         carried = front[count:, count:] - across.T @ across
         border[rest] -= across.T @ border[own]

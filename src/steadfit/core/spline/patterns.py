@@ -10,6 +10,7 @@ from steadfit.core.jit import formula, loop
 from steadfit.core.quads import load, plus, store
 from steadfit.core.spline.banded import U
 from steadfit.core.spline.ruler import Ruler
+from steadfit.core.surface import locate
 
 Inputs = tuple[int, ...]
 BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
@@ -88,12 +89,18 @@ def _score(
         scores[k, SLOPE] = _slope_score(places[b], places[c], (centres[b], centres[c]), pull) if a < 0 else -np.inf
 
 
+def _places(X: Array, j: int, ruler: Ruler) -> Array:
+    """`ruler.place`, faster for many rows in no order."""
+    (cell,), (within,) = locate(X, (j,), (ruler.marks,))
+    return np.asarray(ruler.places.take(cell) + within * np.diff(ruler.places).take(cell))
+
+
 class BinnedInputs:
     """Inputs are cut into slots when they are first searched alone, in pairs or in triples."""
 
     def __init__(self, X: Array, rulers: dict[int, Ruler]) -> None:
         self._index = {j: a for a, j in enumerate(rulers)}
-        self._places = np.array([*(ruler.place(X[:, j]) for j, ruler in rulers.items()), np.ones(len(X))])
+        self._places = np.array([*(_places(X, j, ruler) for j, ruler in rulers.items()), np.ones(len(X))])
         self._slots: dict[int, Slots] = {}
         self._ranks = {}  # of each row's level, the commonest first
         for a, (j, ruler) in enumerate(rulers.items()):
