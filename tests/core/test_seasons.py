@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 from made_up_rows import DAY, HOUR, WEEK, daily, rms, wandering, weekly
 
-from steadfit.core.robust.seasons import _background, _best_line, _least_squares, _less, _trend, find_seasons
+from steadfit.core.robust.seasons import (
+    MOST_CYCLES,
+    _background,
+    _best_line,
+    _least_squares,
+    _less,
+    _trend,
+    find_seasons,
+)
 
 
 def found(x, y, dated=False, given=()):
@@ -72,6 +80,15 @@ def test_the_best_line_is_the_strongest_that_stands_out(size, known):
         power = np.random.default_rng(seed).exponential(size=size) ** 2 / np.arange(1, size + 1)
         given = power, *_background(power), 6.0, np.array(known, float)
         assert _best_line(*given) == pytest.approx(naive.strongest_line(*given))
+
+
+@pytest.mark.parametrize("size", [18, 19, 35, 500, 2 * MOST_CYCLES])
+def test_the_background_is_the_median_of_each_band(size):
+    power, start = np.random.default_rng(0).exponential(size=size), 2
+    for middle, level in zip(*_background(power), strict=True):
+        band, start = np.sort(power[start : int(2 * middle) - start]), int(2 * middle) - start
+        assert level == band[len(band) // 2]
+    assert start == (size if size > 18 else 2)
 
 
 def test_the_trend_joins_the_means_of_its_cells():

@@ -43,6 +43,16 @@ def test_columns_are_fitted_as_one_by_one(stack, more):
     np.testing.assert_array_equal(smooth(x, Y, **more), np.column_stack([alone(x, y, **more) for y in Y.T]))
 
 
+@pytest.mark.parametrize("kind", ["plain", "far", "tied", "wrapped", "two"])
+def test_columns_that_share_their_inputs_are_fitted_as_one_by_one(kind):
+    random = np.random.default_rng(0)
+    x = random.permutation(120) + {"far": 1e6 * np.eye(120)[0]}.get(kind, 0.0)
+    x = {"tied": x // 2, "two": np.c_[x, random.random(120)]}.get(kind, x)
+    Y = np.sin(x.reshape(120, -1)[:, :1] * np.pi / 20 + np.arange(3)) + 0.1 * random.standard_t(2, (120, 3))
+    more = {"period": 40} if kind == "wrapped" else {}
+    np.testing.assert_array_equal(smooth(x, Y, **more), np.column_stack([smooth(x, y, **more) for y in Y.T]))
+
+
 def test_keys_are_fitted_as_one_by_one(long):
     wanted = np.full(len(long), np.nan)
     for _, rows in long.groupby("key"):

@@ -12,7 +12,7 @@ from steadfit.core.arrays import Array, is_empty, plain
 from steadfit.core.hints import Hints
 from steadfit.core.processes import in_tasks, map_fits
 from steadfit.core.robust.findings import Doubt
-from steadfit.core.stream.fitting import curve
+from steadfit.core.stream.fitting import SharedInputs, curve
 from steadfit.core.stream.sources import Batch, Batches
 from steadfit.estimators import _cells, _extrapolation, _settings
 from steadfit.estimators._columns import Columns
@@ -53,18 +53,23 @@ def _narrowed(columns: Columns, fitted: Array, places: Array) -> tuple[Columns, 
     return Columns(columns.names, tuple(kinds), tuple(levels)), fitted, places
 
 
-def _smoothed(plan: Plan, X: Array, y: Array, places: Array) -> tuple[Array, list[Doubt]]:
-    """What `SteadyRegressor` would predict at `places`, and its doubts."""
+def _smoothed(
+    plan: Plan, X: Array, y: Array, places: Array, shared: SharedInputs | None = None
+) -> tuple[Array, list[Doubt]]:
+    """What `SteadyRegressor` would predict at `places`, and its doubts. `shared` serves if no row is missing."""
     if np.count_nonzero(unused := is_empty(X) | np.isnan(y)):
-        X, y = X[~unused], y[~unused]
+        X, y, shared = X[~unused], y[~unused], None
     if not len(y):
         return np.full(len(places), np.nan), []
     hints, jobs = plan.hints, plan.settings.n_jobs
     if "levels" in hints.given:
         columns, X, places = _narrowed(plan.columns, X, places)
-        hints = hints_of(plan.settings, columns)
-    batches = [Batch(X, plain(y))]
-    surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
+        hints, shared = hints_of(plan.settings, columns), None
+    if shared:
+        surface, doubts = shared.curve(y)
+    else:
+        batches = [Batch(X, plain(y))]
+        surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
     return _extrapolation.by_rule(surface, plan.settings.extrapolate, jobs, surface.values, places), doubts
 
 
@@ -74,7 +79,8 @@ def _together(fits: list[tuple[Array, list[Doubt]]]) -> Smoothed:
 
 
 def _of_columns(plan: Plan, X: Array, places: Array, labels: Array) -> Smoothed:
-    return _together([_smoothed(plan, X, y, places) for y in labels])
+    shared = SharedInputs.of(X, plan.hints) if len(labels) > 1 else None
+    return _together([_smoothed(plan, X, y, places, shared) for y in labels])
 
 
 def _of_runs(plan: Plan, runs: tuple[Array, Array, Array]) -> Smoothed:

@@ -5,16 +5,18 @@ from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import next_fast_len, rfft
+from scipy.fft import next_fast_len
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.jit import loop
+from steadfit.core.order import select
 from steadfit.core.robust.labels import EXACT
 
 MOST_SEASONS = 3
 FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
 SAME_TIME = 1e-7  # of the range: inputs that differ by less were one value before single precision rounded them
 MOST_CYCLES = 16_384  # more need a longer transform in every fit
+MOST_BANDS = 4 + 2 * MOST_CYCLES.bit_length()  # of the background: two of them more than double the frequency
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
@@ -142,21 +144,27 @@ def _spectrum(u: Array, y: Array, most: float) -> Array:
     # Were the slow part known only at the rows, any pattern in their places would echo it as a line.
     even = np.bincount((u * (size // 2) + 0.5).astype(np.int64), _less(u, y, slow))
     _add_line(grid, *slow, len(u) / len(grid), even)
-    lines = rfft(even * taper, size)[: int(2 * most)]
+    lines = np.fft.rfft(even * taper, size)[: int(2 * most)]
     return lines.real**2 + lines.imag**2 + len(u) * EXACT**2
+
+
+@loop
+def _medians(power: Array, middles: Array, levels: Array) -> int:
+    """Overwrites `power`. Returns the number of bands."""
+    bands, start = 0, 2
+    while start < len(power) - 16:
+        end = max(start + 16, int(1.6 * start))
+        count = (end if end < len(power) - 16 else len(power)) - start
+        middles[bands], levels[bands] = start + count / 2, select(power[start:], count, 0.5)
+        bands, start = bands + 1, end
+    return bands
 
 
 def _background(power: Array) -> tuple[Array, Array]:
     """The middles of ever wider bands, as places in `power`, and the median of each."""
-    power, middles, levels, start = power.copy(), [], [], 2
-    while start < len(power) - 16:
-        end = max(start + 16, int(1.6 * start))
-        band = power[start : end if end < len(power) - 16 else None]
-        band.partition(len(band) // 2)
-        middles.append(start + len(band) / 2)
-        levels.append(band[len(band) // 2])
-        start = end
-    return np.array(middles), np.array(levels)
+    middles, levels = np.empty(MOST_BANDS), np.empty(MOST_BANDS)
+    bands = _medians(power.copy(), middles, levels)
+    return middles[:bands], levels[:bands]
 
 
 @loop
@@ -228,7 +236,7 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
     powers, left = _cubic(u), y[rows]
     left -= _least_squares(powers, left).dot(powers)
     limit = 3 * ranked(np.abs(left), 0.9)
-    left = np.minimum(np.maximum(left, -limit), limit)
+    left = np.minimum(np.maximum(left, -limit, out=left), limit, out=left)
     found: list[float] = [span / period for period in given]
     strongest = 0.0
     for _ in range(2 * MOST_SEASONS if most > 2 * FEWEST_CYCLES and not given else 0):

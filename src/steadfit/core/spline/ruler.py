@@ -1,6 +1,6 @@
 """Spreads cells over an input so that they are fine where rows are dense, yet never skip a long tail."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Ruler:
     periodic: bool
     counts: Array | None = None  # for a category: the rows of each level
     derived: bool = False  # a season's phase, or whether an input is missing
+    _edges: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # those asked for so far
 
     @property
     def distinct(self) -> int:
@@ -34,7 +35,9 @@ class Ruler:
         return float(self.marks[-1] - self.marks[0])
 
     def edges(self, cells: int) -> Array:
-        return without_repeats(np.interp(np.arange(cells + 1.0) / cells, self.places, self.marks))
+        if cells not in self._edges:
+            self._edges[cells] = without_repeats(np.interp(np.arange(cells + 1.0) / cells, self.places, self.marks))
+        return self._edges[cells].copy()
 
     def place(self, x: Array) -> Array:
         return np.interp(x, self.marks, self.places)

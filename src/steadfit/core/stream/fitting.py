@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median
+from steadfit.core.arrays import Array, median, total
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.findings import SUSPECT, Doubt, Jump, SuspectRegion
@@ -19,11 +19,11 @@ from steadfit.core.robust.state import State
 from steadfit.core.robust.steps import precision
 from steadfit.core.robust.suspects import suspect_regions
 from steadfit.core.stream import sampling
-from steadfit.core.stream.frame import Frame, prepare
+from steadfit.core.stream.frame import Frame, has_ties, prepare
 from steadfit.core.stream.learning import Lesson, learn
 from steadfit.core.stream.passes import Adder, Counter, Counts
 from steadfit.core.stream.sampling import Focus, Survey
-from steadfit.core.stream.sources import Batch, Source
+from steadfit.core.stream.sources import Batch, Batches, Source
 from steadfit.core.surface import Surface
 
 ROWS_PER_FREEDOM = 30  # a sample of one input that has fewer is drawn again, four times as large
@@ -98,6 +98,12 @@ def _collect(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
 
 
+def _finished(lesson: Lesson, frame: Frame) -> _Found:
+    doubts = lesson.doubts + finish(lesson.sample, lesson.state, frame.unwrapped)
+    surface = surface_of(lesson.sample, lesson.state, lesson.wander, *frame.box(), frame.fill)
+    return _Found(lesson, frame, surface, doubts, None)
+
+
 def _count(source: Source, survey: Survey, found: _Found, masks: bool) -> tuple[Grid, Counts]:
     (sample, state, rule, _, _), rulers = found.lesson, found.frame.rulers
     used = list(dict.fromkeys([j for term in found.surface.terms for j in term.inputs if j in rulers]))
@@ -129,27 +135,49 @@ def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) ->
         ):
             size *= 4
             continue
-        doubts = lesson.doubts + finish(lesson.sample, lesson.state, frame.unwrapped)
-        surface = surface_of(lesson.sample, lesson.state, lesson.wander, *frame.box(), frame.fill)
-        found, final = _Found(lesson, frame, surface, doubts, None), whole or focus is not None
+        found, final = _finished(lesson, frame), whole or focus is not None
         if final and not counts:
             return found
         grid, counted = _count(source, survey, found, masks)
         if final or (focus := _unseen(grid, counted.cells, batch.X, size)) is None:
-            return _Found(lesson, frame, surface, doubts, (grid, counted))
+            return _Found(*found[:-1], (grid, counted))
 
 
 def _scores(sample: Sample, state: State) -> tuple[Array, float]:
     """Each row's distance from the fit without it, in standard errors; and the trusted rows' noise."""
     left_out, mass = (sample.y - state.fitted) / state.free, state.trust * sample.mass * (state.trust > 1e-6)
     score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
-    return score, sample.labels.unit * sqrt(mass.dot(left_out**2 * state.free) / mass.sum())
+    return score, sample.labels.unit * sqrt(total(mass * left_out**2 * state.free) / total(mass))
 
 
 def curve(source: Source, hints: Hints, seed: int) -> tuple[Surface, list[Doubt]]:
     """The surface and doubts of `fit`, without the time that the rest takes."""
     found = _find(source, hints, seed, counts=False, masks=False)
     return found.surface, found.doubts
+
+
+class SharedInputs(NamedTuple):
+    """Inputs that are prepared once, for the labels of many series."""
+
+    X: Array
+    rows: Array  # of the given ones, in the sample's order
+    frame: Frame
+    hints: Hints
+
+    @classmethod
+    def of(cls, X: Array, hints: Hints) -> "SharedInputs | None":
+        """None if the labels would have a say: in drawing a sample, or in the order of tied rows."""
+        if len(X) > sampling.WHOLE or np.isnan(X).any() or has_ties(X[:, 0]):
+            return None
+        batch = Batch(X, np.arange(float(len(X))))
+        ordered, frame = prepare(Batches(lambda: [batch], 1), Survey.of(batch), batch, np.ones(len(X)), hints)
+        if 0 not in frame.rulers or has_ties(ordered.X[:, 0]):
+            return None
+        return cls(ordered.X, ordered.y.astype(np.intp), frame, hints)
+
+    def curve(self, y: Array) -> tuple[Surface, list[Doubt]]:
+        found = _finished(learn(Batch(self.X, y[self.rows]), self.frame, self.hints), self.frame)
+        return found.surface, found.doubts
 
 
 def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:

@@ -64,7 +64,7 @@ def _rises(ordered: Array) -> Array:
     return ordered[1:] > ordered[:-1] if ordered[-1] == ordered[-1] else _rises(np.nan_to_num(ordered, nan=np.inf))
 
 
-def _has_ties(column: Array) -> bool:
+def has_ties(column: Array) -> bool:
     ordered = column.copy()
     ordered.sort()
     return int(np.count_nonzero(_rises(ordered))) < len(column) - 1
@@ -89,7 +89,7 @@ def _order_by(keys: Iterator[Array]) -> Array:
 
 def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
     """Turns copies of a row into weight. Rows that agree by chance stay: then others with their inputs disagree."""
-    if not (_has_ties(batch.X[:, 0]) and _has_ties(batch.y)):
+    if not (has_ties(batch.X[:, 0]) and has_ties(batch.y)):
         return batch, mass
     order = _order_by(key for key in (*batch.X.T, batch.y, batch.groups, batch.weight) if key is not None)
     X, y, weight, _ = ordered = batch.take(order)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.robust.doubts import contradiction, merged, standing_doubts
 from steadfit.core.robust.findings import Doubt
@@ -76,11 +76,12 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     repeat = np.full(len(y), -1)
     if len(values):
         repeat = np.where(is_among(batch.y, values), values.searchsorted(batch.y), repeat)
+    mass = frame.mass * weight
     return Sample(
         X=batch.X,
         y=y,
         weight=weight,
-        mass=frame.mass * weight / (frame.mass.dot(weight)),
+        mass=mass / total(mass),
         spread=ones,
         rulers=rulers,
         labels=labels,
@@ -90,7 +91,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
         barred=np.zeros(len(y), np.bool_),
         derived=frame.derived,
         more_rulers=holes,
-        total=float(frame.mass.dot(ones)),
+        total=total(frame.mass),
     )
 
 
