@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from steadfit.core.robust import regions
+from steadfit.core.robust import regions, suspects
 from steadfit.core.spline.ruler import BY_RANK, ruler_of
 
 INPUTS = {
@@ -45,3 +45,10 @@ def test_patches_are_the_connected_sets(shape):
         chosen = np.random.default_rng(0).random(shape) < share
         (number, count), (wanted, wanted_count) = regions.patches(grid, chosen.ravel()), ndimage.label(chosen)
         assert (number.tolist(), count) == (wanted.ravel().tolist(), wanted_count)
+
+
+@pytest.mark.parametrize(("shape", "radius"), [((3,), 4), ((90,), 4), ((9, 12), 1), ((5, 6, 7), 1)])
+def test_gaps_are_closed_by_growing_and_shrinking(shape, radius):
+    chosen = np.random.default_rng(0).random(shape) < 0.15
+    padded = ndimage.binary_closing(np.pad(chosen, radius), np.ones((3,) * len(shape)), radius)
+    np.testing.assert_array_equal(suspects._closed(chosen, radius), padded[(slice(radius, -radius),) * len(shape)])

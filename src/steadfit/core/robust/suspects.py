@@ -1,21 +1,22 @@
 """Finds the boxes in which most rows were rejected."""
 
 import numpy as np
-from scipy import special
+from scipy.special import betainc
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
+from steadfit.core.robust.cells import window_sums
 from steadfit.core.robust.findings import SuspectRegion
 from steadfit.core.robust.regions import Grid, patches
 
 BY_CHANCE = 1e-3  # how often scattered bad rows may make up a region somewhere on the grid
 
 
-def _around(grid: Grid, counts: Array) -> Array:
-    """The sum over each cell and those around it."""
-    from scipy import ndimage  # late, here and below: it is slow to import, and few fits get so far
-
-    side = 5 if len(grid.shape) == 1 else 3
-    return ndimage.correlate(counts.reshape(grid.shape), np.ones((side,) * len(grid.shape)), mode="constant").ravel()
+def _closed(chosen: Array, radius: int) -> Array:
+    """With the gaps filled that no box of that radius fits into."""
+    padded, inner = np.zeros([cells + 2 * radius for cells in chosen.shape]), (slice(radius, -radius),) * chosen.ndim
+    padded[inner] = chosen
+    clear = window_sums(padded, padded.shape, radius) == 0
+    return window_sums(clear.astype(float), padded.shape, radius)[inner] == 0
 
 
 def _extent(edges: Array, rejected: Array) -> tuple[float, float]:
@@ -27,6 +28,14 @@ def _extent(edges: Array, rejected: Array) -> tuple[float, float]:
     return edges[0] + empty[0] * (edges[1] - edges[0]), edges[-1] - empty[1] * (edges[-1] - edges[-2])
 
 
+def _box(grid: Grid, cells: Array, rejected: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    spans = [slice(along[along.argmin()], along[along.argmax()] + 1) for along in cells.reshape(grid.shape).nonzero()]
+    inside, low, high = rejected.reshape(grid.shape)[tuple(spans)], low.copy(), high.copy()
+    for a, (j, edges, span) in enumerate(zip(grid.inputs, grid.edges, spans, strict=True)):
+        low[j], high[j] = _extent(edges[span.start : span.stop + 1], inside.swapaxes(a, 0))
+    return low, high
+
+
 def suspect_regions(
     grid: Grid, rows: Array, rejected: Array, low: Array, high: Array
 ) -> tuple[list[SuspectRegion], Array]:
@@ -34,26 +43,21 @@ def suspect_regions(
     chosen = rejected > 0.5 * rows
     if not np.count_nonzero(chosen) or not grid.inputs:
         return [], np.zeros(len(rows), np.bool_)
-    from scipy import ndimage
-
     # Cells that are empty, or below a half by chance, do not part a region.
-    usual, margin = (rejected[~chosen].sum() + 0.5) / (rows[~chosen].sum() + 1), 4 if len(grid.inputs) == 1 else 1
-    padded = np.pad(chosen.reshape(grid.shape), margin)
-    closed = ndimage.binary_closing(padded, np.ones((3,) * padded.ndim), margin)[
-        (slice(margin, -margin),) * padded.ndim
-    ]
-    chosen |= closed.ravel() & (_around(grid, rejected) >= (0.25 + usual / 2) * _around(grid, rows))
-    number, count = patches(grid, chosen)
-    total, off = np.bincount(number, rows), np.bincount(number, rejected)
-    others = (rejected.sum() - off + 0.5) / (rows.sum() - total + 1)
-    chance = special.betainc(np.maximum(off, 1), total - off + 1, np.minimum(others, 0.5))  # of so many or more
-    real = (off >= 4) & (off > 0.5 * total) & (chance * len(rows) < BY_CHANCE)
-    real[0] = False
-    regions, boxes = [], ndimage.find_objects(number.reshape(grid.shape), count)
-    for k in sorted(np.flatnonzero(real), key=lambda k: -off[k]):
-        corner = [low.copy(), high.copy()]
-        inside = rejected.reshape(grid.shape)[boxes[k - 1]]
-        for a, (j, edges, cells) in enumerate(zip(grid.inputs, grid.edges, boxes[k - 1], strict=True)):
-            corner[0][j], corner[1][j] = _extent(edges[cells.start : cells.stop + 1], np.moveaxis(inside, a, 0))
-        regions.append(SuspectRegion(corner[0], corner[1], int(total[k]), float(off[k] / total[k])))
-    return regions, real[number]
+    all_rows, all_rejected, line = total(rows), total(rejected), len(grid.inputs) == 1
+    usual = (all_rejected - total(rejected[chosen]) + 0.5) / (all_rows - total(rows[chosen]) + 1)
+    around = [window_sums(counts.astype(float), grid.shape, 2 if line else 1) for counts in (rejected, rows)]
+    chosen |= _closed(chosen.reshape(grid.shape), 4 if line else 1).ravel() & (
+        around[0] >= (0.25 + usual / 2) * around[1]
+    )
+    number = patches(grid, chosen)[0]
+    sizes, offs = np.bincount(number, rows).tolist(), np.bincount(number, rejected).tolist()
+    regions, covered = [], np.zeros(len(rows), np.bool_)
+    for k in sorted(range(1, len(offs)), key=lambda k: -offs[k]):
+        size, off = sizes[k], offs[k]
+        others = min((all_rejected - off + 0.5) / (all_rows - size + 1), 0.5)
+        # The incomplete beta function is the chance of so many or more.
+        if off >= 4 and off > 0.5 * size and betainc(off, size - off + 1, others) * len(rows) < BY_CHANCE:
+            covered |= (cells := number == k)
+            regions.append(SuspectRegion(*_box(grid, cells, rejected, low, high), int(size), off / size))
+    return regions, covered
