@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
 from steadfit.core.corridor_plan import Plan, Stage, plans
+from steadfit.core.jit import kernel
 
 MISSING = -1e300  # the place of a missing input: far from every number
 FARTHEST = 1e290  # distances are cut here, so that their sums stay finite
 EDGE_WIDENING = 0.8  # in widths, where a window lies to one side: more lets a trend run on further, and proves less
 QUERIES_PER_LEAF = 6  # fewer have fewer rows to sort through, and take longer to find
+DISTANCES_AT_ONCE = 2**15  # queries times rows: more take fewer calls, and fewer stay in the cache
 
 
 class Limits(NamedTuple):
@@ -43,29 +45,54 @@ def middle(limits: Array) -> tuple[Array, Array]:
     return least_low / 2 + least_high / 2, most_low / 2 + most_high / 2
 
 
-def _window(distance: Array, size: int) -> tuple[Array, Array, int]:
-    """The positions of a window's rows, their weights as whole numbers, and the weight of one full row."""
-    if len(distance) <= size:
-        return np.arange(len(distance)), np.ones(len(distance), np.int64), 1
-    radius = _ranked(distance, size)
-    rows = np.flatnonzero(distance <= radius)
-    tied = distance[rows] == radius
-    unit = int(np.count_nonzero(tied))
-    return rows, np.where(tied, size - (len(rows) - unit), unit), unit
+@kernel
+def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_category: Array, total: Array) -> None:
+    """From each box to each row. It never falls as a gap grows, rounding included.
+
+    With its ends swapped, a box gives the distance from its farthest point.
+    """
+    for k in range(len(total)):
+        for j in range(len(columns)):
+            start, stop, own, named = low[k, j], high[k, j], rate[j], is_category[j]
+            for i in range(columns.shape[1]):
+                gap = max(start - columns[j, i], columns[j, i] - stop, 0.0)
+                total[k, i] += min(((1.0 if gap > 0 else 0.0) if named else 2 * gap) * own, FARTHEST)
+
+
+def _windows(distance: Array, size: int) -> tuple[Array, Array, Array]:
+    """Per query: the positions of its window's rows, their weights as whole numbers, and the weight of a full row.
+
+    A window with fewer rows than another is filled up with weights of 0.
+    """
+    size = min(size, distance.shape[1])
+    radius = np.partition(distance, size - 1, axis=1)[:, size - 1, None]
+    inside = np.flatnonzero(distance <= radius)
+    ends = inside.searchsorted(distance.shape[1] * np.arange(len(distance) + 1))[:, None]
+    counts = ends[1:] - ends[:-1]
+    if len(inside) == size * len(distance):
+        return inside.reshape(-1, size) % distance.shape[1], np.ones((len(distance), size), np.int64), counts // size
+    slots = np.arange(counts.max())
+    rows, used = inside[ends[:-1] + np.minimum(slots, counts - 1)], slots < counts
+    tied = (distance.take(rows) == radius) & used
+    unit = tied.sum(axis=1, keepdims=True)
+    return rows % distance.shape[1], np.where(tied, size - (counts - unit), unit * used), unit
 
 
 def _ranked(values: Array, rank: int, beyond: float = np.inf) -> float:
     return np.partition(values, rank - 1)[rank - 1] if rank <= len(values) else beyond
 
 
-def _smallest(values: Array, weight: Array, unit: int, ranks: Array) -> Array:
-    """The weighted order statistics: minus infinity for a rank below 1, and infinity for one past the total."""
-    if unit == 1:
-        ordered, places = np.sort(values), ranks - 1
+def _smallest(values: Array, weight: Array, unit: Array, ranks: Array) -> Array:
+    """(ranks, queries): weighted order statistics. Minus infinity for a rank below 1, and infinity past the total."""
+    queries, slots = values.shape
+    if (weight == unit).all():
+        found, total = np.sort(values, axis=1).take(ranks - 1, axis=1, mode="clip"), slots
     else:
-        order = np.argsort(values)
-        ordered, places = values[order], np.searchsorted(weight[order].cumsum(), ranks * unit)
-    return np.where(ranks < 1, -np.inf, np.append(ordered, np.inf)[np.clip(places, 0, len(values))])
+        order = values.argsort(axis=1) + slots * np.arange(queries)[:, None]
+        own, reached = weight.sum(axis=1, keepdims=True), weight.take(order).cumsum()
+        places = reached.searchsorted(reached[slots - 1 :: slots, None] - own + ranks * unit)
+        found, total = values.take(order.take(places, mode="clip")), own // unit
+    return np.where(ranks < 1, -np.inf, np.where(ranks > total, np.inf, found)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +123,13 @@ class Corridor:
         """Halved, so that no gap overflows. Inputs without a say are dropped."""
         return np.nan_to_num(X[:, self.rate > 0] / 2, nan=MISSING)
 
-    def _distance(self, gaps: Array) -> Array:
-        """It never falls as a gap grows, rounding included."""
-        total, used = np.zeros(gaps.shape[1]), self.rate > 0
-        for gap, rate, is_category in zip(gaps, self.rate[used], self.is_category[used], strict=True):
-            total += np.minimum(((gap > 0) if is_category else 2 * gap) * rate, FARTHEST)
+    @cached_property
+    def _metric(self) -> tuple[Array, Array]:
+        return plain(self.rate[self.rate > 0]), ~self._ordered
+
+    def _distances(self, columns: Array, low: Array, high: Array) -> Array:
+        total = np.zeros((len(low), columns.shape[1]))
+        _add_distances(plain(columns), plain(low), plain(high), *self._metric, total)
         return total
 
     @cached_property
@@ -110,39 +139,40 @@ class Corridor:
     def _widening(self, size: int, thinnest_side: Any) -> Any:
         """Enough to reach the top of a parabola from its quartiles, and more at an edge of the data."""
         power = 2 / max(int(self._ordered.sum()), 1)
-        return 1 / (3**power - 1) + EDGE_WIDENING * min(max(1 - 4 * thinnest_side / size, 0), 1)
+        return 1 / (3**power - 1) + EDGE_WIDENING * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
 
-    def _thinnest_side(self, columns: Array, weight: Any, low: Array, high: Array) -> float:
-        """The least weight that lies to one side along one input, the box from `low` to `high` included."""
-        sides = np.concatenate([columns >= low[:, None], columns <= high[:, None]])[np.tile(self._ordered, 2)]
-        return float((sides * weight).sum(axis=1).min()) if len(sides) else np.inf
+    def _thinnest_side(self, columns: Array, rows: Array, weight: Any, low: Array, high: Array) -> Array:
+        """Per box, the least weight of its `rows` that lies to one side along one input, the box itself included."""
+        least = np.full(len(rows), np.inf)
+        for j in np.flatnonzero(self._ordered):
+            along = columns[j].take(rows)
+            for side in (along >= low[:, j, None], along <= high[:, j, None]):
+                least = np.minimum(least, (side * weight).sum(axis=1))
+        return least
 
     def _stage_limits(self, stage: Stage, changed: int, at: Array, columns: Array, y: Array, distance: Array) -> Limits:
-        rows, weight, unit = _window(distance, stage.rows)
-        slack = distance[rows] if self.sloped else 0.0
+        rows, weight, unit = _windows(distance, stage.rows)
+        y, slack = y.take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
         ranks = stage.depth - np.append(np.arange(changed + 1), -changed)
-        low, high = _smallest(y[rows] - slack, weight, unit, ranks), -_smallest(-y[rows] - slack, weight, unit, ranks)
+        low, high = _smallest(y - slack, weight, unit, ranks), -_smallest(-y - slack, weight, unit, ranks)
         if self.sloped or changed >= stage.depth:  # then there is no widening, or no outer limit to widen
             return Limits(low[changed], low[-1], high[-1], high[changed])
-        side = self._thinnest_side(columns[:, rows], weight, at, at) / unit
+        side = self._thinnest_side(columns, rows, weight, at, at) / unit[:, 0]
         least, most = (self._widening(stage.rows, side + change) for change in (changed, -changed))
         # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
-        rest, gap = np.minimum(np.arange(changed + 1, 0, -1), changed), max(high[-1] - low[-1], 0)
+        rest, gap = np.minimum(np.arange(changed + 1, 0, -1), changed), np.maximum(high[-1] - low[-1], 0)
         return Limits(
-            (low[:-1] - most * (high[rest] - low[:-1])).min(),
+            (low[:-1] - most * (high[rest] - low[:-1])).min(axis=0),
             low[-1] - least * gap,
             high[-1] + least * gap,
-            (high[:-1] + most * (high[:-1] - low[rest])).max(),
+            (high[:-1] + most * (high[:-1] - low[rest])).max(axis=0),
         )
 
     def _around(self, low: Array, high: Array, rows: Array, size: int) -> tuple[Array, Array, Array]:
         """Of `rows`, those in the window of some point of a box, with their least and greatest distances from it."""
-        columns = self._columns[:, rows]
-        before, after = low[:, None] - columns, columns - high[:, None]
-        near = self._distance(np.maximum(np.maximum(before, after), 0))
-        far = self._distance(np.maximum(high[:, None] - columns, columns - low[:, None]))
-        kept = near <= _ranked(far, size)
-        return rows[kept], near[kept], far[kept]
+        near, far = self._distances(self._columns.take(rows, axis=1), np.array([low, high]), np.array([high, low]))
+        kept = np.flatnonzero(near <= _ranked(far, size))
+        return rows.take(kept), near.take(kept), far.take(kept)
 
     def _inner_ends(self, low: Array, high: Array, rows: Array, near: Array, far: Array) -> Array:
         """(stages, 2): for all points of a box, the most that the low end can be, and the least for the high end."""
@@ -152,7 +182,8 @@ class Corridor:
             slack = near[sure] if self.sloped else 0.0
             below, above = _ranked(y[sure] - slack, depth, y.max()), -_ranked(-y[sure] - slack, depth, -y.min())
             if not self.sloped and below < above:
-                widening = self._widening(size, self._thinnest_side(self._columns[:, rows], 1, low, high))
+                (side,) = self._thinnest_side(self._columns, rows[None], 1, low[None], high[None])
+                widening = self._widening(size, side)
                 below, above = below - widening * (above - below), above + widening * (above - below)
             ends.append((below, above))
         return np.array(ends)
@@ -163,8 +194,8 @@ class Corridor:
 
     def _neighbours(
         self, X: Array, size: int, unsettled: Callable[..., Array] | None = None
-    ) -> Iterator[tuple[int, Array, Array, Array, Array]]:
-        """Each query's position and place, and some rows that hold its window: their inputs, labels and distances.
+    ) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
+        """Some queries' positions and places, and rows that hold their windows: their inputs, labels and distances.
 
         Groups of queries are halved, and each half looks only at the rows that the whole could need.
         """
@@ -176,13 +207,14 @@ class Corridor:
             rows, near, far = self._around(low, high, rows, size)
             if unsettled is not None:
                 queries = unsettled(queries, self._inner_ends(low, high, rows, near, far))
-            if len(queries) > QUERIES_PER_LEAF and len(low):
+            at_once = max(DISTANCES_AT_ONCE // len(rows), 1)
+            if len(queries) > max(QUERIES_PER_LEAF, at_once) and len(low):
                 order = np.argsort(places[queries, np.argmax((high - low) * self.rate[self.rate > 0])])
                 groups += [(half, rows) for half in np.array_split(queries[order], 2)]
             elif len(queries):
-                columns, y = self._columns[:, rows], self.y[rows]
-                for k in queries.tolist():
-                    yield k, places[k], columns, y, self._distance(np.abs(columns - places[k, :, None]))
+                columns, y = self._columns.take(rows, axis=1), self.y.take(rows)
+                for some in (queries[start : start + at_once] for start in range(0, len(queries), at_once)):
+                    yield some, places[some], columns, y, self._distances(columns, places[some], places[some])
 
     @np.errstate(over="ignore", invalid="ignore")
     def limits(self, X: Array, changed: int = 0) -> list[Array]:
@@ -204,7 +236,9 @@ class Corridor:
         clipped = values.copy()
         for k, *around in self._neighbours(X, self._plan[-1].rows, unsettled):
             limits = np.array([self._stage_limits(stage, 0, *around) for stage in self._plan])
-            clipped[k] = (middle(limits) if np.isnan(values[k]) else narrowed(limits, values[k], values[k]))[0]
+            clipped[k] = narrowed(limits, values[k], values[k])[0]
+            if (failed := np.isnan(values[k])).any():
+                clipped[k[failed]] = middle(limits)[0][failed]
         return clipped
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -230,6 +264,6 @@ class Corridor:
         ((stage,),) = plans(self.budget, len(self.y), sloped=False)
         counted, most = Corridor(self.X, marked, self.rate, self.is_category, self.budget, False), 0.0
         for *_, marks, distance in counted._neighbours(at, stage.rows):
-            rows, weight, unit = _window(distance, stage.rows)
-            most = max(most, (weight * marks[rows]).sum() / unit)
+            rows, weight, unit = _windows(distance, stage.rows)
+            most = max(most, ((weight * marks[rows]).sum(axis=1) / unit[:, 0]).max())
         return most
