@@ -1,8 +1,6 @@
 """A sum of tensors, and its design matrix."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -18,6 +16,8 @@ from steadfit.core.spline.tensor import Levels, Tensor, in_order
 from steadfit.core.surface import Term, locate
 
 WORTH_PANELS = (150, 0.3)  # coefficients, and their share of all, by which a band must be longer than it is wide
+
+Factor = tuple[Any, Array, Array]
 
 
 @loop
@@ -58,10 +58,34 @@ def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column:
                     column[i, U(at + j)], value[i, U(at + j)] = base + axis_column[i, j], factor * axis_value[i, j]
 
 
-def _by_power(pieces: Array) -> Array:
-    powers = np.zeros((len(pieces), CUBIC, CUBIC))
-    powers[:, :, : pieces.shape[1]] = pieces.swapaxes(1, 2)
-    return powers
+def _factors(tensor: Tensor, start: int) -> list[Factor]:
+    """The axes from the slowest, each with its pieces as `axis_rows` takes them and what it adds to a column."""
+    factors: list[Factor] = []
+    lone = len(tensor.axes) == 1 and not tensor.axes[0].periodic
+    for a in (0,) if lone else sorted(range(len(tensor.axes)), key=tensor.shape.__getitem__)[::-1]:
+        axis = tensor.axes[a]
+        powers = np.zeros((len(axis.pieces), CUBIC, CUBIC))
+        powers[:, :, : axis.pieces.shape[1]] = axis.pieces.swapaxes(1, 2)
+        columns = axis.splines if lone else tensor.offsets[a][axis.splines]
+        factors.append((axis, powers, columns + start if start and not factors else columns))
+    return factors
+
+
+def _core_of(tensors: tuple[Tensor, ...], spans: list[slice]) -> Core:
+    """The part of a dense matrix that it pays to solve as a band: a cubic tensor, or a category's levels."""
+    best, most = NO_CORE, max(WORTH_PANELS[0], WORTH_PANELS[1] * spans[-1].stop)
+    for tensor, span in zip(tensors, spans, strict=True):
+        if tensor.size <= most:
+            continue
+        if all(axis.degree == 3 for axis in tensor.axes):
+            core = Core(span.start, span.stop, tensor.reach)
+        elif len(tensor.axes) == 1 and isinstance(tensor.axes[0], Levels):
+            core = Core(span.start + 1, span.stop, 0)  # after the coefficient that all levels share
+        else:
+            continue  # a shrunk interaction's penalty reaches farther than its rows do
+        if core.stop - core.start - core.reach > most:
+            best, most = core, core.stop - core.start - core.reach
+    return best
 
 
 def _empty(rows: int, entries: int) -> SparseRows:
@@ -73,47 +97,22 @@ class Basis:
     """A sum of tensors, with their coefficients side by side."""
 
     tensors: tuple[Tensor, ...]
+    spans: tuple[slice, ...] = field(init=False)
+    entries: int = field(init=False)  # in a row
+    band_shape: tuple[int, int] = field(init=False)
+    core: Core = field(init=False)
+    _factors: list[list[Factor]] = field(init=False)
 
-    @cached_property
-    def spans(self) -> tuple[slice, ...]:
-        return tuple(slice(*ends) for ends in pairwise(accumulate((t.size for t in self.tensors), initial=0)))
-
-    @cached_property
-    def band_shape(self) -> tuple[int, int]:
-        size = self.spans[-1].stop
-        reach = self.tensors[0].reach if len(self.tensors) == 1 else size
-        return size, (size if 4 * reach > size > 100 else reach) + 1  # LAPACK beats a band that wide
-
-    @cached_property
-    def core(self) -> Core:
-        """The part of a dense matrix that it pays to solve as a band: a cubic tensor, or a category's levels."""
-        best, size = NO_CORE, self.band_shape[0]
-        most = max(WORTH_PANELS[0], WORTH_PANELS[1] * size)
-        for tensor, span in zip(self.tensors, self.spans, strict=True) if size > most else ():
-            if all(axis.degree == 3 for axis in tensor.axes):
-                core = Core(span.start, span.stop, tensor.reach)
-            elif len(tensor.axes) == 1 and isinstance(tensor.axes[0], Levels):
-                core = Core(span.start + 1, span.stop, 0)  # after the coefficient that all levels share
-            else:
-                continue  # a shrunk interaction's penalty reaches farther than its rows do
-            if core.stop - core.start - core.reach > most:
-                best, most = core, core.stop - core.start - core.reach
-        return best
-
-    @cached_property
-    def entries(self) -> int:
-        return sum(prod(axis.splines.shape[1] for axis in tensor.axes) for tensor in self.tensors)
-
-    @cached_property
-    def _factors(self) -> list[list[tuple[Any, Array, Array]]]:
-        """Per tensor: its axes from the slowest, each with its pieces and what its splines add to a column."""
-        factors = []
-        for tensor, span in zip(self.tensors, self.spans, strict=True):
-            order = sorted(range(len(tensor.axes)), key=tensor.shape.__getitem__)[::-1]
-            axes, own = [tensor.axes[a] for a in order], [tensor.offsets[a][tensor.axes[a].splines] for a in order]
-            own[0] = own[0] + span.start
-            factors.append([(axis, _by_power(axis.pieces), columns) for axis, columns in zip(axes, own, strict=True)])
-        return factors
+    def __post_init__(self) -> None:
+        spans, factors, size, entries = [], [], 0, 0
+        for tensor in self.tensors:
+            spans.append(slice(size, size + tensor.size))
+            factors.append(_factors(tensor, size))
+            size, entries = size + tensor.size, entries + prod([axis.splines.shape[1] for axis in tensor.axes])
+        reach = self.tensors[0].reach if len(spans) == 1 else size
+        is_dense = 4 * reach > size > 100  # LAPACK beats a band that wide
+        shape, core = (size, (size if is_dense else reach) + 1), _core_of(self.tensors, spans) if is_dense else NO_CORE
+        vars(self).update(spans=tuple(spans), entries=entries, band_shape=shape, core=core, _factors=factors)
 
     def rows(self, X: Array) -> SparseRows:
         rows, start, folded, cubic = _empty(len(X), self.entries), 0, False, True
