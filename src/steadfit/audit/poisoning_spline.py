@@ -157,15 +157,17 @@ class SplineProof:
 
     def __init__(self, spline: HuberSpline) -> None:
         self.spline = spline
-        design = spline.design(spline.X, spline.noise)
+        order = np.lexsort(spline.design(spline.X, spline.noise).column.T[::-4])  # rows of one cell share cached lines
+        y, noise, weight = spline.y[order], spline.noise[order], spline.weight[order]
+        design = spline.design(spline.X[order], noise)
         self.tiers = [
             TierProof(
                 design,
-                spline.y - design.times(tier.coef),
-                spline.weight * tier.weights(design),
+                y - design.times(tier.coef),
+                weight * tier.weights(design),
                 spline.penalty,
                 spline.threshold,
-                spline.noise,
+                noise,
                 tier.travelled,
             )
             for tier in spline.tiers
