@@ -16,6 +16,7 @@ from scipy.linalg import blas
 from scipy.optimize import brentq
 
 from steadfit.core.arrays import Array
+from steadfit.core.jit import loop
 from steadfit.core.spline.banded import SparseRows, solve_and_invert
 from steadfit.core.spline.basis import Basis
 
@@ -55,9 +56,26 @@ def _covariance(design: SparseRows, weight: Array, penalty: Array) -> Array:
     return solve_and_invert(normal_equations(design, weight, penalty), np.zeros(len(penalty)))[1]
 
 
+@loop
+def _gather(column: Array, value: Array, values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        for a in range(column.shape[1]):
+            out[column[i, a]] += value[i, a] * values[i]
+
+
 def _gathered(design: SparseRows, values: Array, size: int) -> Array:
     """B' values."""
-    return np.bincount(design.column.ravel(), (design.value * values[:, None]).ravel(), size)
+    out = np.zeros(size)
+    _gather(design.column, design.value, values, out)
+    return out
+
+
+@loop
+def _rows_descent(residual: Array, move: Array, weight: Array, threshold: float, length: float) -> float:
+    total = 0.0
+    for i in range(len(move)):
+        total += weight[i] * move[i] * min(max(residual[i] - length * move[i], -threshold), threshold)
+    return total
 
 
 def band_times(band: Array, coef: Array) -> Array:
@@ -68,7 +86,7 @@ def _step_length(residual: Array, move: Array, weight: Array, threshold: float, 
     """Where the loss is least along a step. `pull` and `bend` are the penalty's slope and curvature along it."""
 
     def descent(length: float) -> float:
-        return (weight * move * np.clip(residual - length * move, -threshold, threshold)).sum() - pull - length * bend
+        return _rows_descent(residual, move, weight, threshold, float(length)) - pull - length * bend
 
     if not descent(0) > 0:
         return 0.0
