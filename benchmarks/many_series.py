@@ -2,7 +2,8 @@
 
 python -m benchmarks.many_series [--series 3000] [--rows 200] [--parts series start]
 
-A tenth of the labels are junk. steadfit's time includes its tuning, and no compilation.
+A tenth of the labels are junk. steadfit's time includes its tuning, and no compilation. Its first call also starts
+the helper processes, which later calls find running.
 """
 
 import argparse
@@ -42,15 +43,15 @@ def print_series(count: int, rows: int) -> None:
     warnings.simplefilter("ignore", steadfit.DoubtWarning)
     x, Y, truth = make_series(count, rows)
     singly = np.column_stack([steadfit.smooth(x, y) for y in Y.T[:CHECKED]])
-    seconds, fits = {}, {}
+    firsts, seconds, fits = {}, {}, {}
     for name, smooth in {"`smooth(x, Y)`": steadfit.smooth, "A loop of fastlowess": lowess_loop}.items():
         smooth(x, Y[:, :CHECKED])
-        first, fits[name] = timing.timed(partial(smooth, x, Y))
-        seconds[name] = timing.best(partial(smooth, x, Y), first)
+        firsts[name], fits[name] = timing.timed(partial(smooth, x, Y))
+        seconds[name] = min(firsts[name], timing.best(partial(smooth, x, Y)))
     ours, theirs = fits
     print_table(
-        [f"{count:,} series of {rows:,} rows", "Seconds", "Over fastlowess's", "Error"],
-        ([m, *map(figure, (seconds[m], seconds[m] / seconds[theirs], rms(fits[m] - truth)))] for m in fits),
+        [f"{count:,} series of {rows:,} rows", "First call", "Best call", "Over fastlowess's", "Error"],
+        ([m, *map(figure, (firsts[m], seconds[m], seconds[m] / seconds[theirs], rms(fits[m] - truth)))] for m in fits),
         text_columns=1,
     )
     difference = np.abs(fits[ours][:, :CHECKED] - singly).max()
@@ -60,6 +61,7 @@ def print_series(count: int, rows: int) -> None:
 def print_start() -> None:
     commands = {
         f'python -c "{IMPORTS}"': ["-c", IMPORTS],
+        "steadfit fit": ["-m", "steadfit", "fit", "rows.csv", "--x", "x", "--y", "y", "--model", "model"],
         "steadfit screen": ["-m", "steadfit", "screen", "model", "rows.csv", "--out", "screened.csv"],
         "steadfit predict": ["-m", "steadfit", "predict", "model", "rows.csv", "--out", "predicted.csv"],
     }
@@ -72,7 +74,6 @@ def print_start() -> None:
 
         rows = np.column_stack(timing.make_rows(FILE_ROWS, 1))
         np.savetxt(Path(folder, "rows.csv"), rows, "%.6f", ",", header="x,y", comments="")
-        python(["-m", "steadfit", "fit", "rows.csv", "--x", "x", "--y", "y", "--model", "model"])
         seconds = {}
         for name, arguments in commands.items():
             python(arguments)

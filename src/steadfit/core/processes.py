@@ -17,7 +17,7 @@ from steadfit.core.threads import on_one_core, thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORTH_STARTING = 2.0  # seconds of work left. A helper spends about one on its imports, so less would be a loss
+WORTH_STARTING = 1.5  # seconds of work left. A helper spends about one on its imports, so less would be a loss
 WORTH_SENDING = 0.02  # the same, for helpers that are running
 IDLE = 300.0  # seconds after which helpers without work end, and free their memory
 AHEAD = 3  # items sent to each helper: more hide the time that sending takes, and leave this process idle at the end
