@@ -90,7 +90,7 @@ def test_the_penalty_is_the_integral_of_a_squared_derivative(rng, order):
 
 def test_the_blur(rng):
     values, keep = rng.normal(size=(2, 7, 3)), rng.random(6)
-    blur(values, keep, out := np.empty(values.shape))
+    blur((out := values.copy()).reshape(-1), 7, 3, np.append(keep, 0), np.empty(7))
     assert out == pytest.approx(np.apply_along_axis(naive.blurred, 1, values, keep))
 
 

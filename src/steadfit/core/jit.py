@@ -15,7 +15,7 @@ from numba.extending import is_jitted
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REORDER = {"reassoc", "contract"}
-_BARE = {"fastmath": _REORDER, "_nrt": False}
+_BARE = {"fastmath": _REORDER, "_nrt": False, "forceinline": True}
 
 
 def _compiled_in(function: Any) -> list[object]:
@@ -76,15 +76,14 @@ def vector_kernel(function: Function) -> Function:
 
 
 def loop(function: Function) -> Function:
-    """A vector kernel that makes no array. Without reference counts it compiles sooner, and costs less to call."""
+    """A vector kernel that makes no array. Without reference counts it compiles sooner, and costs less to call.
+
+    It is inlined into any kernel that calls it. Else that call could reach either of two copies, which round
+    differently, according to which was loaded first.
+    """
     return _compile(function, **_BARE)
 
 
 def formula(function: Function) -> Function:
-    """Like `loop`, but only for other kernels, into which it is inlined. Python can call its `py_func`."""
-    return _compile(function, **_BARE, no_cpython_wrapper=True, forceinline=True)
-
-
-def inner(function: Function) -> Function:
-    """Like `formula`, for one that is too long to copy into each place that calls it."""
+    """Like `loop`, but only for other kernels. Python can call its `py_func`."""
     return _compile(function, **_BARE, no_cpython_wrapper=True)

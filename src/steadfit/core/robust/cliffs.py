@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.jit import inner, loop
+from steadfit.core.jit import formula, loop
 
 WINDOWS = (4, 12, 32, 1)  # places on each side of a cliff: few see a short block, and many a low one
 TIED = 3  # rows at one place, for it to be a window by itself
@@ -36,7 +36,7 @@ class Cliffs(NamedTuple):
 NO_CLIFFS = Cliffs(*np.empty((4, 0)))
 
 
-@inner
+@formula
 def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
     """The least-squares line through some places: its value at `at`, that value's variance, its slope, the squared
     residuals and their degrees of freedom, and the sum of the rough scales."""
@@ -100,7 +100,7 @@ def _sites(x: Array, y: Array, rough: Array, stray: Array, sites: Array) -> int:
     return count
 
 
-@inner
+@formula
 def _sureness(
     sites: Array, k: int, m: int, limit: float, usual: Array, left: Array, right: Array
 ) -> tuple[float, float]:

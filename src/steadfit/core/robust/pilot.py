@@ -129,7 +129,7 @@ def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -
     (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
     curve, parts, effects = np.full(rows, median(y[seen])), np.zeros((rows, inputs)), np.zeros((len(codes), rows))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
-        design = np.column_stack([np.ones(rows), *(centred**power for power in range(1, degree + 1))])
+        design = np.column_stack([np.ones(rows), *np.cumprod([centred] * degree, axis=0)])
         for turn in range(6):
             for k, code in enumerate(codes if turn % 2 == 0 else ()):
                 effects[k] = _level_medians(code, y - curve - effects.sum(axis=0) + effects[k], seen)[code]

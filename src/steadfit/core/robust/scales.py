@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.elementary import exp, log
+from steadfit.core.jit import formula, loop
 from steadfit.core.order import select
+from steadfit.core.quads import load, plus, store, zero
 from steadfit.core.robust.noise import FITTED, Factor, Noise, locate_nodes
 from steadfit.core.spline.ruler import Ruler, ruler_of
 
@@ -18,57 +20,71 @@ MOST_FACTORS = 4  # besides one for each derived column
 SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
 PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
-APART = np.abs(np.arange(-MOST_NODES, MOST_NODES + 1))  # in nodes, from one end of a blur to the other
-FADES = (np.exp(-0.5 * np.minimum(APART / WIDTHS[:, None], 20) ** 2) + 1e-30) * (APART > 0)
-POOLING = np.exp(-APART / 5.0) + 0.03  # of the blurs' errors
+RUNGS = len(WIDTHS)
+APART = np.abs(np.arange(-MOST_NODES, MOST_NODES + 16))  # in nodes, from one end of a blur to the other
+BLURS = (np.exp(-0.5 * np.minimum(APART / WIDTHS[:, None], 20) ** 2) + 1e-30) * (APART > 0)
+FADES = np.vstack([BLURS, 0.5 * (np.exp(-APART / 5.0) + 0.03)])  # the last pools the errors of the others
 U = np.uint64
 
 
-@loop
+@formula
+def _blurred(fade: Array, values: Array, out: Array) -> None:
+    """`out` has room for the nodes in whole sixteens."""
+    for i in range(0, len(values), 16):
+        a = b = c = d = zero()
+        for j in range(len(values)):
+            at, value = MOST_NODES - j + i, values[j]
+            a, b = plus(a, value, load(fade, at)), plus(b, value, load(fade, at + 4))
+            c, d = plus(c, value, load(fade, at + 8)), plus(d, value, load(fade, at + 12))
+        store(out, i, a)
+        store(out, i + 4, b)
+        store(out, i + 8, c)
+        store(out, i + 12, d)
+
+
+@formula
 def _blurs(squares: Array, counts: Array, dispersion: float, fades: Array, fits: Array, loss: Array) -> None:
     """Each blur's variance at each node, and its loss there without that node. Each leans on the next wider one."""
-    nodes, rungs, total, count = len(counts), len(fades), 0.0, 0.0
+    nodes, total, count = len(counts), 0.0, 0.0
     for i in range(nodes):
         total, count = total + squares[i], count + counts[i]
     for i in range(nodes):
-        fits[rungs, i] = total / count
-    for k in range(rungs - 1, -1, -1):
+        fits[RUNGS, i] = total / count
+    for k in range(RUNGS - 1, -1, -1):
+        _blurred(fades[k], squares, fits[k])
+        _blurred(fades[k], counts, loss[k])
         for i in range(nodes):
-            fits[k, i], loss[k, i] = 0.1 * fits[k + 1, i], 0.1
-        for j in range(nodes):
-            square, count = squares[j], counts[j]
-            for i in range(nodes):
-                fade = fades[k, U(MOST_NODES - j + i)]
-                fits[k, i] += fade * square
-                loss[k, i] += fade * count
-        for i in range(nodes):
-            total, count = fits[k, i], loss[k, i]
-            loss[k, i] = (counts[i] * np.log(total / count) + squares[i] * count / total) / dispersion
+            total, count = fits[k, i] + 0.1 * fits[k + 1, i], loss[k, i] + 0.1
+            loss[k, i] = (counts[i] * log(total / count) + squares[i] * count / total) / dispersion
             fits[k, i] = (total + squares[i]) / (count + counts[i])
 
 
 @loop
-def _mix(
-    squares: Array, counts: Array, dispersion: float, fits: Array, loss: Array, pooled: Array, out: Array
-) -> float:
-    """Mixes the blurs by how well each predicts the nodes around. Returns the gain over the widest."""
-    (rungs, nodes), gain = loss.shape, 0.0
-    for k in range(rungs):
-        for j in range(nodes):
-            own = 0.5 * loss[k, j]
-            for i in range(nodes):
-                pooled[k, i] += POOLING[U(MOST_NODES - j + i)] * own
+def _local_scales(squares: Array, counts: Array, dispersion: float, fades: Array, work: Array, out: Array) -> float:
+    """Mixes blurs by how well each predicts the nodes around, which it leaves out. Returns the gain over the widest."""
+    fits, loss, pooled, nodes, gain = work[0], work[1], work[2], len(counts), 0.0
+    _blurs(squares, counts, dispersion, fades, fits, loss)
+    for k in range(RUNGS):
+        _blurred(fades[RUNGS], loss[k, :nodes], pooled[k])
     for i in range(nodes):
         best = np.inf
-        for k in range(rungs):
+        for k in range(RUNGS):
             best = min(best, pooled[k, i] - 0.4 * k)
+        pooled[RUNGS, i] = best
+    for k in range(RUNGS):
+        for i in range(nodes):
+            pooled[k, i], fits[k, i] = exp(pooled[RUNGS, i] - pooled[k, i] + 0.4 * k), log(fits[k, i])
+    for i in range(nodes):
         total = value = mixed = 0.0
-        for k in range(rungs):
-            weight = np.exp(best - pooled[k, i] + 0.4 * k)
-            total, value, mixed = total + weight, value + weight * np.log(fits[k, i]), mixed + weight * loss[k, i]
-        gain += loss[rungs - 1, i] - mixed / total
+        for k in range(RUNGS):
+            total, value, mixed = (
+                total + pooled[k, i],
+                value + pooled[k, i] * fits[k, i],
+                mixed + pooled[k, i] * loss[k, i],
+            )
+        gain += loss[RUNGS - 1, i] - mixed / total
         own = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)
-        out[i] = np.sqrt(max(np.exp(value / total), own))  # a node that is plainly noisier is believed
+        out[i] = np.sqrt(max(exp(value / total), own))  # a node that is plainly noisier is believed
     return gain
 
 
@@ -167,6 +183,4 @@ def _table(
     counts, squares = sums[0], sums[1]
     if named:
         return _variance_by_level(squares / dispersion, counts / dispersion)
-    fits, loss = np.empty((len(WIDTHS) + 1, nodes)), np.empty((len(WIDTHS), nodes))
-    _blurs(squares, counts, dispersion, FADES, fits, loss)
-    return _mix(squares, counts, dispersion, fits, loss, np.zeros(loss.shape), factors), factors
+    return _local_scales(squares, counts, dispersion, FADES, np.empty((3, RUNGS + 1, nodes + 15)), factors), factors

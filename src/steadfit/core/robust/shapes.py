@@ -6,7 +6,6 @@ Every law has one hump, so no shape can swallow a second population that lies be
 from functools import cache
 
 import numpy as np
-from scipy.special import gammaincinv, ndtr
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.jit import loop
@@ -38,6 +37,8 @@ def _standard(z: Array, mass: Array) -> Array:
 @cache
 def _library() -> tuple[Array, Array]:
     """The laws' densities at the nodes, with the normal law first, and their logarithms."""
+    from scipy.special import gammaincinv, ndtr  # a saved model needs this file, but not the time to import these
+
     normal = np.linspace(-6, 6, 1201)
     below = ndtr(normal)
     mass = np.gradient(below) / np.gradient(below).sum()

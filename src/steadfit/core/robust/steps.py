@@ -77,7 +77,7 @@ def _beside_wander(sample: Sample, state: State, weight: Array) -> Array:
         ruler = sample.axes[part.tensor.inputs[0]]
         if isinstance(part, Stiffness) and (ruler.derived or sample.hints.time in part.tensor.inputs):
             period = ruler.span / SHAPE_OF_SEASON if ruler.derived else np.inf
-            part.colour = state.wander.colour(white, (time[-1] - time[0]) / len(time), period)
+            part.colour = float(state.wander.colour(white, (time[-1] - time[0]) / len(time), period))
     return weight / (1 + state.wander.size * state.loudness() ** 2 * weight / np.maximum(state.trust, 1e-9))
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
-from steadfit.core.jit import formula, inner, loop
+from steadfit.core.elementary import exp
+from steadfit.core.jit import formula, loop
 from steadfit.core.robust.sheets import CLEAR, CLEAR_SHARE, LEAST_ROWS, WIDTHS
 
 SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cost time in every fit
@@ -18,23 +19,13 @@ U = np.uint64
 
 
 @formula
-def bell(z: float) -> float:
-    """The normal density to five digits, and 0 past 7. Unlike `np.exp`, it vectorises."""
-    t = min(z * z, 49.0) * (-1 / 128)
-    power = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
-    for _ in range(6):
-        power *= power
-    return 0.39894228 * power if z * z < 49 else 0.0
-
-
-@formula
 def _off(rows: Array, i: np.uint64, offset: float, gain: float, follows: float) -> tuple[float, float]:
     """How far a row lies from a line, and what the offset multiplies there."""
     one = 1.0 if follows else rows[ONE, i]
     return rows[LABEL, i] - offset * one - gain * rows[FIT, i], one
 
 
-@inner
+@formula
 def _expect(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, density: Array) -> None:
     """Each row's density, and the part that each line has in it. `factors` scale the noise in each band."""
     for b in range(len(factors)):
@@ -45,16 +36,17 @@ def _expect(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array
                 lines[k, FOLLOWS],
                 1 / (factors[b] * lines[k, WIDTH]),
             )
-            height = lines[k, SHARE] * per_spread
+            height = 0.39894228 * lines[k, SHARE] * per_spread
             for i in range(ends[b], ends[b + 1]):
-                parts[k, U(i)] = height * bell(_off(rows, U(i), offset, gain, follows)[0] * per_spread)
+                square = (_off(rows, U(i), offset, gain, follows)[0] * per_spread) ** 2
+                parts[k, U(i)] = height * exp(-0.5 * min(square, 49.0)) * (square < 49)
     for i in range(len(density)):
         density[i] = parts[0, i] + parts[1, i] + rows[REST, i]
         per_density = 1 / density[i]
         parts[0, i], parts[1, i] = parts[0, i] * per_density, parts[1, i] * per_density
 
 
-@inner
+@formula
 def _maximise(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, sums: Array) -> None:
     for k in range(2):
         offset, gain, follows = lines[k, OFFSET], lines[k, GAIN], lines[k, FOLLOWS]

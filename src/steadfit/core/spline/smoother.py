@@ -10,7 +10,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.jit import loop
 from steadfit.core.spline import knots
-from steadfit.core.spline.banded import SparseRows, product_diagonal, solve_and_invert
+from steadfit.core.spline.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
@@ -21,7 +21,7 @@ SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander o
 TIE = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
 CENTRED = 30.0  # times a coefficient's weight: how firmly an interaction leaves its inputs' own effects alone
 AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a curve of few rows swing
-SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
+SETTLED = 0.06  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
 PHASE_CELLS = 96  # with which a season starts
@@ -44,6 +44,20 @@ class Sums(NamedTuple):
 
     def joined(self, other: "Sums") -> "Sums":
         return Sums(self.gram + other.gram, self.moments + other.moments)
+
+
+@loop
+def _add_penalty(
+    column: Array, value: Array, weight: Array, away: Array, band: Array, right: Array, work: Array
+) -> None:
+    times(column, value, away, work[: len(weight)])
+    add_products(column, value, weight, work, band, right)
+
+
+@loop
+def _slacken(pairs: Array, moments: Array, slack: float, tension: Array) -> None:
+    for r in range(len(tension)):
+        tension[r] *= slack if min(moments[pairs[r, 0], 1], moments[pairs[r, 1], 1]) > 0 else 1.0
 
 
 @loop
@@ -182,9 +196,8 @@ class Smoother:
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
             tension = self.tension * part.steps[2]
             if len(part.tensor.axes) == 1:
-                measured = (self.sums.moments[span, 1] > 0).take(part.steps[0].column)
                 slack = min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / part.tensor.size) ** 2)
-                np.multiply(tension, slack, tension, where=measured[:, 0] & measured[:, 1])
+                _slacken(part.steps[0].column, self.sums.moments[span], slack, tension)
             tensions.append(tension + held[k] if held else tension)
         return tensions
 
@@ -202,8 +215,7 @@ class Smoother:
                 firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
                 penalties += [(rows, np.full(len(rows.value), firm)) for rows in part.means]
             for rows, weight in penalties:
-                rows = rows.shifted(span.start)
-                rows.add_products(weight, rows.times(away), band, right)
+                _add_penalty(*rows.shifted(span.start), weight, away, band, right, np.empty(len(weight)))
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
         _add_ridge(gram, 1000.0 if len(self.parts) > 1 else 1.0, 1e-9 * self.tension, band, ridge)
         return band, right[:, 0], ridge, weights
@@ -216,7 +228,7 @@ class Smoother:
     def _solve(self, tensions: list[Array]) -> tuple[Array, list[Array]]:
         """Returns the ridge, and the weights of each part's penalty."""
         band, right, ridge, weights = self._system(tensions)
-        change, self.inverse = solve_and_invert(band, right)
+        change, self.inverse = solve_and_invert(band, right, self.basis.core)
         self.coef = self.base + change
         return ridge, weights
 

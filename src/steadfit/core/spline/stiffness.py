@@ -5,15 +5,16 @@ its degrees of freedom there would let noise bend it, and lowered where it bends
 the marginal likelihood, made local).
 """
 
-from functools import reduce
+from functools import partial, reduce
 from math import log, prod
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.jit import formula, loop
+from steadfit.core.spline.banded import times
 from steadfit.core.spline.blur import blur
-from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, lines, penalties_of
+from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
 from steadfit.core.spline.tensor import Axis, Tensor
 
 WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
@@ -22,7 +23,8 @@ HASTE = 1.4  # above 1, each update overshoots, which converges in fewer steps
 WIDEST = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
 MOST_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
 NARROWEST = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
-FREEDOM, BENDING, WEIGHTED_FIELD = range(3)  # what is pooled around each spline
+BENDING, FIELD, OWN = 1, 2, 3  # the sums around each spline that follow its degrees of freedom; those again, unpooled
+WHOLE = np.ones(1)
 
 
 def along(values: Array, axis: int, axes: int) -> Array:
@@ -45,68 +47,44 @@ def _densities(mass: Array, positions: Array, volumes: Array, log_density: Array
 
 
 @loop
-def _detail(
-    log_density: Array, field: Array, least: float, level: float, order: int, masses: Array, out: Array
-) -> None:
-    for s in range(len(masses)):
+def _detail(logs: tuple[Array, ...], least: float, order: int, axis: int, stride: int, out: Array) -> None:
+    log_masses, log_density, level, field = logs
+    for s in range(len(out)):
         finest = -np.inf
-        for o in range(field.shape[0]):
-            for i in range(field.shape[2]):
-                finest = max(finest, max(log_density[o, s, i], least) - field[o, s, i])
-        out[s] = masses[s] * np.exp((finest - level) * (0.5 / order))
+        for start in range(s * stride, len(field), len(out) * stride):
+            for at in range(start, start + stride):
+                finest = max(finest, max(log_density[at], least) - field[at])
+        out[s] = np.exp(log_masses[axis, s * stride] + (finest - level[axis]) * (0.5 / order))
 
 
-@loop
+@formula
 def _tally(
-    owners: Array,
-    bending: Array,
-    freedom: Array,
-    positions: Array,
-    field: Array,
-    unseen: float,
-    sums: Array,
-    own: Array,
+    penalties: tuple[Array, ...], bending: Array, freedom: Array, field: Array, unseen: float, sums: Array
 ) -> float:
-    """Returns the degrees of freedom less the `unseen` ones, and gives each spline its `own` share of them."""
-    total = 0.0
-    for s in range(len(own)):
-        own[s] = max(freedom[positions[s]], 1e-12)
-        total += own[s]
+    """Returns the degrees of freedom less the `unseen` ones. Each spline's share of those goes in `sums`, twice."""
+    (owners, positions), size, total = penalties, len(field), 0.0
+    for s in range(size):
+        sums[s] = max(freedom[positions[s]], 1e-12)
+        total += sums[s]
     used = max(total - unseen, 1e-3)
-    for s in range(len(own)):
-        own[s] *= used / total
-        sums[FREEDOM, s], sums[BENDING, s], sums[WEIGHTED_FIELD, s] = own[s], 0.0, own[s] * field[s]
+    for s in range(size):
+        sums[s] = sums[OWN * size + s] = sums[s] * (used / total)
+        sums[BENDING * size + s], sums[FIELD * size + s] = 0.0, sums[s] * field[s]
     for r in range(len(owners)):
-        sums[BENDING, owners[r, LEFT]] += 0.5 * bending[r]
-        sums[BENDING, owners[r, RIGHT]] += 0.5 * bending[r]
+        sums[BENDING * size + owners[r, LEFT]] += 0.5 * bending[r]
+        sums[BENDING * size + owners[r, RIGHT]] += 0.5 * bending[r]
     return used
 
 
-@loop
-def _pool(sums: Array, lengths: Array, window: float, keep: Array, work: Array) -> None:
-    for s in range(len(lengths) - 1):
-        keep[s] = np.exp((lengths[s] + lengths[s + 1]) * (-0.5 / window))
-    for _ in range(2):
-        blur(sums, keep, work)
-        sums, work = work, sums
-
-
-@loop
-def _step(
-    sums: Array,
-    own: Array,
-    known: tuple[Array, Array, float],
-    order: int,
-    old: tuple[Array, Array],
-    new: tuple[Array, Array],
-) -> float:
-    """Sets the `new` field from the pooled sums, with the level kept within limits. Returns how far both moved."""
-    (log_masses, log_density, typical), (old_level, old_field), (level, field) = known, old, new
+@formula
+def _step(sums: Array, logs: tuple[Array, ...], typical: float, order: int, level: Array, field: Array) -> float:
+    """Sets the new `field` from the pooled sums, and keeps the new `level` in bounds. Returns how far both moved."""
+    (log_masses, log_density, old_level, old_field), size = logs, len(field)
     power, axes = 2.0 * order, len(level)
     widest, lowest_field, lowest_level = typical + power * np.log(WIDEST), np.inf, np.inf
     for s in range(len(field)):
-        change = min(max(np.log(sums[FREEDOM, s] / (sums[BENDING, s] + 1e-300)), -3.0), 3.0)
-        field[s] = sums[WEIGHTED_FIELD, s] / sums[FREEDOM, s] + HASTE * change
+        change = min(max(np.log(sums[s] / (sums[BENDING * size + s] + 1e-300)), -3.0), 3.0)
+        field[s] = sums[FIELD * size + s] / sums[s] + HASTE * change
         lowest_field = min(lowest_field, field[s])
     for a in range(axes):
         lowest_level = min(lowest_level, level[a])
@@ -122,8 +100,40 @@ def _step(
         softest += log_density[s] + power * np.log(NARROWEST)
         stiffest += max(log_density[s], typical) + power * np.log(MOST_CELLS)
         field[s] = min(max(field[s], softest), min(stiffest, widest - lowest_level))
-        moved += own[s] * (abs(field[s] - old_field[s] + shift) + turn)
+        moved += sums[OWN * size + s] * (abs(field[s] - old_field[s] + shift) + turn)
     return moved / power
+
+
+@loop
+def _update(
+    penalties: tuple[Array, ...],
+    fit: tuple[Array, ...],
+    logs: tuple[Array, ...],
+    numbers: tuple[float, ...],
+    order: int,
+    out: tuple[Array, ...],
+) -> float:
+    """`shares` says how the degrees of freedom divide among the axes."""
+    (column, value, owners, positions, shape), (coef, weights, freedom, shares) = penalties, fit
+    (unseen, colour, window, typical), (level, field, sums, work) = numbers, out
+    size, bent = len(field), 1e-12
+    times(column, value, coef, work[: len(owners)])
+    for a in range(len(level)):
+        level[a] = 1e-12
+    for r in range(len(owners)):
+        work[r] *= work[r] * weights[r] / colour
+        level[owners[r, AXIS]] += work[r]
+        bent += work[r]
+    used, stride = _tally((owners, positions), work, freedom, logs[3], unseen, sums), size
+    for a in range(len(level)):
+        length = shape[a]
+        level[a], stride = logs[2][a] + min(max(np.log(shares[a] * bent / level[a]), -2.0), 2.0), stride // length
+        _detail(logs, -np.inf, order, a, stride, field[:length])
+        for s in range(length):
+            field[s] = np.exp((field[s] + field[min(s + 1, length - 1)]) * (-0.5 / window))
+        for _ in range(2):
+            blur(sums[: OWN * size], length, stride, field, work)
+    return _step(sums, logs, typical, order, level, field) / (used + 1)
 
 
 class Stiffness:
@@ -134,11 +144,11 @@ class Stiffness:
     ) -> None:
         self.tensor, self.order = tensor, order  # of the derivative
         self.level, self.field = level, field  # logarithms: per axis, and per spline
-        self.window = window  # in bandwidths
+        self.window = float(window)  # in bandwidths
         self.colour = colour  # the noise's power at this tensor's scale, over what the rows' weights say
         self.penalties = penalties_of(tensor, order)
         self.rows, self.steps = (self.penalties.rows,), self.penalties.steps
-        self.lines = [lines(tensor, a) for a in range(len(level))]
+        self.shape = np.array(tensor.shape)
         self.unseen = prod([1 if axis.periodic else order * (1 + len(axis.jumps)) for axis in tensor.axes])  # shapes
         self.log_density: Array  # of the rows' weight, at each spline
         self.typical: float  # the same over all
@@ -158,11 +168,10 @@ class Stiffness:
 
         No log density counts as less than `least`.
         """
-        found = [np.empty(size) for size in self.tensor.shape]
-        for axis, shape, level, out in zip(self.tensor.axes, self.lines, self.level.tolist(), found, strict=True):
-            _detail(
-                self.log_density.reshape(shape), self.field.reshape(shape), least, level, self.order, axis.masses, out
-            )
+        logs, stride, found = (self.penalties.log_masses, self.log_density, self.level, self.field), len(self.field), []
+        for a, length in enumerate(self.tensor.shape):
+            found.append(np.empty(length))
+            _detail(logs, least, self.order, a, stride := stride // length, found[a])
         return found
 
     def update(self, coef: Array, weights: Array, freedom: Array, spare: float) -> float:
@@ -170,21 +179,15 @@ class Stiffness:
 
         `spare` is how many of the shapes that the penalty does not see this tensor leaves to others.
         """
-        rows, owners, _, positions, _, log_masses = self.penalties
-        bending, size, detail = rows.times(coef), len(positions), self.detail()
-        bending *= bending
-        bending *= weights if self.colour == 1 else weights / self.colour
-        sums, own, old = np.empty((3, size)), np.empty(size), (self.level, self.field)
-        used = _tally(owners, bending, freedom, positions, self.field, self.unseen - spare, sums, own)
-        self.level, self.field = self.level.copy(), np.empty(size)
-        if len(detail) > 1:
-            ratios = np.log(used * self._shares(detail) / (np.bincount(owners[:, AXIS], bending) + 1e-12))
-            self.level += np.clip(ratios - np.log(used / (bending.sum() + 1e-12)), -2, 2)
-        for (outer, length, inner), lengths in zip(self.lines, detail, strict=True):
-            shape = 3 * outer, length, inner
-            _pool(sums.reshape(shape), lengths, self.window, self.field, np.empty(shape))
-        known = log_masses, self.log_density, self.typical
-        return _step(sums, own, known, self.order, old, (self.level, self.field)) / (used + 1)
+        (rows, owners, _, positions, _, log_masses), axes, size = self.penalties, len(self.level), len(self.field)
+        fit = coef, weights, freedom, self._shares(self.detail()) if axes > 1 else WHOLE
+        logs, numbers = (
+            (log_masses, self.log_density, self.level, self.field),
+            (self.unseen - spare, self.colour, self.window, self.typical),
+        )
+        self.level, self.field = np.empty(axes), np.empty(size)
+        out = self.level, self.field, np.empty(4 * size), np.empty(len(owners) + size)
+        return _update((*rows, owners, positions, self.shape), fit, logs, numbers, self.order, out)
 
     def bandwidths(self) -> Array:
         """Per axis, the bandwidth around a typical row, as a share of the input's range."""
@@ -211,10 +214,8 @@ class Stiffness:
         """The same stiffness on other knots."""
         field = self.field.reshape(self.tensor.shape)
         for a, (old, new) in enumerate(zip(self.tensor.axes, tensor.axes, strict=True)):
-            place = np.interp(new.centres, old.centres, np.arange(old.size))
-            low = np.minimum(place.astype(int), old.size - 2)
-            share = along(place - low, a, field.ndim)
-            field = field.take(low, a) * (1 - share) + field.take(low + 1, a) * share
+            move = partial(np.interp, new.centres, old.centres)
+            field = move(field) if field.ndim == 1 else np.apply_along_axis(move, a, field)
         return Stiffness(tensor, self.order, self.level, field.ravel(), self.window, self.colour)
 
 
