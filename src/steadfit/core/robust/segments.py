@@ -4,182 +4,92 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median, plain
-from steadfit.core.jit import kernel, loop
-from steadfit.core.order import select
+from steadfit.core.arrays import Array, median
+from steadfit.core.jit import formula, loop
+from steadfit.core.robust.links import USUAL, Links, links_of
 from steadfit.core.robust.neighbours import neighbours
 
-USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
-TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
 JOINED = (0.35, 0.45)  # for one input and more: the share of pairs along a boundary that must touch, to remove it
 LOUDER = 4.0  # a stray row's step is more than this many times that of the rows that it lies among
+FIRST_SPAN = 64  # rows: no segment starts longer, so that a chance likeness across a cliff joins little
 THIRDS = np.array([1.1, 0.1, 2.1])
 GOLDEN = (np.sqrt(5) - 1) / 2
+PAIR = 1 << 32  # a tally holds the pairs of neighbours in its upper half, and those that touch in its lower
+SIZE, HEAD, NEXT, PARENT, TALLY, BEGIN, END = range(7)  # what is kept for each segment, at the row that names it
 
 
-class Links(NamedTuple):
-    height: Array  # what was compared
-    near: Array  # (rows, neighbours)
-    step: Array  # each row's mean step to neighbours of its own kind
-    along: Array  # (rows, neighbours): the rise to each neighbour that the local slope explains
-    segment: Array  # each row's segment, numbered from 0
+@formula
+def _gather(
+    own: int, pairs: tuple[Array, Array], first: bool, segment: Array, known: Array, rims: Array, end: int
+) -> int:
+    """Lists a segment's rim from `end` on: who lies beyond it, and a tally. Returns the new end.
 
-
-@kernel
-def _usual_steps(r: Array, near: Array, floor: float, usual: float, step: Array) -> None:
-    """Starts from a low quantile of each row's steps, which bad neighbours cannot raise, and pools it over links."""
-    rows, count = near.shape
-    total, links = np.empty(rows), np.empty(rows)
-    for i in range(rows):
-        first = second = third = np.inf
-        for j in near[i]:
-            apart = abs(r[i] - r[j])
-            third = min(third, max(second, apart))
-            second = min(second, max(first, apart))
-            first = min(first, apart)
-        step[i] = max(2.5 * third if count > 8 else 1.5 * second, floor)
-    for _ in range(2):
-        for i in range(rows):
-            summed = linked = 0.0
-            for j in near[i]:
-                apart = abs(r[i] - r[j])
-                link = apart <= usual * min(step[i], step[j])
-                summed += apart * link
-                linked += link
-            total[i], links[i] = summed, linked
-        pooled = np.empty(rows)
-        for i in range(rows):
-            summed, linked = total[i], links[i]
-            for j in near[i]:
-                link = abs(r[i] - r[j]) <= usual * min(step[i], step[j])
-                summed += total[j] * link
-                linked += links[j] * link
-            pooled[i] = max(1.1 * summed / linked, floor) if linked else step[i]
-        for i in range(rows):
-            step[i] = pooled[i]
-
-
-@kernel
-def _slopes(r: Array, U: Array, near: Array, step: Array, usual: float, along: Array) -> None:
-    """The rise to each neighbour on the plane through a row's links, or 0 where that explains little."""
-    count, left, link = near.shape[1], np.empty(near.shape[1]), np.empty(near.shape[1])
-    for i in range(len(near)):
-        links = before = after = 0.0
-        for k in range(count):
-            j = near[i, k]
-            link[k] = abs(r[j] - r[i]) <= usual * min(step[i], step[j])
-            left[k], along[i, k] = (r[j] - r[i]) * link[k], 0.0
-            links, before = links + link[k], before + left[k] ** 2
-        for turn in range(2 * U.shape[1] - 1):
-            a, pull, size = turn % U.shape[1], 0.0, 1e-300
-            for k in range(count):
-                run = (U[near[i, k], a] - U[i, a]) * link[k]
-                pull, size = pull + run * left[k], size + run * run
-            for k in range(count):
-                rise = (U[near[i, k], a] - U[i, a]) * (pull / size)
-                left[k], along[i, k] = left[k] - rise * link[k], along[i, k] + rise
-        for k in range(count):
-            after += left[k] ** 2
-        if links < 2 + U.shape[1] or after > 0.03 * (links - U.shape[1]) * before / U.shape[1]:
-            for k in range(count):
-                along[i, k] = 0.0
-
-
-@kernel
-def _touches(r: Array, along: Array, near: Array, step: Array, usual: float, touch: Array, segment: Array) -> None:
-    """Marks the neighbours that are level with each row, and starts segments from those that are very nearly so.
-
-    Rows are first averaged with their links, twice, so that one halfway up a cliff slides to one side.
+    At `first` its parts are rows, and later the segments that it was made of.
     """
-    rows, count = near.shape
-    level, before = np.empty(rows), np.empty(rows)
-    for turn in range(2):
-        for i in range(rows):
-            before[i] = level[i] if turn else r[i]
-        for i in range(rows):
-            total, links, reach = 0.0, 1.0, (0.6 * usual if turn else usual)
-            for k in range(count):
-                j = near[i, k]
-                rise = before[j] - before[i] - along[i, k]
-                link = abs(rise) <= reach * min(step[i], step[j])
-                total, links = total + link * rise, links + link
-            level[i] = before[i] + total / links
-    for i in range(rows):
-        segment[i], nearest = i, 0.3
-        for k in range(count):
-            j, steepest = near[i, k], 2 * along[i, k]  # any slope up to twice the row's own explains a rise
-            rise = level[j] - level[i]
-            apart = abs(rise - min(max(rise, min(steepest, 0.0)), max(steepest, 0.0))) / min(step[i], step[j])
-            touch[i, k] = apart <= TOUCH
-            if j < i and apart < nearest and step[i] < 3 * step[j]:
-                segment[i], nearest = j, apart
-        segment[i] = segment[segment[i]] if i // 64 == segment[i] // 64 else i
+    (near, touch), part, begin = pairs, known[HEAD, own], end
+    while part >= 0:
+        for e in range(near.shape[1]) if first else range(known[BEGIN, part], known[END, part]):
+            other = np.uint64(segment[np.uint64(near[part, e] if first else rims[e, 0])])
+            tally = known[TALLY, other]
+            rims[np.uint64(end), 0], end = other, end + ((tally == 0) & (other != own))
+            known[TALLY, other] = tally + (PAIR + ((touch[part] >> e) & 1) if first else rims[e, 1])
+        part = known[NEXT, part]
+    for e in range(begin, end):
+        rims[e, 1], known[TALLY, rims[e, 0]] = known[TALLY, rims[e, 0]], 0
+    known[TALLY, own], known[BEGIN, own], known[END, own] = 0, begin, end
+    return end
 
 
-@kernel
-def _merge(near: Array, touch: Array, joined: float, segment: Array) -> None:
-    """Joins each segment to the larger one that the greatest share of its rim touches, until none is left to join."""
-    rows, count = near.shape
-    size, met, touching = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
-    head, following, rim, parent = (
-        np.zeros(rows, np.int64),
-        np.zeros(rows, np.int64),
-        np.zeros(rows, np.int64),
-        np.zeros(rows, np.int64),
-    )
-    others = np.zeros(rows, np.int64)
+@loop
+def _merge(pairs: tuple[Array, Array], joined: float, segment: Array, known: Array, live: Array, rims: Array) -> None:
+    """Joins each segment to the larger one that the greatest share of its rim touches, until none is left to join.
+
+    `segment` starts as each row's most alike earlier one, and ends as its segment's number. `live` starts as all rows.
+    """
+    rows, count, first, changed, half = len(segment), len(segment), True, True, len(rims) // 2
     for i in range(rows):
-        size[segment[i]] += 1
-        rim[i] = parent[i] = i
-    on_rim, changed = rows, True
+        segment[i] = segment[segment[i]] if i // FIRST_SPAN == segment[i] // FIRST_SPAN else i
+        known[SIZE, i], known[HEAD, i] = 1, -1
+    end = half
     while changed:
-        changed, kept = False, 0
-        for at in range(on_rim):
-            head[segment[rim[at]]] = -1
-        for at in range(on_rim):
-            i, foreign = rim[at], False
-            if 2 * size[segment[i]] > rows:  # it will never meet a larger segment
-                continue
-            for j in near[i]:
-                foreign |= segment[j] != segment[i]
-            if foreign:
-                following[i], head[segment[i]], rim[kept], kept = head[segment[i]], i, i, kept + 1
-        on_rim = kept
-        for at in range(on_rim):
-            own = segment[rim[at]]
-            i, found = head[own], 0
-            head[own] = -1
-            while i >= 0:
-                for k in range(count):
-                    other = segment[near[i, k]]
-                    if size[other] > size[own] or (size[other] == size[own] and other < own):
-                        if not met[other]:
-                            others[found], found = other, found + 1
-                        met[other], touching[other] = met[other] + 1, touching[other] + touch[i, k]
-                i = following[i]
-            best = joined
-            for other in others[:found]:
-                share = touching[other] / (met[other] + 1.0)
-                if share > best:
-                    best, parent[own], changed = share, other, True
-                met[other] = touching[other] = 0
-        for i in range(rows):
-            size[i] = 0
-        for i in range(rows):
-            while parent[segment[i]] != segment[i]:
-                segment[i] = parent[segment[i]]
-            size[segment[i]] += 1
+        changed, end, parts, count = False, half if end < half else 0, count, 0
+        for part in live[:parts]:
+            own = segment[part]
+            known[NEXT, part], known[HEAD, own] = known[HEAD, own], part
+            known[SIZE, own] += known[SIZE, part] * (own != part)
+            live[count], count = part, count + (own == part)
+        for own in live[:count]:
+            size, best, parent = known[SIZE, own], joined, own
+            if 2 * size <= rows:  # else it will never meet a larger segment
+                end = _gather(own, pairs, first, segment, known, rims, end)
+                for e in range(known[BEGIN, own], end):
+                    other, share = rims[e, 0], (rims[e, 1] & (PAIR - 1)) / ((rims[e, 1] >> 32) + 1.0)
+                    if (share > best) & (2 * known[SIZE, other] + (other < own) > 2 * size):
+                        best, parent, changed = share, other, True
+            known[PARENT, own], known[HEAD, own] = parent, -1
+        for own in live[:count]:
+            root = own
+            while known[PARENT, root] != root:
+                root = known[PARENT, root]
+            segment[own] = known[PARENT, own] = root
+        first = False
+    for number in range(count):
+        known[TALLY, live[number]] = number
+    for i in range(rows):
+        root = segment[i]
+        while segment[root] != root:
+            root = segment[root]
+        known[NEXT, i] = known[TALLY, root]
+    for i in range(rows):
+        segment[i] = known[NEXT, i]
 
 
-def link(U: Array, r: Array, floor: float) -> Links:
-    """`r` holds the labels, less anything smooth that is known about them."""
-    near, step, segment = neighbours(U), np.empty(len(r)), np.empty(len(r), np.int64)
-    along, touch = np.empty(near.shape), np.empty(near.shape, np.bool_)
-    _usual_steps(r, near, floor, USUAL, step)
-    _slopes(r, plain(U), near, step, USUAL, along)
-    _touches(r, along, near, step, USUAL, touch, segment)
-    _merge(near, touch, JOINED[U.shape[1] > 1], segment)
-    return Links(r, near, step, along, ((np.bincount(segment) > 0).cumsum() - 1).take(segment))
+def _joined(near: Array, links: Links, joined: float) -> Array:
+    """Each row's segment, numbered from 0."""
+    segment, rows = links.alike.copy(), len(near)
+    room = np.zeros((7, rows), np.int64), np.arange(rows), np.empty((2 * near.size + 2, 2), np.int64)
+    _merge((near, links.touch), joined, segment, *room)
+    return segment
 
 
 def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
@@ -204,47 +114,48 @@ def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
     return order[chosen], stands_for
 
 
+class Graph(NamedTuple):
+    """The rows that stand for the others."""
+
+    inputs: Array
+    height: Array
+    near: Array  # (rows, neighbours)
+    links: Links
+    segment: Array
+
+
 class Segments(NamedTuple):
-    links: Links  # of the rows that stand for the others
+    graph: Graph
     number: int
     segment: Array  # per row
     step: Array
     follows: Array  # False for a row that lies far from the one that stands for it, or strays among calmer ones
 
 
-@loop
-def _calm_steps(near: Array, step: Array, along: Array, calm: Array, stray: Array, work: Array) -> None:
-    """Cuts each step to twice that of the calmer third of its neighbours, and marks those far above it."""
-    count = near.shape[1]
-    for i in range(len(step)):
-        calmer = 0
-        for k in range(count):
-            calmer += 2 * step[np.uint64(near[i, k])] < step[i]
-        if calmer > count // 3:
-            sloped = False  # a steep flank has large steps too
-            for k in range(count):
-                work[k], sloped = step[near[i, k]], sloped | (along[i, k] != 0)
-            around = select(work, count, 0.34)
-            calm[i], stray[i] = 2 * around, step[i] > LOUDER * around and not sloped
+def _graph(V: Array, height: Array, every: Array, floor: float) -> Graph:
+    """`every` holds the heights of the other rows too."""
+    if len(V) < 6:
+        step, none = (
+            np.full(len(V), max(1.7 * median(np.abs(every - median(every))), floor)),
+            np.zeros(len(V), np.int64),
+        )
+        off, links = np.abs(height - median(every)) > USUAL * step, Links(step, step, np.zeros(V.T.shape), none, none)
+        return Graph(V, height, np.zeros((len(V), 0), np.int32), links, off * np.cumsum(off))
+    if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
+        V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
+    links = links_of(V, height, near := neighbours(V), float(floor))
+    return Graph(V, height, near, links, _joined(near, links, JOINED[V.shape[1] > 1]))
 
 
 def segments_of(U: Array, height: Array, floor: float) -> Segments:
     """`U` holds the inputs on [0, 1], and `floor` is the least step."""
     chosen, stands_for = _representatives(U, height)
-    V = U.take(chosen, axis=0)
-    if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
-        V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
-    if len(chosen) < 6:
-        step = np.full(len(chosen), max(1.7 * median(np.abs(height - median(height))), floor))
-        off = np.abs(height[chosen] - median(height)) > USUAL * step
-        near = np.zeros((len(chosen), 0), np.int32)
-        links = Links(height[chosen], near, step, np.zeros(near.shape), off * np.cumsum(off))
-    else:
-        links = link(V, height.take(chosen), floor)
-    step, stray = links.step.copy(), np.zeros(len(chosen), np.bool_)
-    _calm_steps(links.near, links.step, links.along, step, stray, np.empty(links.near.shape[1]))
-    follows = ~stray.take(stands_for)
+    graph = _graph(U.take(chosen, axis=0), height.take(chosen), height, floor)
+    step, around, slope, _, _ = graph.links
+    follows = ((step <= LOUDER * around) | (slope[0] != 0)).take(stands_for)  # a steep flank has large steps too
     if len(chosen) < len(height):
-        follows &= np.abs(height - links.height[stands_for]) <= USUAL * links.step[stands_for]
-    segment = links.segment.take(stands_for)
-    return Segments(links, int(segment[segment.argmax()]) + 1, segment, step.take(stands_for), follows)
+        follows &= np.abs(height - graph.height[stands_for]) <= USUAL * step[stands_for]
+    segment = graph.segment.take(stands_for)
+    return Segments(
+        graph, int(segment[segment.argmax()]) + 1, segment, np.minimum(step, 2 * around).take(stands_for), follows
+    )

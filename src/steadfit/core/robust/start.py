@@ -9,9 +9,10 @@ from steadfit.core.arrays import Array, median, ranked
 from steadfit.core.jit import loop
 from steadfit.core.robust import pilot
 from steadfit.core.robust.cliffs import GAP_STEP, Cliffs
+from steadfit.core.robust.links import USUAL
 from steadfit.core.robust.regions import grid_for
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.segments import USUAL, Segments, segments_of
+from steadfit.core.robust.segments import Segments, segments_of
 
 SOLID = 4  # rows: a smaller segment says nothing by itself
 APART = 2.2  # in usual steps: a segment that lies so far from its trusted neighbours is left to the proposals
@@ -41,20 +42,23 @@ class Start(NamedTuple):
 
 def _chosen(found: Segments, residual: Array, mass: Array) -> Array:
     """Per segment: whether it is trusted. They are taken in turn, and each is judged by those before it."""
-    links, solid = found.links, np.bincount(found.segment, found.follows, found.number) >= SOLID
+    (V, height, near, links, segment), solid = (
+        found.graph,
+        np.bincount(found.segment, found.follows, found.number) >= SOLID,
+    )
     distance, chosen = np.abs(residual), np.zeros(found.number, np.bool_)
     near_pilot = distance <= max(ranked(distance, 0.6), USUAL * ranked(found.step, 0.3))
     support = np.bincount(found.segment, mass * (near_pilot + 0.01), found.number)
     chosen[best := support.argmax()], solid[best] = True, False
     if not np.count_nonzero(solid):
         return chosen
-    row = solid.take(links.segment).nonzero()[0]
-    row = row.take(links.segment.take(row).argsort(kind="stable"))
-    at, k = (links.segment.take(links.near.take(row, axis=0)) != links.segment.take(row)[:, None]).nonzero()
-    other = links.near[row := row.take(at), k]
-    rise, steepest = links.height.take(other) - links.height.take(row), 2 * links.along[row, k]
+    row = solid.take(segment).nonzero()[0]
+    row = row.take(segment.take(row).argsort(kind="stable"))
+    at, k = (segment.take(near.take(row, axis=0)) != segment.take(row)[:, None]).nonzero()
+    other = near[row := row.take(at), k]
+    rise, steepest = height.take(other) - height.take(row), 2 * (links.slope.T[row] * (V[other] - V[row])).sum(axis=1)
     unexplained = np.abs(rise - np.minimum(np.maximum(rise, np.minimum(steepest, 0)), np.maximum(steepest, 0)))
-    own, beside, steps = links.segment.take(row), links.segment.take(other), links.step.take(other)
+    own, beside, steps = segment.take(row), segment.take(other), links.step.take(other)
     off, off_both = unexplained / steps, unexplained / np.maximum(steps, links.step.take(row))
     ends, touched = own.searchsorted(np.arange(found.number + 1)), np.zeros(found.number, np.bool_)
     touched[own[beside == best]] = True
