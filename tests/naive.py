@@ -374,3 +374,138 @@ def extreme_sums(influence, limits, budget):
     honest = [np.maximum(sign * influence * low, sign * influence * high).sum(axis=0) for sign in (-1, 1)]
     gains = [np.maximum(sign * influence * lower, sign * influence * higher) for sign in (-1, 1)]
     return np.array(honest) + np.sort(gains, axis=1)[:, -budget:].sum(axis=1)
+
+
+def window_sums(counts, shape, radius):
+    places = np.array(list(np.ndindex(shape)))
+    return (np.abs(places[:, None] - places).max(axis=2) <= radius) @ counts
+
+
+def links(X, y, near, floor):
+    """Each row's step, that of its calmer neighbours, its slope, whom it touches as bits, and its most alike row."""
+    (rows, count), inputs = near.shape, X.shape[1]
+    rise, run = y[near] - y[:, None], X[near] - X[:, None]
+    ordered = np.sort(np.abs(rise))
+    step = np.maximum(2.5 * ordered[:, 2] if count > 8 else 1.5 * ordered[:, 1], floor)
+    for _ in range(2):
+        linked = np.abs(rise) <= 3 * np.minimum(step[near], step[:, None])
+        total, number = (a + (a[near] * linked).sum(axis=1) for a in ((np.abs(rise) * linked).sum(1), linked.sum(1)))
+        step = np.where(number, np.maximum(1.1 * total / np.maximum(number, 1), floor), step)
+    least, slope = np.minimum(step[near], step[:, None]), np.zeros((rows, inputs))
+    for i, linked in enumerate(np.abs(rise) <= 3 * least):
+        left = rise[i, linked]
+        for turn in range(2 * inputs - 1):
+            along = run[i, linked, turn % inputs]
+            slope[i, turn % inputs] += (change := along @ left / (along @ along + 1e-300))
+            left = left - change * along
+        most = 0.03 * (linked.sum() - inputs) / inputs * (rise[i, linked] ** 2).sum()
+        slope[i] *= linked.sum() >= 2 + inputs and left @ left <= most
+    along = np.einsum("ika,ia->ik", run, slope)
+    for reach in (3, 1.8):
+        rise = y[near] - y[:, None] - along
+        linked = np.abs(rise) <= reach * least
+        y = y + (rise * linked).sum(axis=1) / (linked.sum(axis=1) + 1)
+    rise = y[near] - y[:, None]
+    apart = np.abs(rise - np.clip(rise, np.minimum(2 * along, 0), np.maximum(2 * along, 0))) / least
+    own = np.arange(rows)
+    earlier = np.where((near < own[:, None]) & (step[:, None] < 3 * step[near]), apart, np.inf)
+    alike = np.where(earlier.min(axis=1) < 0.3, near[own, (earlier + 1e-9 * np.arange(count)).argmin(axis=1)], own)
+    return step, np.sort(step[near])[:, count // 3], slope.T, (apart <= 1.25) @ 2 ** np.arange(count), alike
+
+
+def merged(near, touch, alike, joined):
+    segment, touches = np.arange(len(near)), touch[:, None] >> np.arange(near.shape[1]) & 1
+    for i, j in enumerate(alike):
+        segment[i] = segment[j] if i // 64 == j // 64 else i
+    while True:
+        size, parent = np.bincount(segment), {}
+        for own in set(segment):
+            beside, touching = segment[near[segment == own]], touches[segment == own]
+            larger = [other for other in set(beside.flat) if (size[other], -other) > (size[own], -own)]
+            share = {other: touching[beside == other].sum() / ((beside == other).sum() + 1) for other in larger}
+            if share and max(share.values()) > joined:
+                parent[own] = max(share, key=share.get)
+        if not parent:
+            return segment
+        while set(segment) & set(parent):
+            segment = np.array([parent.get(own, own) for own in segment])
+
+
+def local_scales(node, squares, weight, widths):
+    """The noise's factor at each node, and then its gain over an even noise."""
+    counts, sums, fourths, sizes = (np.bincount(node, weight * squares**power) for power in (0, 1, 2, 0.5))
+    dispersion = (max(3, (fourths * (counts / sums) ** 2).sum() / counts.sum()) - 1) / 2
+    even = sizes**2 / counts
+    sums = np.minimum(sums, 1.3 * np.sort(sums / even)[len(sums) // 2] * even)
+    apart, fits, losses = np.abs(np.arange(len(sums))[:, None] - np.arange(len(sums))), [], []
+    for width in widths[::-1]:
+        fade = np.exp(-0.5 * (apart / width) ** 2) * (apart > 0)
+        total, count = fade @ sums + 0.1 * (fits[0] if fits else sums.sum() / counts.sum()), fade @ counts + 0.1
+        losses.insert(0, (counts * np.log(total / count) + sums * count / total) / dispersion)
+        fits.insert(0, (total + sums) / (count + counts))
+    odds = 0.4 * np.arange(len(widths))[:, None] - 0.5 * np.array(losses) @ (np.exp(-apart / 5) + 0.03)
+    odds = np.exp(odds - odds.max(axis=0))
+    odds /= odds.sum(axis=0)
+    own = sums / (counts + 6 * np.sqrt(dispersion * counts) + 4 * dispersion)
+    variance = np.maximum(np.exp((odds * np.log(fits)).sum(axis=0)), own)
+    return np.append(np.sqrt(variance), losses[-1].sum() - (odds * losses).sum())
+
+
+def shares(cell, weight, belongs, shape, radii):
+    counts = np.column_stack([np.bincount(cell, weight * part, np.prod(shape)) for part in (*belongs, 1)])
+    found = counts[:, :-1].sum(axis=0) + 0.3
+    found = found / found.sum()
+    for radius in radii:
+        sums = window_sums(counts[:, :-1], shape, radius)
+        rows = sums.sum(axis=1, keepdims=True) + 1e-9
+        surprise = (sums - found * rows) ** 2 / (found * (1 - found) * rows + 0.2)
+        found = found + (sums / rows - found) * surprise**2 / (surprise**2 + 81)
+    found = np.maximum(found, [1e-4, 0.002, 1e-4])
+    found /= found.sum(axis=1, keepdims=True)
+    around = window_sums(counts, shape, 1)
+    usual = 0.9 * np.sort(around[:, 1] / around[:, -1])[len(around) // 2]
+    more = np.clip(usual * around[:, -1] / (around[:, :-1].sum(axis=1) + 0.5) - found[:, 1], 0, 0.9999 * found[:, 0])
+    return found + np.outer(more, [-1, 1, 0])
+
+
+def sheet(y, fitted, scale, weight, flat):
+    """Its offset, gain, shift, fixed width and relative width."""
+    if flat:
+        level = np.average(y, weights=weight)
+        return level, 0, 0, np.sqrt(np.average((y - level) ** 2, weights=weight)), 0
+    design, precision = np.column_stack([np.ones(len(y)), fitted, scale]), weight / scale**2
+    ridge = np.diag([0, 1e-3, 1e-3]) * precision.sum() * np.average(scale, weights=weight) ** 2
+    coef = np.linalg.solve(design.T * precision @ design + ridge, design.T @ (precision * (y - fitted))) + np.eye(3)[1]
+    return *coef, 0, np.sqrt(np.average(((y - design @ coef) / scale) ** 2, weights=weight))
+
+
+def two_lines_turn(y, fitted, noise, rest, band, lines, factors):
+    """One step of expectation and one of maximisation. A line is its offset, gain, share, width and kind of offset."""
+    lines, design = lines.copy(), np.column_stack([noise if lines[0, 4] else np.ones(len(y)), fitted])
+    spread = noise * factors[band] * lines[:, 3:4]
+    parts = lines[:, 2:3] * np.exp(-0.5 * ((y - lines[:, :2] @ design.T) / spread) ** 2) / np.sqrt(2 * np.pi) / spread
+    parts /= parts.sum(axis=0) + rest
+    for line, part in zip(lines, parts / (noise * factors[band]) ** 2, strict=True):
+        line[:2] = np.linalg.solve(design.T * part @ design + np.diag([0, 1]), design.T @ (part * y) + [0, line[1]])
+    squares = [np.bincount(band, own) for own in parts * ((y - lines[:, :2] @ design.T) / noise) ** 2]
+    pooled = squares[0] + squares[1] / lines[1, 3] ** 2 + 2 * factors**2
+    factors = np.sqrt(pooled / (np.bincount(band, parts.sum(axis=0)) + 2))
+    lines[:, 2] = (parts.sum(axis=1) + 0.1) / len(y)
+    lines[1, 3] = min(np.sqrt(((squares[1] / factors**2).sum() + 0.1) / (parts[1].sum() + 0.1)), 2)
+    return lines, factors
+
+
+def stiffness_step(logs, bending, freedom, mass, widths):
+    """The next log stiffness of each spline of a curve whose third derivative is penalised."""
+    freedom, density = freedom * (freedom.sum() - 3) / freedom.sum(), mass / widths
+    lengths = (density / np.exp(logs)) ** (1 / 6) * widths
+    keep, bent = np.exp(-(lengths[1:] + lengths[:-1]) / 8), np.pad(np.convolve(bending, [0.5, 0.5]), 1)
+    used, bent, weighted = (blurred(blurred(values, keep), keep) for values in (freedom, bent, freedom * logs))
+    logs = weighted / used + 1.4 * np.clip(np.log(used / bent), -3, 3)
+    stiffest = np.minimum(np.maximum(density, mass.sum()) * (25 * widths) ** 6, mass.sum())
+    return np.minimum(np.maximum(logs, np.log(density * (0.08 * widths) ** 6)), np.log(stiffest))
+
+
+def in_runs(x, r):
+    alike = [abs(r[i + 1] - r[i]) < 0.6 * max(abs(r[i]), abs(r[i + 1])) and x[i + 1] > x[i] for i in range(len(r) - 1)]
+    return sorted({i + k for i in range(len(alike) - 1) if alike[i] and alike[i + 1] for k in range(3)})

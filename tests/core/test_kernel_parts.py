@@ -22,7 +22,10 @@ def exp_and_log(x, y):
 
 
 def test_the_exponential_and_the_logarithm(rng):
-    x, y = rng.uniform(-700, 700, 1000) * rng.random(1000) ** 4, 10 ** (rng.uniform(-300, 300, 1000) * rng.random(1000) ** 4)
+    x, y = (
+        rng.uniform(-700, 700, 1000) * rng.random(1000) ** 4,
+        10 ** (rng.uniform(-300, 300, 1000) * rng.random(1000) ** 4),
+    )
     wanted = np.exp(x), np.log(y)
     exp_and_log(x, y)
     assert x == pytest.approx(wanted[0], rel=1e-12, abs=0)

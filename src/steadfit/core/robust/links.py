@@ -1,6 +1,6 @@
 """How each row stands to its neighbours: its usual step, its slope, and which of them are level with it.
 
-All that is known of the rows is in one table. Each loop takes a block of rows and their k-th neighbours. Along one input
+All that is known of them is in one table. Each loop takes a block of rows and their k-th neighbours. Along one input
 those lie side by side too; others are first copied to the table's end. So every loop runs over adjacent values.
 """
 
@@ -14,6 +14,7 @@ from steadfit.core.jit import formula, loop
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
 ALIKE = 0.3  # in mean steps: so near, they start in one segment
+TIE = 1e-9  # rows with the same links get the same mean: the first of them counts, whatever rounding says
 BLOCK = 128
 TOTAL, LINKS, HEIGHT, STEP, INPUTS = range(5)  # the table's fields: the inputs come last
 U = np.uint64
@@ -201,7 +202,7 @@ def _touches(rows: tuple[Array, ...], slope: Array, along: Array, nearest: Array
                 better = (
                     (table[LINKS, j] < start + i) & (along[i] < nearest[i]) & (table[STEP, own] < 3 * table[STEP, j])
                 )
-                nearest[i], alike[own] = (along[i], table[LINKS, j]) if better else (nearest[i], alike[own])
+                nearest[i], alike[own] = (along[i] - TIE, table[LINKS, j]) if better else (nearest[i], alike[own])
 
 
 def links_of(inputs: Array, height: Array, near: Array, floor: float) -> Links:

@@ -37,6 +37,7 @@ SURE_NOISE = 200  # rows, from which that holds: with fewer, trimming any of the
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
 SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
 WANDER = 0.045  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
+TUNED = (0.4, 60)  # log-likelihood that a curve owes to its tuning, for each degree of freedom past so many
 SHEET = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
 
 
@@ -226,6 +227,7 @@ def compare(sample: Sample, first: Start, old: State, new: State, same_rows: boo
         @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
     )
     if old.wander is None and new.wander is not None:  # only its likelihood can speak for it
-        margin, gained = Margin(min(margin.cover, 0.0), min(margin.cliffs, 0.0)), gained - WANDER
+        margin = Margin(min(margin.cover, 0.0), min(margin.cliffs, 0.0))
+        gained += TUNED[0] * max(old.smoother.freedom_along(sample.hints.time) - TUNED[1], 0) / rows - WANDER
     swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
     return margin._replace(detour=_detour(sample, first, swapped, old, new), likelihood=float(gained))
