@@ -4,13 +4,16 @@ With several inputs the rows are halved into a tree, and the four of a leaf sear
 quad. A key is a squared distance with a row's number in its last bits, so that keeping the least needs no branch.
 """
 
+from bisect import bisect
+
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.jit import formula, loop
 from steadfit.core.quads import any_below, full, load, ordered, plus, store, tagged
 
-OFFSETS = np.array([1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 12, -12])  # along one input: far ones reach past bad rows
+STEPS = (1, 2, 3, 5, 8, 12)  # to the neighbours on each side, along one input: far ones reach past bad rows
+OFFSETS = np.outer(STEPS, [1, -1]).ravel()
 NEIGHBOURS = 12
 KEPT = NEIGHBOURS + 1  # with the row itself
 LEAF = 4
@@ -120,14 +123,19 @@ def _in_space(U: Array) -> Array:
     return near
 
 
+@loop
+def _along_line(near: Array) -> None:
+    """Near an end, a missing neighbour is replaced by one on the other side."""
+    rows, count = near.shape
+    for i in range(rows):
+        for k in range(count):
+            j = i + OFFSETS[k]
+            near[i, k] = j if (j >= 0) & (j < rows) else min(max(i - OFFSETS[k], 0), rows - 1)
+
+
 def neighbours(U: Array) -> Array:
-    """Rows of one input must be in order. Near an end, a missing neighbour is replaced by one on the other side."""
-    rows = len(U)
+    """Rows of one input must be in order."""
     if U.shape[1] > 1:
         return _in_space(U)
-    offsets = OFFSETS[np.abs(OFFSETS) <= max(2, rows // 6)].astype(np.int32)
-    near = np.arange(rows, dtype=np.int32)[:, None] + offsets
-    for end in (slice(12), slice(-12, None)):
-        part = near[end]
-        part[:] = np.clip(np.where((part < 0) | (part >= rows), part - 2 * offsets, part), 0, rows - 1)
+    _along_line(near := np.empty((len(U), 2 * bisect(STEPS, max(2, len(U) // 6))), np.int32))
     return near

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.jit import loop
 from steadfit.core.spline import knots
@@ -283,7 +283,7 @@ class Smoother:
 
     def freedom_along(self, column: int | None) -> float:
         each, spans = product_diagonal(self.inverse, self.sums.gram), zip(self.terms, self.basis.spans, strict=True)
-        return float(sum(each[span].sum() for inputs, span in spans if inputs == (column,)))
+        return sum(total(each[span]) for inputs, span in spans if inputs == (column,))
 
     def bandwidths(self) -> Array:
         """Per input, in the user's units; infinite for an input that is not used."""

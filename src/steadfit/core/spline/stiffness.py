@@ -215,7 +215,7 @@ class Stiffness:
         field = self.field.reshape(self.tensor.shape)
         for a, (old, new) in enumerate(zip(self.tensor.axes, tensor.axes, strict=True)):
             move = partial(np.interp, new.centres, old.centres)
-            field = move(field) if field.ndim == 1 else np.apply_along_axis(move, a, field)
+            field = np.asarray(move(field) if field.ndim == 1 else np.apply_along_axis(move, a, field))
         return Stiffness(tensor, self.order, self.level, field.ravel(), self.window, self.colour)
 
 

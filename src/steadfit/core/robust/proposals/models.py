@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from steadfit.core.arrays import total
 from steadfit.core.robust.breaks import jumps_of
 from steadfit.core.robust.misfit import FAINTLY, is_smooth
 from steadfit.core.robust.sample import Sample
@@ -22,17 +23,17 @@ ROWS_PER_FREEDOM = 500  # with more, a surface is too well known for another pen
 def curves(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """The same rows from a supple start: with other jumps, or if the residuals still show a curve."""
     assert sample.line is not None
-    trusted, held = state.trust > 0.5, state.smoother.true_jumps
-    wanted, noisy = jumps_of(sample, first, trusted), trusted & (sample.repeat < 0)
-    if not np.array_equal(wanted, held) or is_smooth(sample.line[noisy], (sample.y - state.fitted)[noisy], FAINTLY):
+    held, noisy = state.smoother.true_jumps, (state.trusted & sample.unique).nonzero()[0]
+    wanted = jumps_of(sample, first, state.trusted)
+    if wanted.tolist() != held.tolist() or is_smooth(sample.line.take(noisy), state.residual.take(noisy), FAINTLY):
         yield state.but("curves", state.trust)._replace(jumps=wanted)
-    near = np.clip(np.searchsorted(sample.line, held)[:, None] + np.arange(-3, 3), 0, len(trusted) - 1)
+    if not len(held):
+        return
+    near = np.clip(np.searchsorted(sample.line, held)[:, None] + np.arange(-3, 3), 0, len(sample.y) - 1)
     low, high = state.fitted[near].min(axis=1, keepdims=True), state.fitted[near].max(axis=1, keepdims=True)
-    on_face = (np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * first.step[near]) & ~state.aside[
-        near
-    ]
-    if on_face.any():
-        trust = np.maximum(state.trust, np.isin(np.arange(len(trusted)), near[on_face]))
+    on_face = np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * first.step[near]
+    if (on_face := on_face & ~state.aside[near]).any():
+        trust = np.maximum(state.trust, np.isin(np.arange(len(sample.y)), near[on_face]))
         yield state.but("curves", trust)._replace(jumps=held[~on_face.any(axis=1)])
 
 
@@ -40,17 +41,15 @@ def wander(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Takes the detail of the curve, or what its residuals have in common, for noise that is correlated in time."""
     if state.wander is not None or not sample.may_wander:
         return
-    (time, order), trusted = sample.clock, state.trust > 0.5
-    if np.count_nonzero(np.diff(time)) < max(FEWEST_TIMES[0], FEWEST_TIMES[1] * len(time)):
+    (time, order), trusted = sample.clock, state.trusted
+    if np.count_nonzero(time[1:] > time[:-1]) < max(FEWEST_TIMES[0], FEWEST_TIMES[1] * len(time)):
         return
-    score = ((sample.y - state.fitted) / state.scale)[order][trusted[order]]
-    correlated = score[1:] @ score[:-1] > CORRELATED * (score @ score) / np.sqrt(len(score))
+    score = (state.residual / state.scale).take(order[trusted.take(order)])
+    correlated = total(score[1:] * score[:-1]) * len(score) ** 0.5 > CORRELATED * total(score * score)
     if correlated or state.smoother.freedom_along(sample.hints.time) > max(BUSY[0], BUSY[1] * len(score)):
         trust = state.trust
         if sample.line is not None:
-            trust = np.maximum(
-                trust, bare_rows(sample, trusted, state.aside) & (np.abs(sample.y - state.fitted) < first.reach)
-            )
+            trust = np.maximum(trust, bare_rows(sample, trusted, state.aside) & (np.abs(state.residual) < first.reach))
         # Wander looks like a change in a season, so each such change must show itself again.
         terms = tuple(inputs for inputs in state.smoother.terms if len(inputs) == 1 or not sample.is_seasonal(inputs))
         yield state.but("wander", trust)._replace(wanders=True, terms=terms)
