@@ -5,46 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import loop
+from steadfit.core.arrays import Array
 from steadfit.core.robust.groups import GroupSizes, Says
 from steadfit.core.robust.regions import Grid
+from steadfit.core.stream.hashing import select, summarise, uniform
 from steadfit.core.stream.sources import Batch, Source
 
-U = np.uint64
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
 POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
 LARGEST_LINE = 50_000  # a sample of one input may grow until it has this many
 UNEVEN = 8  # times the pool is drawn where a single input has thinly covered stretches
 WHOLE = 20_000  # so few rows are never sampled
 CELLS = (128, 12, 5)  # per input, over which the pool is thinned
-
-
-@loop
-def _mix(state: Array, bits: Array, salt: np.uint64, out: Array) -> np.uint64:
-    """Hashes each pair, ending with a round of SplitMix64. Returns the sum; `out` may be empty."""
-    total = U(0)
-    for i in range(len(state)):
-        word = U(1) if bits[i] << U(1) > U(0x7FF << 53) else bits[i]  # every NaN is the same
-        h = (state[i] if state[i] != U(1 << 63) else U(0)) ^ salt  # -0.0 equals 0.0
-        h = (h ^ (h >> U(32))) * U(0x9E3779B97F4A7C15) + (word if word != U(1 << 63) else U(0))
-        h = (h ^ (h >> U(30))) * U(0xBF58476D1CE4E5B9)
-        h = (h ^ (h >> U(27))) * U(0x94D049BB133111EB)
-        h ^= h >> U(31)
-        total += h
-        if len(out):
-            out[i] = h
-    return total
-
-
-def _hashed(state: Array, bits: Array, salt: int = 0) -> Array:
-    out = np.empty(len(state), U)
-    _mix(state, plain(bits.view(np.float64)).view(U), U(salt), out)
-    return out
-
-
-def _bits(values: Array) -> Array:
-    return plain(values).view(U)
 
 
 class Survey(NamedTuple):
@@ -59,16 +31,12 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch) -> "Survey":
-        X, y, weight, groups = batch.weighted()
-        columns, state, out = [plain(x) for x in X.T], _bits(y), np.empty(0, U)
-        return cls(
-            len(y),
-            np.array([np.fmin.reduce(x, initial=np.inf) for x in columns]),
-            np.array([np.fmax.reduce(x, initial=-np.inf) for x in columns]),
-            np.array([_mix(state, x.view(U), U(0), out) for x in columns], U),
-            1.0 if weight is None else float(weight.max(initial=0)),
-            None if groups is None else GroupSizes.of(groups, weight),
-        )
+        X, y, weight, groups = batch
+        low, high, digests, holes = summarise(X, y)
+        if (holes or weight is not None) and (usable := batch.usable()) is not None:
+            return cls.of(batch.take(usable))
+        heaviest = 1.0 if weight is None else float(weight.max(initial=0))
+        return cls(len(y), low, high, digests, heaviest, None if groups is None else GroupSizes.of(groups, weight))
 
     def joined(self, other: "Survey") -> "Survey":
         return Survey(
@@ -120,16 +88,10 @@ class Drawn(NamedTuple):
 
 
 def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: Focus | None, batch: Batch) -> Drawn:
-    hashes = _bits(batch.y)
-    for bits in [_bits(batch.X[:, j]) for j in inputs] or [hashes]:
-        hashes = _hashed(hashes, bits, salt)
-    if batch.groups is not None:
-        hashes = _hashed(hashes, batch.groups)
-    rates = np.minimum(_rates(batch, rate, says, focus), 1) * (2.0**64 - 4096)
-    rows = np.flatnonzero(hashes <= rates.astype(U))
+    rows, hashes = select(batch.X, batch.y, batch.groups, inputs, salt, _rates(batch, rate, says, focus))
     if (usable := (drawn := batch.take(rows)).usable()) is not None:
-        drawn, rows = drawn.take(usable), rows[usable]
-    return Drawn(drawn, hashes[rows], np.ones(len(rows)))
+        drawn, hashes = drawn.take(usable), hashes[usable]
+    return Drawn(drawn, hashes, np.ones(len(hashes)))
 
 
 def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) -> Array:
@@ -139,10 +101,6 @@ def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) ->
         else np.where(focus.cells[focus.grid.cells(batch.X)], max(rate, focus.rate), rate)
     )
     return rates if says is None or batch.groups is None else rates * says.of(batch.groups)
-
-
-def _uniform(hashes: Array, stream: int) -> Array:
-    return (_hashed(hashes, hashes, stream) >> U(11)) * 2.0**-53
 
 
 def _cells(X: Array, inputs: list[int]) -> Array:
@@ -195,12 +153,12 @@ def draw(
     if copies.max() > 1:
         weight = None if batch.weight is None else batch.weight / copies
         copies = np.minimum(copies, copies.sum() - copies.max() if len(copies) > size else np.inf)
-        copies = (copies * min(1.0, POOL * size / copies.sum()) + _uniform(hashes, 0)).astype(np.int64)
+        copies = (copies * min(1.0, POOL * size / copies.sum()) + uniform(hashes, 0)).astype(np.int64)
         rows = np.repeat(np.arange(len(copies)), copies)
-        batch, hashes = batch._replace(weight=weight).take(rows), hashes[rows] + np.arange(len(rows), dtype=U)
+        batch, hashes = batch._replace(weight=weight).take(rows), hashes[rows] + np.arange(len(rows), dtype=np.uint64)
     rates = np.broadcast_to(_rates(batch, rate, None, focus), len(hashes))
     chance = (
         np.ones(len(hashes)) if len(hashes) <= size else np.where(rates > rate, 1, _thinning(batch.X, inputs, size))
     )
-    rows = np.flatnonzero(_uniform(hashes, 1) < chance)
+    rows = np.flatnonzero(uniform(hashes, 1) < chance)
     return batch.take(rows), 1 / (rates[rows] * chance[rows])
