@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.types import unliteral
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -60,6 +61,8 @@ class _ForgivingCache(FunctionCache):
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
+    template = compiled.get_call_template  # which would compile it once more for each constant that a kernel passes
+    compiled.get_call_template = lambda given, named: template([unliteral(kind) for kind in given], named)
     with suppress(RuntimeError):  # no folder for the cache is writable
         compiled._cache = _ForgivingCache(function)  # as cache=True does, which offers no choice of class
     return compiled

@@ -46,7 +46,7 @@ def cliffs_of(sample: Sample, first: Start, trusted: Array) -> Cliffs:
 
 def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
-    if sample.line is None or np.count_nonzero(sample.hints.lipschitz) or np.count_nonzero(sample.hints.period):
+    if sample.line is None or sample.hints.given & {"lipschitz", "period"}:
         return NO_JUMPS
     if not len((found := cliffs_of(sample, first, trusted)).before):
         return NO_JUMPS
@@ -70,7 +70,7 @@ def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
 
 def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: Array) -> Array:
     """Where the curve runs into an exact floor or ceiling, along one input."""
-    if sample.line is None or not floors or sample.periods or sample.hints.period.any():
+    if sample.line is None or not floors or sample.periods or "period" in sample.hints.given:
         return NO_JUMPS
     x, on = sample.line[trusted], np.isin(sample.y[trusted], floors)
     places, starts, rows = np.unique(x, return_index=True, return_counts=True)

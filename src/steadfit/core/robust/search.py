@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array
 from steadfit.core.robust.doubts import Doubt, close_call, doubt_at
 from steadfit.core.robust.proposals import proposals_from
 from steadfit.core.robust.proposals.pieces import tidied, without_strays
 from steadfit.core.robust.refine import refine
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.score import DETOUR, Margin, apart, compare, foresee
-from steadfit.core.robust.seasons import are_spikes, find_seasons
 from steadfit.core.robust.start import informed, start
 from steadfit.core.robust.state import Proposal, State
-from steadfit.core.spline.smoother import Smoother
 
 MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
 COSTLY = (3e8, 3)  # a refinement counts once more for each so many products in a solve, up to so many times
@@ -22,13 +20,6 @@ SAME = 0.25  # of the rows that a proposal changes: one that differs from an ear
 FEWEST_OTHERS = (10, 0.1)  # rows, and their share, that must be left when repeated values are set aside
 FEWEST_ROWS = 6  # with fewer, nothing is proposed
 MOVED = 3.0  # in noise scales: where the curve has moved so far, earlier proposals may be made again
-IDLE = 0.08  # in noise scales: a smaller season is dropped
-STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
-FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
-MOST_ROWS = 0.7  # if they also explain this share of the rows
-CARRIES = 0.1  # what such seasons are worth for carrying the fit across gaps, which no row can show
-CHANCE = 2.0  # the cost of weaker ones in log-likelihood, per logarithm of the rows: their period was picked to fit
-OTHER_ROWS = 0.04  # the share of rows that must change sides, for seasons to be sought again
 OTHER_CURVE = ("curves", "wander", "rougher")  # proposals that are about the curve, and so bear on every row
 BY_LIKELIHOOD = ("shortcuts", "branches", "core", "sheet", *OTHER_CURVE)  # those that may win though the prior loses
 
@@ -48,8 +39,9 @@ def _model(proposal: Proposal) -> tuple[object, ...]:
     return jumps, proposal.narrow, len(proposal.level), int(proposal.honest.sum()), proposal.order
 
 
-def _edit(state: State, trust: Array) -> Array:
-    return np.asarray((trust > 0.5).astype(np.int8) - (state.trust > 0.5))
+def edit_of(state: State, trust: Array) -> Array:
+    """Per row: 1 where `trust` adds to that of the state, and -1 where it takes away."""
+    return np.asarray((trust > 0.5).astype(np.int8) - state.trusted)
 
 
 def _hope(sample: Sample, proposal: Proposal, edit: Array) -> float:
@@ -80,7 +72,7 @@ class Search:
     def _take(self, state: State) -> None:
         scale = state.scale * self.sample.spread
         self.state = state
-        self.first = informed(self.sample, self.guess, state.fitted, scale, state.trust > 0.5, state.aside)
+        self.first = informed(self.sample, self.guess, state.fitted, scale, state.trusted, state.aside)
         if state.wander is not None:  # a step that the wander could take is no cliff
             self.first = self.first._replace(
                 step=np.maximum(self.first.step, np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1))
@@ -98,7 +90,7 @@ class Search:
         if margin.cliffs < 0:
             kept = without_strays(*known, tidied(*known, proposal.trust))
             tidy = proposal._replace(trust=kept, held=self.state.held | (proposal.trust - kept > 0.5))
-        edit = _edit(self.state, tidy.trust)
+        edit = edit_of(self.state, tidy.trust)
         if proposal.name not in OTHER_CURVE and asked.any() and np.mean((edit == asked)[asked != 0]) <= SAME:
             return proposal, margin, False
         margin = margin if tidy is proposal else foresee(*known, tidy.trust)
@@ -106,7 +98,7 @@ class Search:
 
     def _weigh(self, proposal: Proposal) -> bool:
         """Returns whether the proposal has won."""
-        sample, state, asked, new = self.sample, self.state, _edit(self.state, proposal.trust), None
+        sample, state, asked, new = self.sample, self.state, edit_of(self.state, proposal.trust), None
         if not self._is_new(proposal, asked):
             return False
         proposal, margin, hopeful = self._foreseen(proposal, asked)
@@ -118,7 +110,7 @@ class Search:
             proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
         kind = close_call(sample, state, proposal, margin)
         trial = Trial(
-            _model(proposal), asked, kind and doubt_at(kind, sample.inputs[_edit(state, proposal.trust) != 0])
+            _model(proposal), asked, kind and doubt_at(kind, sample.inputs[edit_of(state, proposal.trust) != 0])
         )
         won = new is not None and margin.total > 0 and _differs(state, new)
         if won and new is not None:
@@ -128,7 +120,7 @@ class Search:
                 for t in self.trials
                 if np.count_nonzero(t.edit[moved]) <= 0.5 * np.count_nonzero(t.edit) and (t.doubt or not far)
             ]
-            self.trials.append(Trial(_model(new.but("back", state.trust)), _edit(new, state.trust), None))
+            self.trials.append(Trial(_model(new.but("back", state.trust)), edit_of(new, state.trust), None))
             self._take(new)
         self.trials.append(trial)
         return won
@@ -138,66 +130,9 @@ class Search:
             self.left and self._weigh(p) for p in proposals_from(self.sample, self.first, self.state)
         ):
             pass
+        self.left = 0
         return self
 
     @property
     def doubts(self) -> list[Doubt]:
         return [trial.doubt for trial in self.trials if trial.doubt]
-
-
-def _sum_of_terms(sample: Sample, smoother: Smoother, chosen: list[bool]) -> Array:
-    sizes = [span.stop - span.start for span in smoother.basis.spans]
-    return smoother.rows(sample.X).times(smoother.coef * np.repeat(chosen, sizes))
-
-
-def _with_seasons(plain: Search, trust: Array) -> Sample | None:
-    """The sample with the seasons that the user names, or else with those that its rows suggest."""
-    sample, smoother, hints = plain.sample, plain.state.smoother, plain.sample.hints
-    if hints.seasons == () or hints.time not in sample.rulers or not (hints.seasons or sample.timed):
-        return None
-    rows, y = np.flatnonzero(trust > 0.5), sample.y
-    if sample.line is None:  # less what the other inputs explain
-        y = y - _sum_of_terms(sample, smoother, [hints.time not in inputs for inputs in smoother.terms])
-    found = find_seasons(sample.X[:, hints.time], y, rows, sample.total, hints.dated, hints.seasons or ())
-    return sample.with_seasons(*found) if found.periods else None
-
-
-def _search_with_seasons(plain: Sample, sample: Sample) -> Search | None:
-    """A first fit gives better seasons than folding does, whose faults look like cliffs; and shows the idle ones."""
-    state = Search(sample).state
-    columns, terms = range(plain.X.shape[1], sample.X.shape[1]), state.smoother.terms
-    each = [_sum_of_terms(sample, state.smoother, [j in inputs for inputs in terms]) for j in columns]
-    least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(float(np.std(own)) for own in each))
-    kept = tuple(period for period, own in zip(sample.periods, each, strict=True) if np.std(own) >= least)
-    seasons = np.sum(each, axis=0)
-    if not plain.hints.seasons and are_spikes(seasons[sample.clock[1]], state.noise.level):
-        return None
-    return Search(plain.with_seasons(kept, seasons - seasons.mean())).run()
-
-
-def _seasonal(plain: Search) -> Search | None:
-    """Seasons change what counts as a cliff, so they get a search of their own. Returns it if it wins."""
-    if (sample := _with_seasons(plain, plain.state.trust)) is None:
-        return None
-    found = _search_with_seasons(plain.sample, sample)
-    if found is None or sample.hints.seasons:
-        return found
-    again = _with_seasons(plain, found.state.trust) if (_edit(plain.state, found.state.trust) < 0).any() else None
-    if again is not None and len(again.periods) > len(sample.periods):  # a bad block had hidden a season
-        found = _search_with_seasons(plain.sample, again) or found
-    strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
-    strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
-    strong &= found.state.trust[~found.state.aside].mean() > MOST_ROWS
-    rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
-    margin = compare(found.sample, found.first, rival.state, found.state, True)
-    rows = len(sample.y)
-    return found if margin.total + (CARRIES if strong else -CHANCE * np.log(rows) / rows) > 0 else None
-
-
-def searched(sample: Sample) -> Search:
-    """Seasons are sought in the rows of the start, and once more if the search finds other rows."""
-    plain = Search(sample)
-    if (found := _seasonal(plain)) is not None:
-        return found
-    at_start = plain.state.trust
-    return (np.abs(plain.run().state.trust - at_start).mean() > OTHER_ROWS and _seasonal(plain)) or plain

@@ -133,5 +133,9 @@ class Basis:
             return in_order(*rows)
         return RowsInFours(*rows) if start > CUBIC and cubic else rows
 
+    def of_terms(self, chosen: list[bool]) -> Array:
+        """Marks the coefficients of the chosen tensors."""
+        return np.repeat(chosen, [tensor.size for tensor in self.tensors])
+
     def terms(self, coef: Array) -> tuple[Term, ...]:
         return tuple(tensor.term(coef[span]) for tensor, span in zip(self.tensors, self.spans, strict=True))

@@ -82,7 +82,7 @@ class Smoother:
         """At `kinks` the curve is free to turn, but not to jump. `order` is that of the penalised derivative."""
         self.rulers, self.hints, self.spread, self.order = rulers, hints, spread, order
         self.true_jumps, self.kinks, self.jumps = jumps, kinks, np.union1d(jumps, kinks) if len(kinks) else jumps
-        self.hinted = bool(np.count_nonzero(hints.bandwidth))
+        self.hinted = "bandwidth" in hints.given
         real = [ruler for ruler in rulers.values() if not ruler.derived]
         self.tabular = len(real) > 2 and any(r.counts is not None or r.distinct <= FEW_VALUES for r in real)
         self.tension = 1 / (SLACK * spread) ** 2

@@ -14,7 +14,7 @@ from steadfit.core.robust.groups import bad_groups
 from steadfit.core.robust.labels import read_labels
 from steadfit.core.robust.rule import Rule, is_among
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.search import searched
+from steadfit.core.robust.seasonal_search import searched
 from steadfit.core.robust.state import State
 from steadfit.core.spline.ruler import category_ruler
 from steadfit.core.spline.terms import Patterns

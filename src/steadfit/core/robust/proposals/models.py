@@ -61,7 +61,7 @@ def rougher(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     A small map has too few rows for its residuals to show that its two coordinates interact, so it gets that term too.
     """
     smoother, pair = state.smoother, tuple(sample.rulers)
-    if smoother.order == 1 or smoother.tabular or sample.hints.bandwidth.any():
+    if smoother.order == 1 or smoother.tabular or smoother.hinted:
         return
     if len(smoother.parts) > 1 and len(smoother.coef) > LARGE_SUM:
         return

@@ -7,9 +7,10 @@ import numpy as np
 from steadfit.core.arrays import Array, median, ranked
 from steadfit.core.robust.breaks import cliffs_of
 from steadfit.core.robust.cliffs import strays_along
+from steadfit.core.robust.disputes import dispute, rows_around
 from steadfit.core.robust.proposals.places import CONTENDER, MOST_PLACES, largest
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.score import LOCAL, dispute, foresee, rows_around
+from steadfit.core.robust.score import LOCAL, foresee
 from steadfit.core.robust.segments import segments_of
 from steadfit.core.robust.start import SOLID, Start, bare_rows
 from steadfit.core.robust.state import Proposal, State
@@ -50,7 +51,9 @@ def tidied(sample: Sample, first: Start, state: State, trust: Array) -> Array:
         return trust
     stretch = np.searchsorted(found.before / 2 + found.after / 2, sample.line)
     mass, best = np.bincount(stretch, sample.mass * trust), foresee(sample, first, state, trust).total
-    if sample.hints.lipschitz.any():  # no gap can hide a cliff then, so it may be enough to drop the rows beside it
+    if (
+        "lipschitz" in sample.hints.given
+    ):  # no gap can hide a cliff then, so it may be enough to drop the rows beside it
         rows = np.flatnonzero(trust > 0.5)
         for at in np.searchsorted(sample.line[rows], found.after[:MOST_PLACES]):
             for before, after in BESIDE:

@@ -6,10 +6,11 @@ from math import sqrt
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
+from steadfit.core.robust.disputes import dispute, straight_way
 from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, JUNK
 from steadfit.core.robust.proposals.places import CONTENDER, largest, off_floor
 from steadfit.core.robust.sample import ROWS_PER_PLACE, Sample
-from steadfit.core.robust.score import LOCAL, dispute, straight_way
+from steadfit.core.robust.score import LOCAL
 from steadfit.core.robust.shapes import normal_shape
 from steadfit.core.robust.shares import APPROACHING
 from steadfit.core.robust.start import SOLID, Start
