@@ -69,8 +69,8 @@ def _seasonal(plain: Search) -> Search | None:
 def searched(sample: Sample) -> Search:
     """Seasons are sought in the rows of the start, and once more if the search finds other rows."""
     plain = Search(sample)
-    at_start = plain.state
     if (found := _seasonal(plain)) is not None:
         return found
+    at_start = plain.state  # or at the end, if seasons have already lost against that
     other_rows = plain.run().state is not at_start and np.abs(plain.state.trust - at_start.trust).mean() > OTHER_ROWS
     return (other_rows and _seasonal(plain)) or plain
