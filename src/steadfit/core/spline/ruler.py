@@ -5,9 +5,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.jit import loop
 
 BY_RANK = 0.7  # the share of cells that follow the rows; the others follow the input's own scale
 MARKS = 1025  # at most, so that reading the ruler costs the same for any number of rows
+
+
+@loop
+def _even_edges(places: Array, marks: Array, edges: Array) -> int:
+    """The marks at evenly spaced places, without repeats. Returns how many there are."""
+    edges[0], count, cells, j = marks[0], 1, len(edges) - 1, min(len(places) - 2, 0)
+    for k in range(1, cells + 1):
+        while j < len(places) - 2 and places[j + 1] <= k / cells:
+            j += 1
+        part = (k / cells - places[j]) / (places[j + 1] - places[j])
+        edges[count] = min(marks[j] + part * (marks[j + 1] - marks[j]), marks[j + 1]) if k < cells else marks[-1]
+        count += edges[count] > edges[count - 1]
+    return count
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +50,8 @@ class Ruler:
 
     def edges(self, cells: int) -> Array:
         if cells not in self._edges:
-            self._edges[cells] = without_repeats(np.interp(np.arange(cells + 1.0) / cells, self.places, self.marks))
+            edges = np.empty(cells + 1)
+            self._edges[cells] = edges[: _even_edges(self.places, self.marks, edges)]
         return self._edges[cells].copy()
 
     def place(self, x: Array) -> Array:
