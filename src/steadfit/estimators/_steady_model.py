@@ -132,7 +132,7 @@ class SteadyModel:
         if _dask.is_lazy(X):
             return self._lazily("support", X, SUPPORTS[:0])[0]
         X = self._queries(X)
-        return SUPPORTS[self._support(X)]
+        return SUPPORTS.take(self._support(X))
 
     def _support(self, X: Array) -> Array:
         levels = np.array([len(names) or np.nan for names in self.columns_.levels])
@@ -209,16 +209,17 @@ class SteadyModel:
         parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
         expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
         return Screening(
-            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS[reason]
+            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS.take(reason)
         )
 
     def _screen(
         self, X: Array, y: Array, weight: Array | None, keys: Array | None
     ) -> tuple[Array, Array, Array, Array]:
         unplaced = is_empty(X)
-        missing = unplaced | np.isnan(y)
-        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, np.nan_to_num(y), keys, weight)
-        self._excuse_outside(X, np.nan_to_num(y), reason)
+        unlabelled = np.isnan(y)
+        missing, labels = unplaced | unlabelled, np.where(unlabelled, 0.0, y)
+        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, labels, keys, weight)
+        self._excuse_outside(X, labels, reason)
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == SUSPECT]] = SUSPECT_REGION
         scale *= self.judge_.labels.unit

@@ -108,9 +108,7 @@ class Bands:
         assert self.basis is not None
         if self.means is None:
             return np.sqrt(self.variance(placed))
-        chosen = np.concatenate(
-            [np.full(span.stop - span.start, k in terms) for k, span in enumerate(self.basis.spans)]
-        )
+        chosen = self.basis.of_terms([k in terms for k in range(len(self.basis.tensors))])
         rows, covariance, means = self.basis.rows(placed), np.triu(dense(plain(self.covariance))), self.means * chosen
         rows, with_mean = (
             rows._replace(value=rows.value * chosen[rows.column]),
