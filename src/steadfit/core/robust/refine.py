@@ -61,15 +61,18 @@ def _first_state(sample: Sample, first: Start, proposal: Proposal) -> State:
     return state
 
 
-def _resolve(sample: Sample, state: State) -> None:
+def _resolve(sample: Sample, first: Start, state: State) -> None:
     """A curve with more waves than the first knots can show would pass for noise, and never get more."""
     if sample.line is None or len(sample.axes) > 1 or state.smoother.hinted:
         return
     kept, smoother = (state.trusted & sample.unique).nonzero()[0], state.smoother
+    x = sample.line.take(kept)
+    if not misfit.is_smooth(x, (sample.y - first.pilot).take(kept), misfit.FAINTLY):
+        return  # what the stiff pilot can follow, the first knots can
     while True:
         smoother.load(sample.X, sample.y, precision(sample, state))
         smoother.tune(0)
-        x, residual = sample.line.take(kept), (sample.y - smoother.rows(sample.X).times(smoother.coef)).take(kept)
+        residual = (sample.y - smoother.rows(sample.X).times(smoother.coef)).take(kept)
         if not misfit.is_smooth(x, residual, misfit.FAINTLY):
             return
         rough = np.sqrt(np.mean(misfit.roughness(x, residual) / state.scale[kept][1:-1] ** 2))
@@ -78,7 +81,7 @@ def _resolve(sample: Sample, state: State) -> None:
             return
 
 
-def _start_terms(sample: Sample, state: State, proposal: Proposal, like: State | None) -> TermSearch:
+def _start_terms(sample: Sample, first: Start, state: State, proposal: Proposal, like: State | None) -> TermSearch:
     """With several inputs, the fit goes on from the terms and the stiffness of `like`."""
     smoother, several, trust = state.smoother, len(sample.axes) > 1, state.trust
     terms = TermSearch(
@@ -97,7 +100,7 @@ def _start_terms(sample: Sample, state: State, proposal: Proposal, like: State |
         kept = trust[order] > 0.5
         state.wander = Wander.guess(time[kept], state.residual[order][kept], sample.labels.floor)
     else:
-        _resolve(sample, state)
+        _resolve(sample, first, state)
     return terms
 
 
@@ -172,7 +175,7 @@ def _needed(sample: Sample, state: State, jumps: Array) -> Array:
 def refine(sample: Sample, first: Start, proposal: Proposal, like: State | None = None) -> State:
     """`like` is the state that the proposal was made from."""
     state = _first_state(sample, first, proposal)
-    terms, smoother = _start_terms(sample, state, proposal, like), state.smoother
+    terms, smoother = _start_terms(sample, first, state, proposal, like), state.smoother
     turn = rounds = 0
     guessed = state.trusted.nonzero()[0]
     while True:

@@ -1,7 +1,6 @@
 """Where rows were trusted and where they were rejected, counted over a grid of up to three inputs."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -13,7 +12,6 @@ from steadfit.core.surface import are_edges, flat_index, locate
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
 MOST_CELLS = (1024, 10_000, 27_000)
-DESERTED = 0.08  # the share of trusted rows below which a place has none that can be believed
 LEVEL_GAP = 2.5  # in typical gaps between an input's values: a wider one is a gap in the data
 
 
@@ -63,7 +61,6 @@ def _snap(levels: Array, widest: float, edges: Array) -> None:
             edges[k] = levels[above - 1] + gap / 2
 
 
-@lru_cache(maxsize=8)  # each refinement of a search asks for the same ones
 def _edges(ruler: Ruler, cells: int) -> Array:
     """Edges lie halfway between an input's values, so that rounding leaves no cell empty."""
     levels, edges = ruler.levels, ruler.edges(cells)

@@ -299,7 +299,8 @@ class Smoother:
         """Keeps a lone tensor within limits where no row reaches: a spline stays in the range of its coefficients."""
         if len(self.parts) == 1 and isinstance(self.parts[0], Stiffness):
             measured = self.sums.moments[:, 1] * (high - low) ** 2 > 10
-            self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))
+            if np.count_nonzero(measured) < len(measured):
+                self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))
 
     def hold_ends(self, error: float) -> None:
         """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""
@@ -310,8 +311,8 @@ class Smoother:
             or trend.tensor.axes[0].periodic
         ):
             return
-        sure = np.flatnonzero((self.sums.moments[span, 1] > 0) | (self.inverse[span, 0] < error**2))
-        if len(sure):
+        sure = ((self.sums.moments[span, 1] > 0) | (self.inverse[span, 0] < error**2)).nonzero()[0]
+        if 0 < len(sure) < span.stop:
             self.coef = np.append(self.coef[np.clip(np.arange(span.stop), sure[0], sure[-1])], self.coef[span.stop :])
 
     def make_monotone(self) -> None:

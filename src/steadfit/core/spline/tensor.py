@@ -197,7 +197,8 @@ class Tensor:
         """The same function as a polynomial in each cell."""
         grid, count, sizes = coef[self.positions], len(self.axes), [axis.degree + 1 for axis in self.axes]
         for axis in self.axes:  # each turn takes the first dimension and appends (cell, power)
-            grid = np.einsum("cj...,cjp->...cp", grid[axis.splines], axis.pieces[..., : axis.degree + 1])
+            local = grid.reshape(axis.size, -1).take(axis.splines, axis=0).swapaxes(1, 2)
+            grid = (local @ axis.pieces[..., : axis.degree + 1]).swapaxes(0, 1).reshape(*grid.shape[1:], len(local), -1)
         grid = grid.transpose(*range(0, 2 * count, 2), *range(1, 2 * count, 2)).reshape(-1, prod(sizes))
         return Term(self.inputs, tuple(axis.edges for axis in self.axes), _powers(*sizes), np.ascontiguousarray(grid))
 

@@ -21,6 +21,7 @@ INFLATED = 1.8  # times the noise that neighbours show: a wider one may hide two
 NEAREST = 0.25  # of the rows of a place: so many are taken from one side of it
 PEAKED = (0.68, 0.85)  # the spread of the noise's middle over that of all, below which it is tried; and amid junk
 NORMAL = (0.02, 1.4, 0.01)  # no sheet is sought if the density, the width and the near junk of the noise are so plain
+SCATTERED = 3.0  # near junk that is put down to each row of junk a little farther out, on the side that has less
 MOST_SHEETS = 5
 NARROW = 4  # rounds in which a core is kept from growing its tails back
 
@@ -94,17 +95,24 @@ def core(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
                 yield proposal._replace(narrow=NARROW * (not len(state.floors)))
 
 
+def _is_plain(sample: Sample, first: Start, state: State) -> bool:
+    """Whether the noise is normal and even, with little more junk near it than lies scattered on both sides."""
+    band = np.ceil(state.residual / (APPROACHING * state.scale * sample.spread)).clip(-2, 3).astype(np.int64) + 2
+    _, below, *near, above, _ = np.bincount(band, state.belongs[JUNK], 6).tolist()
+    if sum(near) - SCATTERED * min(below, above) >= NORMAL[2] * len(band):
+        return False
+    loudest, quietest = state.scale[state.scale.argmax()], state.scale[state.scale.argmin()]
+    is_even = loudest < NORMAL[1] * min(quietest, ranked(first.rough / sample.spread))
+    return bool(is_even and not np.count_nonzero(np.abs(state.mixture.shape - normal_shape()) >= NORMAL[0]))
+
+
 def sheet(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Parts the rows into the curve and one more sheet."""
     if len(state.level) >= MOST_SHEETS or sample.labels.step > 0.5 * state.typical:
         return
-    distance, scale = np.abs(state.residual), state.scale * sample.spread
-    if (
-        total(state.belongs[JUNK] * (distance < APPROACHING * scale)) < NORMAL[2] * len(scale)
-        and np.abs(state.mixture.shape - normal_shape()).max() < NORMAL[0]
-        and state.scale.max() < NORMAL[1] * min(state.scale.min(), ranked(first.rough / sample.spread))
-    ):
+    if _is_plain(sample, first, state):
         return
+    distance, scale = np.abs(state.residual), state.scale * sample.spread
     near = (distance < 5 * first.reach + 10 * state.scale) & (state.scale > FAINTEST * state.noise.level)
     near = off_floor(sample, state, near & ~state.aside & sample.unique)
     rows = (near & (state.belongs[FIRST_SHEET:].sum(axis=0) < 0.5) if state.level else near).nonzero()[0]
