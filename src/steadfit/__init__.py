@@ -63,7 +63,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'steadfit' has no attribute {name!r}")
-    return getattr(import_module(f"steadfit.{_HOMES[name]}"), name)
+    return globals().setdefault(name, getattr(import_module(f"steadfit.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -15,9 +15,7 @@ ON_THE_FACE = (0, 2, 5)  # stray rows that may lie on a cliff without hiding it
 LOWEST = 3.0  # in noise scales: a lower step is no cliff
 SURE = (4.8, 7.0)  # standard errors at which a step starts to count as a cliff, and counts in full
 STEEPER = 2.5  # times the slope beside it that the curve may have between two places
-GAP_STEP = (
-    0.002  # of the range: `usual` holds a slope that the curve may well have in a gap, for each such step of width
-)
+GAP_STEP = 0.002  # of the range: `usual` holds a slope that the curve may have in a gap, for each such step of width
 RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
 TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
 RIM_ROWS = 400  # at most, from which a rim is judged

@@ -32,12 +32,12 @@ def contradiction(setting: str, how: str, X: Array) -> Doubt:
 
 def close_call(sample: Sample, state: State, proposal: Proposal, margin: Margin) -> tuple[str, str] | None:
     """The kind of doubt, if any, that the margin between a state and a proposal leaves."""
-    gained, lost = (proposal.trust > 0.5) & (state.trust < 0.5), (proposal.trust < 0.5) & (state.trust > 0.5)
+    gained, lost = (proposal.trust > 0.5) & (state.trust < 0.5), (proposal.trust < 0.5) & state.trusted
     if proposal.name == "peaks":
         return PEAK if -FEW < margin.total < 0 and lost.sum() >= LEAST_ROWS else None
     if (gained | lost).sum() < LEAST_ROWS:
         return None
-    if gained.any() and ranked((np.abs(sample.y - state.fitted) / state.scale)[gained]) < MATERIAL:
+    if gained.any() and ranked((np.abs(state.residual) / state.scale)[gained]) < MATERIAL:
         return None
     if abs(margin.cliffs) > CLOSE_CURVES and abs(margin.total) < CLOSE_CLIFF * sum(map(abs, margin)):
         return JUMP
@@ -62,14 +62,14 @@ def _towers(sample: Sample, state: State) -> list[Doubt]:
     low, high = ranked(fitted, FEW / 2), ranked(fitted, 1 - FEW / 2)
     if max(low - fitted[fitted.argmin()], fitted[fitted.argmax()] - high) <= TOWERS * (high - low):
         return []
-    height = TOWERS * (high - low + MATERIAL * ranked(state.scale))
+    height = TOWERS * (high - low + MATERIAL * state.typical)
     tall = (fitted < low - height) | (fitted > high + height)
     return [doubt_at(PEAK, sample.inputs[tall])] if tall.any() else []
 
 
 def _wild_on_clean_side(sample: Sample, state: State) -> list[Doubt]:
-    clean_side = -sample.hints.side * (sample.y - state.fitted)
-    typical = min(ranked(state.scale), 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
+    clean_side = -sample.hints.side * state.residual
+    typical = min(state.typical, 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
     if (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() < LEAST_ROWS:
         return []
     return [contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])]

@@ -14,19 +14,17 @@ from steadfit.core.robust.noise import FITTED, Factor, Noise
 from steadfit.core.robust.quantiles import noise_shapes
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
-from steadfit.core.robust.steps import precision
+from steadfit.core.robust.step_curve import precision
+from steadfit.core.spline.constraints import hold_bridges, hold_ends, make_monotone
 from steadfit.core.surface import Surface, Term
 
 PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
-SURE_END = (
-    3.0,
-    0.02,
-)  # in typical noise, and of the labels' range: the error up to which a curve goes on past its rows
+SURE_END = (3.0, 0.02)  # in typical noise, and of the labels' range: the error up to which a curve outruns its rows
 CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
 
 
 def _trusted_range(sample: Sample, state: State) -> tuple[float, float]:
-    labels = sample.y[state.trust > 0.5]
+    labels = sample.y.take(state.trusted.nonzero()[0])
     return (labels.item(labels.argmin()), labels.item(labels.argmax())) if len(labels) else (np.inf, -np.inf)
 
 
@@ -37,7 +35,7 @@ def _bounds(sample: Sample, state: State) -> tuple[float, float]:
     for floor in state.mixture.floors[:, 0].tolist():
         on, value = sample.y == floor, float(sample.values[np.abs(labels.scaled(sample.values) - floor).argmin()])
         if ranked(np.abs(state.fitted - floor)[on] / state.noise.level, 0.3) < 0.05:
-            others = (state.trust > 0.5) & ~on
+            others = state.trusted & ~on
             above = ranked(state.fitted[others] if others.any() else state.fitted) > floor
             low, high = (max(low, value), high) if above else (low, min(high, value))
     low, high = max(low, sample.hints.bounds[0]), min(high, sample.hints.bounds[1])
@@ -106,7 +104,7 @@ def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
 
 def _broken(sample: Sample, state: State, setting: str, how: str, moved: Array) -> list[Doubt]:
     far = np.abs(moved) > np.maximum(CONTRADICTED[0] * state.scale, CONTRADICTED[1] * np.sqrt(state.variance))
-    far &= state.trust > 0.5
+    far &= state.trusted
     return [contradiction(setting, how, sample.inputs[far])] if sample.mass @ far > CONTRADICTED[2] else []
 
 
@@ -114,7 +112,7 @@ def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt
     """With a wrong period, the residuals still follow a curve along the input as the user gave it."""
     for j in np.flatnonzero(sample.hints.period):
         order = np.argsort(unwrapped[:, j], kind="stable")
-        residual = np.clip(sample.y - state.fitted, -3 * state.scale, 3 * state.scale)
+        residual = np.clip(state.residual, -3 * state.scale, 3 * state.scale)
         if np.var(residual) > np.var(state.fitted) and is_smooth(unwrapped[order, j], residual[order]):
             return [contradiction("period", "they do not repeat with it", sample.inputs)]
     return []
@@ -125,17 +123,17 @@ def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
     smoother, hints, (low, high) = state.smoother, sample.hints, _trusted_range(sample, state)
     if low < high:
         room = PAST_LABELS * (high - low)
-        smoother.hold_bridges(low - room, high + room)
+        hold_bridges(smoother, low - room, high + room)
     doubts = _period_broken(sample, state, unwrapped) if "period" in hints.given else []
     if "monotone" in hints.given:
         free = smoother.rows(sample.X).times(smoother.coef)
-        smoother.make_monotone()
+        make_monotone(smoother)
         moved = smoother.rows(sample.X).times(smoother.coef) - free
         doubts += _broken(sample, state, "monotone", "their curve turns back", moved)
     if hints.bounds != (-np.inf, np.inf):
         moved = np.clip(state.fitted, *sample.labels.scaled(np.array(hints.bounds))) - state.fitted
         doubts += _broken(sample, state, "bounds", "their curve goes beyond them", moved)
-    smoother.hold_ends(max(SURE_END[0] * state.noise.level, SURE_END[1] * smoother.spread))
+    hold_ends(smoother, max(SURE_END[0] * state.noise.level, SURE_END[1] * smoother.spread))
     return doubts
 
 

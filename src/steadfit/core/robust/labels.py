@@ -10,9 +10,7 @@ from steadfit.core.jit import loop
 
 HUGE = 1e30  # scaled labels are cut here, so that no square overflows
 EXACT = 2e-6  # noise below this share of the labels' size counts as none
-ROUNDING = (
-    0.45  # the least noise, in steps of a lattice: with less, counts and 0/1 labels would be fitted by their mode
-)
+ROUNDING = 0.45  # the least noise, in steps of a lattice: less would fit counts and 0/1 labels by their mode
 STANDS_OUT = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
 LEAST_REPEATS = 5
 AROUND, BY_CHANCE = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit

@@ -14,7 +14,9 @@ from steadfit.core.robust.regions import telling_inputs
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start import Start
 from steadfit.core.robust.state import Proposal, State
-from steadfit.core.robust.steps import fit_curve, learn_noise, precision, says_of, weigh_rows
+from steadfit.core.robust.step_curve import fit_curve, precision
+from steadfit.core.robust.step_noise import learn_noise
+from steadfit.core.robust.step_rows import says_of, weigh_rows
 from steadfit.core.robust.wander import Wander
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.terms import TermSearch

@@ -1,6 +1,6 @@
 """Where rows were trusted and where they were rejected, counted over a grid of up to three inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
@@ -19,19 +19,14 @@ LEVEL_GAP = 2.5  # in typical gaps between an input's values: a wider one is a g
 class Grid:
     inputs: tuple[int, ...]
     edges: tuple[Array, ...]
+    shape: tuple[int, ...] = field(init=False)
+    size: int = field(init=False)
 
     def __post_init__(self) -> None:
-        for e in self.edges:
-            if not are_edges(e):
-                raise ValueError("a grid's edges must be finite and increasing")
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple([len(e) - 1 for e in self.edges]) or (1,)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+        if not all(map(are_edges, self.edges)):
+            raise ValueError("a grid's edges must be finite and increasing")
+        shape = tuple([len(e) - 1 for e in self.edges]) or (1,)
+        vars(self).update(shape=shape, size=prod(shape))
 
     def cells(self, X: Array) -> Array:
         return (

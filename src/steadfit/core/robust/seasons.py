@@ -17,6 +17,7 @@ FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
 SAME_TIME = 1e-7  # of the range: inputs that differ by less were one value before single precision rounded them
 MOST_CYCLES = 16_384  # more need a longer transform in every fit
 MOST_BANDS = 4 + 2 * MOST_CYCLES.bit_length()  # of the background: two of them more than double the frequency
+ENOUGH_LINES = 1000  # of a band, for its median
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
@@ -155,7 +156,10 @@ def _medians(power: Array, middles: Array, levels: Array) -> int:
     while start < len(power) - 16:
         end = max(start + 16, int(1.6 * start))
         count = (end if end < len(power) - 16 else len(power)) - start
-        middles[bands], levels[bands] = start + count / 2, select(power[start:], count, 0.5)
+        stride = count // ENOUGH_LINES + 1
+        for k in range(count // stride):
+            power[start + k] = power[start + k * stride]
+        middles[bands], levels[bands] = start + count / 2, select(power[start:], count // stride, 0.5)
         bands, start = bands + 1, end
     return bands
 
@@ -170,11 +174,14 @@ def _background(power: Array) -> tuple[Array, Array]:
 @loop
 def _best_line(power: Array, middles: Array, levels: Array, least: float, known: Array) -> tuple[int, float]:
     """The place and height of the strongest line that is more than `least` times as high as its background."""
-    best, best_height, strongest, band = 0, 0.0, 0.0, 0
+    best, best_height, strongest, band = 0, 0.0, np.inf, 0
+    for level in levels:
+        strongest = min(strongest, least * level)
     for k in range(int(2 * FEWEST_CYCLES), len(power)):
-        band += band + 1 < len(middles) and middles[band + 1] <= k
-        after = band + (band + 1 < len(middles))
-        if power[k] > least * min(levels[band], levels[after]) and power[k] > strongest and power[k] >= power[k - 1]:
+        if power[np.uint64(k)] > strongest and power[k] >= power[k - 1]:
+            while band + 1 < len(middles) and middles[band + 1] <= k:
+                band += 1
+            after = band + (band + 1 < len(middles))
             share = max(k - middles[band], 0.0) / max(middles[after] - middles[band], 1.0)
             height, cycles = np.log(2.0) * power[k] / (levels[band] * (levels[after] / levels[band]) ** share), k / 2
             stands_out = height > least * (1 + (cycles < 9))

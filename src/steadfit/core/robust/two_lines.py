@@ -1,5 +1,7 @@
 """The search for a sheet: two lines in the labels against the fit, as a gain, a shift or a level leaves them."""
 
+from math import log
+
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
@@ -123,10 +125,8 @@ def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> Array:
         (u0, y0), (u1, y1) = ((fitted[third[len(third) // 2]], ranked(y.take(third))) for third in thirds)
         if u1 > u0:
             starts.append((y0 - u0 * (y1 - y0) / (u1 - u0), (y1 - y0) / (u1 - u0), 2.0))
-    lines = np.empty((len(starts), 2, 5))
-    lines[:] = (0, 1, 0.8, 1, 0), (0, 0, 0.2, 0, 0)
-    lines[:, 1, [OFFSET, GAIN, WIDTH]], lines[:2, :, FOLLOWS] = starts, 1
-    return lines
+    pairs = [(0, 1, 0.8, 1, k < 2, offset, gain, 0.2, width, k < 2) for k, (offset, gain, width) in enumerate(starts)]
+    return np.array(pairs).reshape(-1, 2, 5)
 
 
 def _in_noise(fitted: Array, y: Array, noise: Array, trust: Array, density: Array) -> Array:
@@ -161,7 +161,7 @@ def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | No
         (ratio,), parts = improved(seen, few_ends, pair, own, TURNS[1])
         ratio /= now
         # Junk stays as well explained.
-        gained = total(np.log(ratio)) - np.log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
+        gained = total(np.log(ratio)) - log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
         first, second = (0, 1) if pair[0, 0, SHARE] >= pair[0, 1, SHARE] else (1, 0)
         share = pair[0, second, SHARE]
         if gained <= -HOPE * share * count or (

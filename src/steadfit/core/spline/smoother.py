@@ -48,9 +48,11 @@ class Sums(NamedTuple):
 
 @loop
 def _add_penalty(
-    column: Array, value: Array, weight: Array, away: Array, band: Array, right: Array, work: Array
+    column: Array, value: Array, weight: Array, base: Array, band: Array, right: Array, work: Array
 ) -> None:
-    times(column, value, away, work[: len(weight)])
+    times(column, value, base, work)
+    for r in range(len(work)):
+        work[r] = -work[r]
     add_products(column, value, weight, work, band, right)
 
 
@@ -187,50 +189,63 @@ class Smoother:
         self.sums = Sums.zero(self.basis)
         rows.add_products(weight, y - rows.times(self.base), *self.sums)
 
-    def _tensions(self, held: list[Array] | None = None) -> list[Array]:
-        """Per part, the weight of each difference between neighbouring coefficients, with what `held` adds to it.
+    def _tensions(self) -> list[Array]:
+        """Per part, the weight of each difference between neighbouring coefficients.
 
         Tension is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range.
         """
         tensions = []
-        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+        for part, span in zip(self.parts, self.basis.spans, strict=True):
             tension = self.tension * part.steps[2]
             if len(part.tensor.axes) == 1:
                 slack = min(AMONG_ROWS, (MOST_FIRST_CELLS[0] / part.tensor.size) ** 2)
                 _slacken(part.steps[0].column, self.sums.moments[span], slack, tension)
-            tensions.append(tension + held[k] if held else tension)
+            tensions.append(tension)
         return tensions
 
-    def _system(self, tensions: list[Array]) -> tuple[Array, Array, Array, list[Array]]:
-        """The band, the right side for the change from `base`, the ridge, and the weights of each part's penalty."""
-        gram, away, weights = self.sums.gram, -self.base, [part.weights() for part in self.parts]
-        band, right, ridge = gram.copy(), self.sums.moments.copy(), np.empty(len(gram))
-        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            penalties = [(part.rows[0], weights[k]), (part.steps[0], tensions[k])]
-            if len(self.kinks) and not k:
-                tied, ties = self._before(self.kinks), np.zeros(len(tensions[k]))
-                ties[tied] = TIE * np.maximum(gram[tied, 0], gram[tied + 1, 0])
-                penalties.append((part.steps[0], ties))
+    def _penalise(self, sums: Sums, span: slice, rows: SparseRows, weight: Array) -> None:
+        _add_penalty(*rows.shifted(span.start), weight, self.base, *sums, np.empty(len(weight)))
+
+    def _tensed(self, tensions: list[Array]) -> Sums:
+        """The sums with the penalties that tuning leaves as they are."""
+        gram, spans = self.sums.gram, self.basis.spans
+        sums = Sums(gram.copy(), self.sums.moments.copy())
+        if len(self.kinks):
+            tied, tensions = self._before(self.kinks), [tensions[0].copy(), *tensions[1:]]
+            tensions[0][tied] += TIE * np.maximum(gram[tied, 0], gram[tied + 1, 0])
+        for part, span, tension in zip(self.parts, spans, tensions, strict=True):
+            self._penalise(sums, span, part.steps[0], tension)
+        return sums
+
+    def _system(self, tensed: Sums) -> tuple[Sums, Array, list[Array]]:
+        """The equations for the change from `base`, their ridge, and the weights of each part's penalty."""
+        sums, ridge, weights = Sums(tensed.gram.copy(), tensed.moments.copy()), np.empty(len(self.base)), []
+        for part, span in zip(self.parts, self.basis.spans, strict=True):
+            weights.append(part.weights())
+            self._penalise(sums, span, part.rows[0], weights[-1])
             if isinstance(part, Shrinkage):
                 firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
-                penalties += [(rows, np.full(len(rows.value), firm)) for rows in part.means]
-            for rows, weight in penalties:
-                _add_penalty(*rows.shifted(span.start), weight, away, band, right, np.empty(len(weight)))
+                for rows in part.means:
+                    self._penalise(sums, span, rows, np.full(len(rows.value), firm))
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
-        _add_ridge(gram, 1000.0 if len(self.parts) > 1 else 1.0, 1e-9 * self.tension, band, ridge)
-        return band, right[:, 0], ridge, weights
+        _add_ridge(self.sums.gram, 1000.0 if len(self.parts) > 1 else 1.0, 1e-9 * self.tension, sums.gram, ridge)
+        return sums, ridge, weights
 
     @property
     def penalty(self) -> Array:
         """The prior's precision."""
-        return self._system(self._tensions())[0] - self.sums.gram
+        return self._system(self._tensed(self._tensions()))[0].gram - self.sums.gram
 
-    def _solve(self, tensions: list[Array]) -> tuple[Array, list[Array]]:
+    def _solve(self, tensed: Sums) -> tuple[Array, list[Array]]:
         """Returns the ridge, and the weights of each part's penalty."""
-        band, right, ridge, weights = self._system(tensions)
-        change, self.inverse = solve_and_invert(band, right, self.basis.core)
+        (band, right), ridge, weights = self._system(tensed)
+        change, self.inverse = solve_and_invert(band, right[:, 0], self.basis.core)
         self.coef = self.base + change
         return ridge, weights
+
+    def solve_held(self, held: list[Array]) -> None:
+        """`held` adds to the weight of each difference between neighbouring coefficients."""
+        self._solve(self._tensed([tension + more for tension, more in zip(self._tensions(), held, strict=True)]))
 
     def _update(self, tensions: list[Array], ridge: Array, weights: list[Array], fixed: list[int]) -> float:
         """One step of every part's penalty. Returns the largest change."""
@@ -253,13 +268,14 @@ class Smoother:
         """
         for k, part in self._smooth_parts():
             part.observe(self.sums.moments[self.basis.spans[k]])
-        fixed, tensions, settled = self._fix_bandwidths(), self._tensions(), not steps
-        solved = self._solve(tensions)
+        fixed, tensions, settled = self._fix_bandwidths() if self.hinted else [], self._tensions(), not steps
+        solved = self._solve(tensed := self._tensed(tensions))
         while steps and not settled:
             steps, settled = steps - 1, self._update(tensions, *solved, fixed) < SETTLED
-            self._fix_bandwidths()
+            if self.hinted:
+                self._fix_bandwidths()
             if not ahead or (steps and not settled):
-                solved = self._solve(tensions)
+                solved = self._solve(tensed)
         return settled
 
     def resume(self, other: "Smoother") -> None:
@@ -270,7 +286,7 @@ class Smoother:
     def _fix_bandwidths(self) -> list[int]:
         """Applies the hint `bandwidth`, and returns the tensors for which that leaves nothing to learn."""
         fixed = []
-        for k, part in self._smooth_parts() if self.hinted else ():
+        for k, part in self._smooth_parts():
             given = np.array([self.hints.bandwidth[j] / self.rulers[j].span for j in part.tensor.inputs])
             if given.any():
                 shares = np.clip(given / WINDOW_PER_BANDWIDTH, 1e-6, 2.0)
@@ -291,53 +307,6 @@ class Smoother:
         for _, part in self._smooth_parts():
             for j, share in zip(part.tensor.inputs, part.bandwidths(), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
-        for j in {j for inputs in self.terms for j in inputs if np.isinf(widths[j])}:
+        for j in {j for inputs in self.terms for j in inputs if widths[j] == np.inf}:
             widths[j] = self.rulers[j].span * (self.rulers[j].counts is None)
         return widths
-
-    def hold_bridges(self, low: float, high: float) -> None:
-        """Keeps a lone tensor within limits where no row reaches: a spline stays in the range of its coefficients."""
-        if len(self.parts) == 1 and isinstance(self.parts[0], Stiffness):
-            measured = self.sums.moments[:, 1] * (high - low) ** 2 > 10
-            if np.count_nonzero(measured) < len(measured):
-                self.coef = np.where(measured, self.coef, np.clip(self.coef, low, high))
-
-    def hold_ends(self, error: float) -> None:
-        """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""
-        trend, span = self.parts[0], self.basis.spans[0]
-        if (
-            not isinstance(trend, Stiffness)
-            or sum(not r.derived for r in self.rulers.values()) > 1
-            or trend.tensor.axes[0].periodic
-        ):
-            return
-        sure = ((self.sums.moments[span, 1] > 0) | (self.inverse[span, 0] < error**2)).nonzero()[0]
-        if 0 < len(sure) < span.stop:
-            self.coef = np.append(self.coef[np.clip(np.arange(span.stop), sure[0], sure[-1])], self.coef[span.stop :])
-
-    def make_monotone(self) -> None:
-        """Applies the hint `monotone`: a spline is monotone if its coefficients are."""
-        signs = [self.hints.monotone[part.steps[1]] for part in self.parts]
-        if not any(sign.any() for sign in signs):
-            return
-        spans, inverse = self.basis.spans, self.inverse
-        firm = 1e4 * self.sums.gram[:, 0].max()
-        held = [np.zeros(len(sign)) for sign in signs]
-        for turn in range(40):
-            falls = [
-                sign * p.steps[0].times(self.coef[s]) < 0 for sign, p, s in zip(signs, self.parts, spans, strict=True)
-            ]
-            if turn >= 25:  # letting go of a difference can cycle, so from here on they are only added
-                falls = [fall | (was > 0) for fall, was in zip(falls, held, strict=True)]
-            if all(np.array_equal(fall, was > 0) for fall, was in zip(falls, held, strict=True)):
-                break
-            held = [firm * fall for fall in falls]
-            self._solve(self._tensions(held))
-        self.inverse, self.coef = inverse, self.coef.copy()  # the constraint should not narrow the bands
-        for part, span in zip(self.parts, spans, strict=True):
-            grid = self.coef[span][part.tensor.positions]
-            for a, j in enumerate(part.tensor.inputs):
-                if sign := self.hints.monotone[j]:
-                    least = np.flip(np.minimum.accumulate(np.flip(sign * grid, a), a), a)
-                    grid = sign * (np.maximum.accumulate(sign * grid, a) + least) / 2
-            self.coef[span][part.tensor.positions] = grid

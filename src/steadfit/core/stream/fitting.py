@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median, total
+from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.findings import SUSPECT, Doubt, Jump, SuspectRegion
@@ -16,7 +16,7 @@ from steadfit.core.robust.regions import Grid, grid_for, patches, telling_inputs
 from steadfit.core.robust.rule import Rule
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
-from steadfit.core.robust.steps import precision
+from steadfit.core.robust.step_curve import precision
 from steadfit.core.robust.suspects import suspect_regions
 from steadfit.core.stream import sampling
 from steadfit.core.stream.frame import Frame, has_ties, prepare
@@ -59,24 +59,25 @@ def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | Non
     """Refits on the sums of all rows, with knots as fine as so many can use. Returns whether the sample misled."""
     sample, state, smoother = lesson.sample, lesson.state, lesson.state.smoother
     surface = surface_of(sample, state, lesson.wander, *frame.box(), frame.fill)
+    weight = precision(sample, state)
     for turn in range(FINER[2]):
         smoother.reknot(FINER[1] if turn else FINER[0] * max(frame.mass.mean(), 1.0) ** (1 / 7))
-        smoother.load(sample.X, sample.y, precision(sample, state))
+        smoother.load(sample.X, sample.y, weight)
         smoother.tune(0)
         smoother.sums, smoother.base = Adder(surface, lesson, says, frame.unit_weight).total(source), smoother.coef
         smoother.tune(8)
         if not smoother.wants_knots():
             break
-    moved, noise = smoother.rows(sample.X).times(smoother.coef) - state.fitted, median(state.scale)
-    return bool((np.abs(moved) > np.clip(5 * np.sqrt(state.variance), noise, 5 * noise)).sum() > 1)
+    moved, noise = smoother.rows(sample.X).times(smoother.coef) - state.fitted, state.typical
+    return bool(np.count_nonzero(moved**2 > np.minimum(np.maximum(25 * state.variance, noise**2), 25 * noise**2)) > 1)
 
 
 def _too_rough(lesson: Lesson) -> bool:
     """Whether a single input's curve has more detail than the sample can show."""
-    sample, state, trusted = lesson.sample, lesson.state, lesson.state.trust > 0.5
+    sample, state, trusted = lesson.sample, lesson.state, lesson.state.trusted
     assert sample.line is not None
     crowded = state.smoother.freedom() > len(trusted) / ROWS_PER_FREEDOM
-    return crowded or is_smooth(sample.line[trusted], (sample.y - state.fitted)[trusted])
+    return crowded or is_smooth(sample.line[trusted], state.residual[trusted])
 
 
 def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:
@@ -107,7 +108,7 @@ def _finished(lesson: Lesson, frame: Frame) -> _Found:
 def _count(source: Source, survey: Survey, found: _Found, masks: bool) -> tuple[Grid, Counts]:
     (sample, state, rule, _, _), rulers = found.lesson, found.frame.rulers
     used = list(dict.fromkeys([j for term in found.surface.terms for j in term.inputs if j in rulers]))
-    grid = grid_for(rulers, telling_inputs(sample.X, state.trust < 0.5, rulers, used), survey.rows)
+    grid = grid_for(rulers, telling_inputs(sample.X, ~state.trusted, rulers, used), survey.rows)
     return grid, Counter(found.surface, rule, grid, masks).total(source)
 
 
@@ -145,7 +146,7 @@ def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) ->
 
 def _scores(sample: Sample, state: State) -> tuple[Array, float]:
     """Each row's distance from the fit without it, in standard errors; and the trusted rows' noise."""
-    left_out, mass = (sample.y - state.fitted) / state.free, state.trust * sample.mass * (state.trust > 1e-6)
+    left_out, mass = state.residual / state.free, state.trust * sample.mass * (state.trust > 1e-6)
     score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
     return score, sample.labels.unit * sqrt(total(mass * left_out**2 * state.free) / total(mass))
 

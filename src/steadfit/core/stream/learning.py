@@ -51,8 +51,8 @@ def _too_steep(sample: Sample, state: State) -> Array:
 
 def _are_inverse_variances(sample: Sample, state: State) -> bool:
     """Whether the residuals shrink as the weights grow. Both guesses are scored under Laplace's law."""
-    rows = ~state.aside & (np.abs(sample.y - state.fitted) < 100 * state.scale)
-    sizes, root = np.abs(sample.y - state.fitted)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
+    rows = ~state.aside & (np.abs(state.residual) < 100 * state.scale)
+    sizes, root = np.abs(state.residual)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
     return bool(
         rows.any()
         and rows.sum() * np.log(sizes.mean() / (sizes * root).mean()) + np.log(root).sum() > INVERSE_VARIANCES
@@ -97,7 +97,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
 
 def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
     """`Rule.blind`: how far the fit moves when each input is taken away."""
-    if len(fill) == 1 or len(rows := np.flatnonzero(state.trust > 0.5)) < 2:
+    if len(fill) == 1 or len(rows := np.flatnonzero(state.trusted)) < 2:
         return None
     smoother, spread = state.smoother, np.zeros(len(fill))
     X = sample.X[rows[:: 1 + len(rows) // BLIND_ROWS]]
@@ -124,7 +124,7 @@ def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
             contradictions.append(contradiction("lipschitz", "their curve is steeper", sample.inputs[barred]))
             break
         if batch.groups is not None and not barred.any():
-            more = bad_groups(batch.groups[kept], ((sample.y - state.fitted) / state.scale)[kept], state.trust[kept])
+            more = bad_groups(batch.groups[kept], (state.residual / state.scale)[kept], state.trust[kept])
             bad, barred = np.union1d(bad, more), np.isin(batch.groups, more)
         if not barred.any():
             break

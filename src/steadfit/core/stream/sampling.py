@@ -50,8 +50,8 @@ class Survey(NamedTuple):
 
     def varied(self) -> list[int]:
         """The inputs that are neither constant nor a copy of an earlier one."""
-        firsts = np.sort(np.unique(self.digests, return_index=True)[1])
-        return [int(j) for j in firsts if self.low[j] < self.high[j]]
+        firsts = {digest: j for j, digest in reversed(list(enumerate(self.digests.tolist())))}
+        return [j for j in sorted(firsts.values()) if self.low[j] < self.high[j]]
 
 
 class Focus(NamedTuple):
@@ -126,7 +126,7 @@ def _thinning(X: Array, inputs: list[int], size: int) -> Array:
 def _is_even(x: Array, size: int) -> bool:
     """Whether the pool has enough rows all along its one input."""
     counts = np.bincount(_cells(x[:, None], [0]))
-    return bool(np.mean(counts[counts > 0] < 0.5 * size / CELLS[0]) < 0.05)
+    return bool(np.count_nonzero(counts * (counts < 0.5 * size / CELLS[0])) < 0.05 * np.count_nonzero(counts))
 
 
 def sample_size(survey: Survey) -> int:

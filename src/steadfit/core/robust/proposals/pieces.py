@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median, ranked
+from steadfit.core.arrays import Array, median, ranked, total
 from steadfit.core.robust.breaks import cliffs_of
 from steadfit.core.robust.cliffs import strays_along
 from steadfit.core.robust.disputes import dispute, rows_around
@@ -108,11 +108,11 @@ def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, fl
     number, step = np.zeros(len(usable), np.int64), np.zeros(len(usable))
     number[rows], step[rows] = (found.segment + 1) * found.follows, found.step
     for own in largest(number):
-        if sample.mass @ _place(sample, state, own) > LOCAL:  # two curves that cross can swap halfway
-            if (sample.repeat[own] >= 0).mean() > 0.5:
+        if total(sample.mass * _place(sample, state, own)) > LOCAL:  # two curves that cross can swap halfway
+            if 2 * np.count_nonzero(own & sample.unique) < np.count_nonzero(own):
                 continue
             ahead = (state.local_share(own, own | state.trusted, 4) > 0.55) & own
-            if SOLID < ahead.sum() < 0.9 * own.sum():
+            if SOLID < np.count_nonzero(ahead) < 0.9 * np.count_nonzero(own):
                 yield from ((own & patch, median(step[own])) for patch in largest(dispute(sample, state, ahead).place))
         yield own, median(step[own])
 
@@ -122,7 +122,7 @@ def _place(sample: Sample, state: State, own: Array, margin: bool = False) -> Ar
     if sample.line is None:
         place = state.local_share(own, sample.ones, 0) > 0
         return place | (state.local_share(own, sample.ones) > 0.1) if margin else place
-    first, last = np.flatnonzero(own)[[0, -1]]
+    first, last = int(own.argmax()), len(own) - 1 - int(own[::-1].argmax())
     more = margin * (3 + int(MARGIN * (last - first)))
     return (sample.line >= sample.line[max(first - more, 0)]) & (
         sample.line <= sample.line[min(last + more, len(own) - 1)]
@@ -133,9 +133,10 @@ def segments(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
     """Trusts a segment of the rejected rows, in the place of whatever rows are trusted there."""
     joint, every, gained, added = state.trust, state.trust, 0.0, 0
     for own, step in _rejected_segments(sample, state):
-        if not own.any() or sample.weight @ own < CONTENDER * sample.weight @ (place := _place(sample, state, own)):
+        size = total(sample.weight * own)
+        if not size or size < CONTENDER * total(sample.weight * (place := _place(sample, state, own))):
             continue
-        rivals = sample.weight @ (state.trust * place) / (sample.weight @ own)
+        rivals = total(sample.weight * state.trust * place) / size
         if rivals > 0.5 and step > 3 * median(state.scale[own]):
             continue
         if rivals > CONTENDER / 3:

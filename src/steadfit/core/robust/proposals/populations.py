@@ -20,7 +20,7 @@ from steadfit.core.robust.two_lines import seek_sheet
 INFLATED = 1.8  # times the noise that neighbours show: a wider one may hide two populations
 NEAREST = 0.25  # of the rows of a place: so many are taken from one side of it
 PEAKED = (0.68, 0.85)  # the spread of the noise's middle over that of all, below which it is tried; and amid junk
-NORMAL = (0.02, 1.4, 0.01)  # no sheet is sought if the density, the width and the near junk of the noise are so plain
+NORMAL = (0.04, 1.5, 0.01)  # no sheet is sought if the density, the width and the near junk of the noise are so plain
 SCATTERED = 3.0  # near junk that is put down to each row of junk a little farther out, on the side that has less
 MOST_SHEETS = 5
 NARROW = 4  # rounds in which a core is kept from growing its tails back
@@ -97,7 +97,8 @@ def core(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
 
 def _is_plain(sample: Sample, first: Start, state: State) -> bool:
     """Whether the noise is normal and even, with little more junk near it than lies scattered on both sides."""
-    band = np.ceil(state.residual / (APPROACHING * state.scale * sample.spread)).clip(-2, 3).astype(np.int64) + 2
+    band = state.residual / (APPROACHING * state.scale * sample.spread) + 3
+    band = np.minimum(np.maximum(band, 0), 5).astype(np.int64)
     _, below, *near, above, _ = np.bincount(band, state.belongs[JUNK], 6).tolist()
     if sum(near) - SCATTERED * min(below, above) >= NORMAL[2] * len(band):
         return False
