@@ -17,7 +17,6 @@ FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
 SAME_TIME = 1e-7  # of the range: inputs that differ by less were one value before single precision rounded them
 MOST_CYCLES = 16_384  # more need a longer transform in every fit
 MOST_BANDS = 4 + 2 * MOST_CYCLES.bit_length()  # of the background: two of them more than double the frequency
-ENOUGH_LINES = 1000  # of a band, for its median
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
@@ -156,10 +155,7 @@ def _medians(power: Array, middles: Array, levels: Array) -> int:
     while start < len(power) - 16:
         end = max(start + 16, int(1.6 * start))
         count = (end if end < len(power) - 16 else len(power)) - start
-        stride = count // ENOUGH_LINES + 1
-        for k in range(count // stride):
-            power[start + k] = power[start + k * stride]
-        middles[bands], levels[bands] = start + count / 2, select(power[start:], count // stride, 0.5)
+        middles[bands], levels[bands] = start + count / 2, select(power[start:], count, 0.5)
         bands, start = bands + 1, end
     return bands
 
