@@ -1,5 +1,7 @@
 """The refinement's first step: fit the curve, and any wander, to the trusted rows."""
 
+from math import log
+
 import numpy as np
 
 from steadfit.core.arrays import Array
@@ -9,6 +11,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.spline.stiffness import Stiffness
 
+FADED = 0.01  # of the noise's variance: a wander that has shrunk to this is not followed further down
 SHAPE_OF_SEASON = 3  # the harmonic at which the noise's power is read, for a season's stiffness
 
 
@@ -53,7 +56,8 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
         state.wander, state.variance = before.improved(*known), np.empty(len(order))
         wander, state.variance[order] = state.wander.smoothed(*known) * [loud, loud**2]
         state.fitted[order] += wander
-        settled &= bool(abs(np.log(state.wander.size / before.size)) < 0.1)
+        faded = state.wander.size < min(before.size, FADED * state.noise.level**2)
+        settled &= bool(faded or abs(log(state.wander.size / before.size)) < 0.1)
     state.residual, state.free = sample.y - state.fitted, np.empty(len(weight))
     _leverage(weight, state.variance, state.free)
     return settled

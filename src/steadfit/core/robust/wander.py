@@ -1,19 +1,21 @@
 """Wander: noise that is correlated in time. It is an Ornstein-Uhlenbeck process, beside the noise of single rows."""
 
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.jit import kernel
+from steadfit.core.jit import loop
 
 LENGTHS = (0.5, 0.1)  # of its memory: the least in steps between rows, and the most in ranges, past which it is trend
 STRAYS = (5.0, 3.0)  # in the residuals' own spread: a stretch that reaches the first is rejected as far as the second
+PROBES = (exp(-0.3), 1.0, exp(0.3))  # the factors at which the likelihood is read, for a Newton step
 STRETCH = 3  # rows, at least
 NODES = np.array([0.15, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0])  # in memories from the nearest row: where a gap gets nodes
 
 
-@kernel
+@loop
 def _filter(time: Array, y: Array, precision: Array, size: float, length: float, out: Array) -> float:
     """Kalman's filter, which returns the log-likelihood up to a constant; and, if `out` has room, the smoother.
 
@@ -58,15 +60,13 @@ class Wander(NamedTuple):
 
     def improved(self, time: Array, residual: Array, precision: Array) -> "Wander":
         """A Newton step on the marginal likelihood in the size, and one in the memory at a fixed rate of change."""
-        best, span = self, time[-1] - time[0]
+        best, span = self, float(time[-1] - time[0])
         for power in (0, 1):
-            tried = [Wander(best.size * f, best.length * f**power) for f in np.exp([-0.3, 0, 0.3])]
+            tried = [Wander(best.size * f, best.length * f**power) for f in PROBES]
             low, middle, high = (other.likelihood(time, residual, precision) for other in tried)
-            step = np.clip(0.15 * (high - low) / max(2 * middle - low - high, 1e-9), -1, 1)
-            length = float(
-                np.clip(best.length * np.exp(power * step), LENGTHS[0] * span / len(time), LENGTHS[1] * span)
-            )
-            best = Wander(best.size * (length / best.length if power else float(np.exp(step))), length)
+            step = min(max(0.15 * (high - low) / max(2 * middle - low - high, 1e-9), -1), 1)
+            length = min(max(best.length * exp(power * step), LENGTHS[0] * span / len(time)), LENGTHS[1] * span)
+            best = Wander(best.size * (length / best.length if power else exp(step)), length)
         return best
 
     def smoothed(self, time: Array, residual: Array, precision: Array) -> Array:
@@ -98,6 +98,8 @@ class Wander(NamedTuple):
 
 def strayed(score: Array) -> Array:
     """Marks the stretches that go far beyond the wander's own size. The scores are in the order of time."""
+    if np.count_nonzero(np.abs(score) > STRAYS[0]) < STRETCH:
+        return np.zeros(len(score), np.bool_)
     side = np.sign(score) * (np.abs(score) > STRAYS[1])
     run = np.cumsum(np.diff(side, prepend=0) != 0)
     return (np.bincount(run, np.abs(score) > STRAYS[0]) >= STRETCH)[run]
