@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from steadfit import SteadyRegressor
+from steadfit.core.robust.proposals import PROPOSERS
 from steadfit.core.robust.score import foresee
 from steadfit.core.robust.search import Search
 from steadfit.core.stream import fitting
@@ -72,3 +73,13 @@ def test_a_higher_cliff_costs_more_but_never_outweighs_half_of_the_rows(margin):
     low, high = (margin(1, lambda X, size=size: size * block(X), every, around).cliffs for size in (1, 100))
     assert 0 < low < high
     assert margin(1, lambda X: 100 * (X[:, 0] > 0.5), every, lambda X: X[:, 0] <= 0.5).total < 0
+
+
+def test_a_proposal_that_trusts_no_row_is_passed_over(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 1))
+    y, fits = np.sin(3 * X[:, 0]) + rng.normal(0, 0.1, 200), []
+    for proposers in ((), (lambda _, __, state: [state.but("core", 0 * state.trust)],)):
+        monkeypatch.setitem(PROPOSERS, "curve", proposers)
+        fits.append(SteadyRegressor().fit(X, y).predict(X))
+    assert (fits[0] == fits[1]).all()

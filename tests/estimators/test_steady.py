@@ -248,3 +248,9 @@ def test_threads_and_batches_change_nothing(inputs):
     parts = np.split(np.argsort(X[:, 0]), [0, 10, 5000, 90_000])
     streamed = SteadyRegressor().fit_batches(lambda: ((X[part], y[part]) for part in parts))
     assert streamed.predict(X) == pytest.approx(expected, abs=1e-7)
+
+
+def test_phases_that_differ_only_by_rounding_do_not_get_ever_more_knots():
+    x = np.arange(128.0)
+    y = np.exp(30 * x / 128)
+    assert np.isfinite(SteadyRegressor(period=0.7).fit(x[:, None], y).predict(x[:, None])).all()

@@ -94,7 +94,8 @@ class Search:
         if proposal.name not in OTHER_CURVE and asked.any() and np.mean((edit == asked)[asked != 0]) <= SAME:
             return proposal, margin, False
         margin = margin if tidy is proposal else foresee(*known, tidy.trust)
-        return tidy, margin, margin.total + _hope(self.sample, tidy, edit) > 0
+        has_rows = np.count_nonzero((tidy.trust > 0.5) & ~self.sample.aside(tidy.honest)) > 0
+        return tidy, margin, bool(has_rows and margin.total + _hope(self.sample, tidy, edit) > 0)
 
     def _weigh(self, proposal: Proposal) -> bool:
         """Returns whether the proposal has won."""

@@ -166,6 +166,8 @@ class Smoother:
         if (cells := min(4 * part.tensor.size, size, rows / 1.5, places)) < 1.3 * part.tensor.size:
             return False
         tensor = knots.first_tensor(part.tensor.inputs, self.rulers, cells, size, self.jumps)
+        if tensor.size <= part.tensor.size:  # the places differ only by rounding
+            return False
         self._rebuild([supple(tensor, part.order, weight, 0.6, rows)])
         return True
 
