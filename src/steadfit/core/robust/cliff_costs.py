@@ -14,6 +14,10 @@ from steadfit.core.robust.start import Start
 
 CLIFF = (0.08, 0.08, 0.21)  # a cliff's cost, what doubling its height adds, and the most: more rejects longer stretches
 ONE_SIDED = 0.5  # of that, for a stretch that joins the curve smoothly at its other end
+SAME_RISE = (
+    0.2,
+    0.6,
+)  # of a cliff's height: other rows that rise less there do not have it, and those that rise more do
 RIM = 1.3  # a cliff with several inputs costs as much as so many along one
 SMALL_RIM = 3.0  # times the rows of its place: the most that a rim costs, so that a few rows decide nothing large
 
@@ -53,10 +57,12 @@ def _disputed_costs(
         for i in range(starts[k], stops[k]):
             disputed |= place[i] > 0
         lone = sums[own] < belief[k] ** 2 + 0.25
-        if lone and left > 0 and right < len(other):  # the other may have to make the same rise, though in a gap
-            in_gap = x[other[left - 1]] < x[starts[k]] or x[other[right]] > x[stops[k] - 1]
+        if left > 0 and right < len(other) and (x[other[left - 1]] < x[starts[k]] or x[other[right]] > x[stops[k] - 1]):
             rise = _middle(y, other, right, min(right + 3, len(other))) - _middle(y, other, max(left - 3, 0), left)
-            disputed &= not (in_gap and rise / height[k] > 0.6)
+            if lone and rise / height[k] > SAME_RISE[1]:  # the other must make the same rise, though in a gap
+                disputed = False
+            elif belief[k] == 1 and rise / height[k] < SAME_RISE[0]:  # a few rows make it, too few to dispute a place
+                disputed = True
         cost = costs[k] * belief[k] ** 2
         share = lone_share if lone and own != place[0] and own != place[len(place) - 1] else 1.0
         inside, outside = inside + disputed * (share * cost) ** 2, outside + (not disputed) * cost**2

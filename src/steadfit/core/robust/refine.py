@@ -22,7 +22,7 @@ from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.terms import TermSearch
 
 MOST_ROUNDS = 14  # since the terms last changed: more settle slow cases, and cost time in those that never settle
-STEPS = (6, 2)  # of the stiffness in each round, for one input and for more, where solving costs far more than a round
+STEPS = (4, 2)  # of the stiffness in each round, for one input and for more, where solving costs far more than a round
 CAREFUL = 2  # rounds in which the first guess keeps its trust, until the fit is supple enough to judge it
 MOST_CAREFUL = 7  # the same for runs of rows that the fit misses alike, as it does a sharp feature
 SETTLED = (0.005, 0.08)  # the mean changes of trust and of the log noise that are too small to go on for

@@ -13,7 +13,8 @@ SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cos
 BANDS = 5  # of the fit's values, each with a noise of its own here
 OTHERS = 0.1  # the most of its present density that a row keeps if it lies on neither line
 HOPE = 0.3  # log-likelihood per row of a sheet that the search may lose, since it cannot move the fit
-SLIGHT = (0.05, 10.0)  # a line with a smaller share of the rows must add so much log-likelihood: else it is junk
+SLIGHT = (0.05, 1.4)  # a line with a smaller share of the rows and a greater width is taken for junk,
+EVIDENT = 10.0  # unless it adds so much log-likelihood
 TURNS = (4, 12)  # from each start, and then from the best
 FIT, LABEL, ONE, REST = range(4)  # of each row, in units of its noise. REST is the density of all but the lines
 OFFSET, GAIN, SHARE, WIDTH, FOLLOWS = range(5)  # of a line. An offset that FOLLOWS the noise is in units of it
@@ -164,9 +165,8 @@ def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | No
         gained = total(np.log(ratio)) - log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
         first, second = (0, 1) if pair[0, 0, SHARE] >= pair[0, 1, SHARE] else (1, 0)
         share = pair[0, second, SHARE]
-        if gained <= -HOPE * share * count or (
-            share < SLIGHT[0] and _evidence(ratio * parts[second], share) < SLIGHT[1]
-        ):
+        is_slight = share < SLIGHT[0] and pair[0, 1, WIDTH] > SLIGHT[1]
+        if gained <= -HOPE * share * count or (is_slight and _evidence(ratio * parts[second], share) < EVIDENT):
             continue
         every = [values.take(rows.take(order)) for values in known]
         parts = improved(scaled := _in_noise(*every), ends, pair, own, 0)[1]
