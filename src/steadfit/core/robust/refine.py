@@ -25,7 +25,7 @@ MOST_ROUNDS = 14  # since the terms last changed: more settle slow cases, and co
 STEPS = (4, 2)  # of the stiffness in each round, for one input and for more, where solving costs far more than a round
 CAREFUL = 2  # rounds in which the first guess keeps its trust, until the fit is supple enough to judge it
 MOST_CAREFUL = 7  # the same for runs of rows that the fit misses alike, as it does a sharp feature
-SETTLED = (0.005, 0.08)  # the mean changes of trust and of the log noise that are too small to go on for
+SETTLED = (0.003, 0.08)  # the mean changes of trust and of the log noise that are too small to go on for
 LEAK = 0.01  # of the labels' spread: a floor may leak this much, as a turbine at rest draws a little power
 MISSED = 5.0  # a row's extra weight from which a feature counts as still missed
 LEAST_JUMP = (0.7, 3.0)  # in noise scales, and in the wander's size: a smaller jump is left to the curve
@@ -142,9 +142,8 @@ def _round(sample: Sample, state: State, proposal: Proposal, guessed: Array, rou
     given, most, change = _protect(proposal.trust, kept, state.trust, belongs)
     if most > 0.5:
         state.assign(belongs)
-    settled &= (
-        calm and given < 0.5 and (most <= 0.5 or change <= SETTLED[0]) and rounds >= max(CAREFUL - 1, proposal.narrow)
-    )
+    still = most <= 0.5 or change <= max(SETTLED[0], 1 / len(kept))  # less than one row's trust is no change
+    settled &= calm and still and given < 0.5 and rounds >= max(CAREFUL, proposal.narrow)
     if not proposal.wanders:
         state.say = says_of(sample, state)
         if sample.line is not None:

@@ -15,7 +15,6 @@ SPARE_CELLS = (8.0, 5.0, 2.0)  # by number of axes: cells beyond those that the 
 LARGEST = (4096, 3000, 1400)  # coefficients of a tensor that stands alone, by number of axes: time against detail
 LARGEST_SUM = 1300  # coefficients of a sum of tensors, whose matrices are dense
 SUITS = (0.7, 1.15, 1.6)  # knots stay if the cells needed are within two multiples of theirs, and none needs the third
-IDLE_CELLS = 20  # more that a lone curve may keep: solving for them costs less than laying new ones
 NO_JUMPS = np.empty(0)
 
 
@@ -89,10 +88,10 @@ def next_tensor(stiffness: Stiffness, rulers: dict[int, Ruler], size: float, fin
         known, spare = (axis.edges, axis.unit_edges, axis.centres, axis.masses), SPARE_CELLS[len(old.axes) - 1]
         needs.append((reached, _needs(known, detail, (ruler.levels, ruler.place(axis.edges)), finer, spare, reached)))
         totals.append(min(float(reached[-1]), len(ruler.levels) - 1))
-    axes, idle = [], IDLE_CELLS * (size == LARGEST[0])
+    axes = []
     for axis, (reached, most), count in zip(old.axes, needs, _within(totals, size), strict=True):
         ruler, cells, total = rulers[axis.column], len(reached) - 1, float(reached[-1])
-        suits = SUITS[0] * cells - idle <= count <= SUITS[1] * cells and most * count <= SUITS[2] * total
+        suits = SUITS[0] * cells <= count <= SUITS[1] * cells and most * count <= SUITS[2] * total
         if not (suits or count == cells == len(ruler.levels) - 1):
             edges = np.interp(np.arange(count + 1.0) * (total / count), reached, axis.edges)
             axis = _axis(axis.column, ruler, edges, axis.jumps)
