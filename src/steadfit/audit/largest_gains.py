@@ -10,9 +10,9 @@ from math import sqrt
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import any_below, lane, load, ordered, plus, store, zero
-from steadfit.core.spline.banded import SparseRows, U
+from steadfit.core.spline.banded import SparseRows
 
 WIDTH = 16  # directions that are worked on together, in four quads
 THINNING = 8  # rows for each one in the sample: more take less time there, and leave more gains to sort

@@ -88,7 +88,7 @@ def compile_notice() -> Iterator[None]:
         def on_start(self, _: event.Event) -> None:
             if not self.given:
                 self.given = True
-                say("First run: compiling the numerical kernels, which takes some seconds. Later runs reuse them.")
+                say("First run: compiling the numerical kernels, which can take half a minute. Later runs reuse them.")
 
         def on_end(self, _: event.Event) -> None:
             pass

@@ -3,9 +3,8 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import formula, kernel, loop
+from steadfit.core.jit import U, formula, kernel, loop
 
-U = np.uint64
 CUBIC_POWERS = {axes: np.indices((4,) * axes, np.int64).reshape(axes, -1).T.tobytes() for axes in (1, 2, 3)}
 
 

@@ -9,10 +9,9 @@ from operator import iadd
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import loop
+from steadfit.core.jit import U, loop
 from steadfit.core.polynomials import polynomial_values
 
-U = np.uint64
 BUCKETS_PER_CELL = 8  # even ones, which replace a search. More take longer to fill, and leave fewer rows to search
 
 

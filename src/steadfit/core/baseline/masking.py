@@ -6,9 +6,9 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.ladder import Ladder, Rungs, solve_rung
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import any_below, full, load
-from steadfit.core.spline.banded import U, cubic_forms, times
+from steadfit.core.spline.banded import cubic_forms, times
 
 EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them
 # Then per turn, how many times higher than the dips a peak must stand. Starting low lets a stiff fit sink under bands.

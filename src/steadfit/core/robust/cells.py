@@ -3,9 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
-
-U = np.uint64
+from steadfit.core.jit import U, loop
 
 
 @loop

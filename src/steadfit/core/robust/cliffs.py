@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 
 WINDOWS = (4, 12, 32, 1)  # places on each side of a cliff: few see a short block, and many a low one
 TIED = 3  # rows at one place, for it to be a window by itself
@@ -19,7 +19,6 @@ GAP_STEP = 0.002  # of the range: `usual` holds a slope that the curve may have 
 RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
 TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
 RIM_ROWS = 400  # at most, from which a rim is judged
-U = np.uint64
 
 
 class Cliffs(NamedTuple):

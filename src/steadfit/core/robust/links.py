@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 
 USUAL = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
 TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
@@ -17,7 +17,6 @@ ALIKE = 0.3  # in mean steps: so near, they start in one segment
 TIE = 1e-9  # rows with the same links get the same mean: the first of them counts, whatever rounding says
 BLOCK = 128
 TOTAL, LINKS, HEIGHT, STEP, INPUTS = range(5)  # the table's fields: the inputs come last
-U = np.uint64
 
 
 class Links(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.robust.shapes import HALFWAY, NODES
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
@@ -26,7 +26,6 @@ BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead p
 NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
 REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
 FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
-U = np.uint64
 
 Arrays = tuple[Array, ...]
 Tables = tuple[Array, Array, Array, Array, Array, float, int]

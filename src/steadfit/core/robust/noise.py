@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import loop
-from steadfit.core.surface import U, are_edges, locate_along
+from steadfit.core.jit import U, loop
+from steadfit.core.surface import are_edges, locate_along
 
 FITTED = -1  # stands for the fitted value where a factor names its input
 

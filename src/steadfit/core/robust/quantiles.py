@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.robust.bands import SCORES, Skew
 
 ROWS_PER_NODE, MOST_NODES = 400, 9  # along which the noise's shape may change: more follow it closer, each less surely
@@ -17,7 +17,6 @@ AS_IF = AS_IF_NORMAL * 0.025 / ndtr(-np.maximum(np.abs(SCORES), 2))  # more in t
 STUDENT = np.log(stdtrit(1 / np.linspace(1e-12, 1, 129)[:, None], ndtr(SCORES + 1e-4)) / (SCORES + 1e-4))
 ROWS, SQUARES, BELOW, LAST_AT, LAST_SCORE, DONE = range(6)  # what is tallied for each set of quantiles
 _WANTED = np.append(SHARES, np.inf)
-U = np.uint64
 
 
 @formula

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.robust.labels import Labels
 from steadfit.core.robust.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Arrays, Mixture
 from steadfit.core.robust.noise import Noise
 from steadfit.core.robust.regions import Grid
-from steadfit.core.surface import Surface, U, has_holes
+from steadfit.core.surface import Surface, has_holes
 
 
 class Verdicts(NamedTuple):

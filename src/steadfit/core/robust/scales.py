@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from steadfit.core.arrays import Array
 from steadfit.core.elementary import exp, log
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.order import select
 from steadfit.core.quads import load, plus, store, zero
 from steadfit.core.robust.noise import FITTED, Factor, Noise, locate_nodes
@@ -24,7 +24,6 @@ RUNGS = len(WIDTHS)
 APART = np.abs(np.arange(-MOST_NODES, MOST_NODES + 16))  # in nodes, from one end of a blur to the other
 BLURS = (np.exp(-0.5 * np.minimum(APART / WIDTHS[:, None], 20) ** 2) + 1e-30) * (APART > 0)
 FADES = np.vstack([BLURS, 0.5 * (np.exp(-APART / 5.0) + 0.03)])  # the last pools the errors of the others
-U = np.uint64
 
 
 @formula

@@ -3,9 +3,9 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.jit import U, loop
 from steadfit.core.order import select
-from steadfit.core.robust.cells import U, add_windows
+from steadfit.core.robust.cells import add_windows
 from steadfit.core.robust.mixture import HONEST, JUNK, JUNK_WIDTHS, junk_slot, shape_place
 from steadfit.core.robust.shapes import NODES
 

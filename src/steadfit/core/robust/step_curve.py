@@ -5,8 +5,7 @@ from math import log
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
-from steadfit.core.robust.cells import U
+from steadfit.core.jit import U, loop
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.spline.stiffness import Stiffness

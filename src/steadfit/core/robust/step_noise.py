@@ -3,8 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.jit import loop
-from steadfit.core.robust.cells import U
+from steadfit.core.jit import U, loop
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.shapes import LOUDEST
 from steadfit.core.robust.state import State

@@ -3,8 +3,8 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.jit import loop
-from steadfit.core.robust.cells import U, pair_sums
+from steadfit.core.jit import U, loop
+from steadfit.core.robust.cells import pair_sums
 from steadfit.core.robust.mixture import FIRST_SHEET, HONEST, JUNK, REACHED, Mixture
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.shapes import normal_shape, shape_of

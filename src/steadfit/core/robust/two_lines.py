@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.elementary import exp
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.robust.sheets import CLEAR, CLEAR_SHARE, LEAST_ROWS, WIDTHS
 
 SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cost time in every fit
@@ -18,7 +18,6 @@ EVIDENT = 10.0  # unless it adds so much log-likelihood
 TURNS = (4, 12)  # from each start, and then from the best
 FIT, LABEL, ONE, REST = range(4)  # of each row, in units of its noise. REST is the density of all but the lines
 OFFSET, GAIN, SHARE, WIDTH, FOLLOWS = range(5)  # of a line. An offset that FOLLOWS the noise is in units of it
-U = np.uint64
 
 
 @formula

@@ -5,16 +5,15 @@ With reach = size this is the layout of a dense matrix too, which is then handed
 """
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop, vector_kernel
+from steadfit.core.jit import U, formula, loop, vector_kernel
 from steadfit.core.quads import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
 
-U: Any = np.uint64  # Numba skips its test for negative indices on these
 CUBIC = 4  # a cubic curve's entries in a row, and the width of its band. Loops of a constant length are unrolled
 NO_CORE = Core()
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.jit import U, loop
 from steadfit.core.quads import lane, load, plus, store, zero
-from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows, U
+from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows
 from steadfit.core.spline.fours import RowsInFours
 from steadfit.core.spline.panels import Core
 from steadfit.core.spline.tensor import Levels, Tensor, in_order

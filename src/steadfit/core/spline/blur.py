@@ -1,11 +1,7 @@
 """Local sums along the axes of a grid, in time that does not depend on the window."""
 
-import numpy as np
-
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
-
-U = np.uint64
+from steadfit.core.jit import U, loop
 
 
 @loop

@@ -6,9 +6,9 @@ A row's entries come in groups of four adjacent columns, so each line of a block
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import load, plus, store, summed, zero
-from steadfit.core.spline.banded import SparseRows, U
+from steadfit.core.spline.banded import SparseRows
 
 UPPER = np.triu(np.ones((4, 4)))
 HALF_UPPER = UPPER - np.eye(4) / 2

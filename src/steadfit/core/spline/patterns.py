@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import load, plus, store
-from steadfit.core.spline.banded import U
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.surface import locate
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 
-U: Any = np.uint64
 SIGN, INFINITY = U(1 << 63), U(0x7FF << 52)  # as the bits of a float
 BLOCK = 2048  # rows that are hashed together: so few stay in the processor's nearest cache
 

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import load, plus, store, zero
 from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.fours import add_quad
 from steadfit.core.spline.smoother import Sums
 
-U: Any = np.uint64
 MOMENTS = 12  # per cell: the weights times the powers 0 to 3 and 3 to 6 of the place, and the labels times 0 to 3
 COPIES = 2  # of them, which rows take in turns: else each of a sorted run would wait for the one before
 POWERS = np.arange(4)[:, None] + np.arange(4)

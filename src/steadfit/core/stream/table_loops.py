@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.jit import U, loop
 from steadfit.core.quads import lane, load, plus
 from steadfit.core.robust.labels import scale_labels
 from steadfit.core.robust.mixture import Arrays, weigh_into
 from steadfit.core.robust.rule import bar_rows
 from steadfit.core.stream.moments import add_moments
-from steadfit.core.surface import BUCKETS_PER_CELL, U, locate_column
+from steadfit.core.surface import BUCKETS_PER_CELL, locate_column
 
 BLOCK = 4096  # rows that are worked on together: more share the cost of starting each loop, fewer stay in the cache
 # A cell of the table holds four lines along it, as their starts and then their rises; and two numbers.
