@@ -7,13 +7,14 @@ from made_up_surfaces import uneven_edges
 
 from steadfit.core.hints import Hints
 from steadfit.core.robust.neighbours import NEIGHBOURS, neighbours
-from steadfit.core.spline.banded import dense, solve_and_invert
+from steadfit.core.spline.banded import NO_CORE, dense, solve_and_invert
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.patterns import BINS, LEVELS_PER_BIN, BinnedInputs
 from steadfit.core.spline.ruler import category_ruler, ruler_of
 from steadfit.core.spline.smoother import Smoother, Sums
 from steadfit.core.spline.tensor import Axis, Hats, Levels, Tensor
 from steadfit.core.spline.terms import _needed_terms
+from steadfit.core.threads import limited
 
 NONE = np.empty(0)
 
@@ -64,11 +65,27 @@ def test_a_band_with_a_border_has_the_dense_solution(kind):
     assert rows.forms(inverse) == pytest.approx(np.diag(design @ expected @ design.T), abs=1e-9)
 
 
-def test_a_spoilt_pivot_is_passed_over():
+@pytest.mark.parametrize("size", [101, 192, 193, 650])
+def test_a_dense_solution_is_the_same_on_any_threads(size):
+    rng = np.random.default_rng(size)
+    design, right, band = rng.normal(size=(size, size)), rng.normal(size=size), np.zeros((size, size + 1))
+    matrix = design.T @ design + np.eye(size)
+    dense(band)[:] = np.triu(matrix)
+    solution, inverse = solve_and_invert(band.copy(), right)
+    assert np.abs(dense(inverse) - np.triu(np.linalg.inv(matrix))).max() < 1e-12
+    assert matrix @ solution == pytest.approx(right, abs=1e-10)
+    with limited(1):
+        alone = solve_and_invert(band, right)
+    assert (alone[0] == solution).all()
+    assert (alone[1] == inverse).all()
+
+
+@pytest.mark.parametrize("banded", [True, False])
+def test_a_spoilt_pivot_is_passed_over(banded):
     basis = _basis("band first", np.random.default_rng(0))
     band = np.zeros(basis.band_shape)
-    band[:, 0] = expected = np.where(np.arange(len(band)) == 70, 0.0, 1.0)
-    assert solve_and_invert(band, np.ones(len(band)), basis.core)[0] == pytest.approx(expected)
+    band[:, 0] = expected = np.where(np.arange(len(band)) == 170, 0.0, 1.0)
+    assert solve_and_invert(band, np.ones(len(band)), basis.core if banded else NO_CORE)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("inputs", [(0,), (2,), (0, 1), (1, 2), (0, 1, 2), (0, 1, 3)])

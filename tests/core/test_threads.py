@@ -5,7 +5,7 @@ from threading import Barrier, get_ident
 import pytest
 
 from steadfit.core import threads
-from steadfit.core.threads import ordered_map
+from steadfit.core.threads import limited, ordered_map, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +31,14 @@ def test_the_caller_works_beside_the_pool():
     workers = set(ordered_map(lambda _: (both.wait(), get_ident())[1], range(2)))
     assert len(workers) == 2
     assert get_ident() in workers
+
+
+def test_a_limit_holds_within_and_one_core_stays_one():
+    with limited(-2):
+        assert thread_count(None) == thread_count(2) == 1
+    with limited(1), limited(None):
+        assert set(ordered_map(lambda _: get_ident(), range(9))) == {get_ident()}
+    assert thread_count(None) == 2
 
 
 def test_work_may_use_the_pool_itself():

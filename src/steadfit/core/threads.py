@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -13,7 +14,7 @@ Result = TypeVar("Result")
 
 CHUNK_ROWS = 65_536  # larger chunks spend less time in Python, smaller ones stay in the processor's cache
 
-_in_worker = ContextVar("in_worker", default=False)
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)  # as `n_jobs`
 
 
 @cache
@@ -32,11 +33,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
 
 
-def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean every core, -2 all but one, and so on. A worker of `map_fits` has one core."""
-    if n_jobs == 1 or _in_worker.get():
-        return 1
+def _count(n_jobs: int | None) -> int:
     return _cores() if n_jobs is None else max(1, _cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _cores())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core, -2 all but one, and so on; but no more than `limited` allows."""
+    return 1 if 1 in (n_jobs, _limit.get()) else min(_count(n_jobs), _count(_limit.get()))
+
+
+@contextmanager
+def limited(n_jobs: int | None) -> Iterator[None]:
+    """Limits the threads of all work within. Work that has one core keeps to it."""
+    before = _limit.set(1 if _limit.get() == 1 else n_jobs)
+    try:
+        yield
+    finally:
+        _limit.reset(before)
 
 
 def _next_result(work: Callable[[Item], Result], waiting: deque[tuple[Future[Result], Item]]) -> Result:
@@ -73,8 +86,5 @@ def map_chunks(
 
 
 def on_one_core(work: Callable[[Item], Result], item: Item) -> Result:
-    before = _in_worker.set(True)
-    try:
+    with limited(1):
         return work(item)
-    finally:
-        _in_worker.reset(before)

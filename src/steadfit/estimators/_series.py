@@ -14,6 +14,7 @@ from steadfit.core.processes import in_tasks, map_fits
 from steadfit.core.robust.findings import Doubt
 from steadfit.core.stream.fitting import SharedInputs, curve
 from steadfit.core.stream.sources import Batch, Batches
+from steadfit.core.threads import limited
 from steadfit.estimators import _cells, _extrapolation, _settings
 from steadfit.estimators._columns import Columns
 from steadfit.estimators._hints import hints_of
@@ -65,11 +66,12 @@ def _smoothed(
     if "levels" in hints.given:
         columns, X, places = _narrowed(plan.columns, X, places)
         hints, shared = hints_of(plan.settings, columns), None
-    if shared:
-        surface, doubts = shared.curve(y)
-    else:
-        batches = [Batch(X, plain(y))]
-        surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
+    with limited(jobs):
+        if shared:
+            surface, doubts = shared.curve(y)
+        else:
+            batches = [Batch(X, plain(y))]
+            surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
     return _extrapolation.by_rule(surface, plan.settings.extrapolate, jobs, surface.values, places), doubts
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from steadfit.core.stream import fitting
 from steadfit.core.stream.sources import Batch, Batches, Source
+from steadfit.core.threads import limited
 from steadfit.estimators import _columns, _dask, _rows, _settings
 from steadfit.estimators._columns import Census, Columns
 from steadfit.estimators._hints import check_width, hints_of
@@ -72,7 +73,8 @@ class SteadyFitter(SteadyModel):
             delattr(self, name)
 
     def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
-        fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
+        with limited(self._threads()):
+            fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
         self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps

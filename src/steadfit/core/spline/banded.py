@@ -193,10 +193,10 @@ def solve_band(band: Array, x: Array, inverse: Array) -> None:
 
 def solve_and_invert(band: Array, right: Array, core: Core = NO_CORE) -> tuple[Array, Array]:
     """The solution of a positive definite system, and the band of its inverse. `band` is overwritten."""
-    size, solution, inverse = len(band), right.copy(), np.zeros(band.shape)
-    if band.shape[1] > size > 100:
+    if band.shape[1] > len(band) > 100:
         with suppress(np.linalg.LinAlgError):  # the loops below pass over a pivot that rounding has spoilt
-            return solve_dense(dense(band), right, core, dense(inverse)), inverse
+            return solve_dense(dense(band), right, core, dense(inverse := np.zeros(band.shape))), inverse
+    solution, inverse = right.copy(), np.zeros(band.shape)
     (solve_cubic if band.shape[1] == CUBIC else solve_band)(band, solution, inverse)
     return solution, inverse
 

@@ -1,18 +1,23 @@
-"""Solves a dense matrix of which a part is a band, a panel of rows at a time, with LAPACK.
+"""Solves a dense matrix, of which a part may be a band, a panel of rows at a time, with BLAS.
 
 In a sum of terms, the largest tensor is such a band and the others are its border. Taken last, they cause no fill.
 A symmetric matrix is given by its upper triangle.
 """
 
 from functools import cache
+from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from steadfit.core.arrays import Array
+from steadfit.core.threads import ordered_map
 
 PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
+DENSE_PANEL = 96  # its rows where there is no band
+SHARED = 4e6  # multiplications: fewer are done sooner than they are handed to a thread
+MOST_PARTS = 4  # of one product: each part reads all of its left factor
 
 
 class Core(NamedTuple):
@@ -36,18 +41,43 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _factor(matrix: Array) -> Array:
-    factor, failed = _lapack().dpotrf(matrix.T, lower=True)
+def _root(block: Array) -> Array:
+    """The inverse of Cholesky's lower factor."""
+    factor, failed = _lapack().dpotrf(block.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("rounding has left the matrix indefinite")
-    return np.asarray(factor)
+    return np.asarray(_lapack().dtrtri(factor, lower=True, overwrite_c=True)[0])
+
+
+def _product(left: Array, right: Array, out: Array) -> Array:
+    """A large one is cut in a way that does not depend on the threads that share it."""
+    width = right.shape[1]
+    parts = min(2 ** int(log2(1 + left.size * width / SHARED)), MOST_PARTS)
+    cuts = [slice(k * width // parts, (k + 1) * width // parts) for k in range(parts)]
+    list(ordered_map(lambda cut: np.matmul(left, right[:, cut], out=out[:, cut]), cuts, None if parts > 1 else 1))
+    return out
 
 
 def _invert(matrix: Array, right: Array, inverse: Array) -> Array:
-    factor = _factor(matrix)
-    solution = _lapack().dpotrs(factor, right, lower=True)[0]
-    inverse[:] = _lapack().dpotri(factor, lower=True, overwrite_c=True)[0].T
-    return np.asarray(solution)
+    """`inverse` first holds Cholesky's L', and then the inverse from its last panel back."""
+    size, x, panels, work = len(matrix), right.copy(), [], np.empty((DENSE_PANEL, len(matrix)))
+    for start in range(0, size, DENSE_PANEL):
+        count = min(DENSE_PANEL, size - start)
+        own, rest, front = slice(start, start + count), slice(start + count, None), work[:count, start:]
+        np.subtract(matrix[own, start:], _product(inverse[:start, own].T, inverse[:start, start:], front), out=front)
+        root = _root(front[:, :count])
+        x[own] = root @ x[own]
+        x[rest] -= x[own] @ _product(root, front[:, count:], inverse[own, rest])
+        panels.append((own, rest, root))
+    for own, rest, root in reversed(panels):
+        across = inverse[own, rest]
+        x[own] = (x[own] - across @ x[rest]) @ root
+        pull = _product(-root.T, across, work[: len(root), rest])
+        inverse[rest, own] = _product(pull, inverse[rest, rest], across).T
+        inverse[own, own] = root.T @ root + pull @ across.T
+    for own, rest, _ in panels:
+        inverse[own, own], inverse[rest, own] = np.triu(inverse[own, own]), 0
+    return x
 
 
 def _eliminate(band: Array, reach: int, border: Array) -> list[tuple[slice, slice, Array, Array]]:
@@ -60,7 +90,7 @@ def _eliminate(band: Array, reach: int, border: Array) -> list[tuple[slice, slic
         count, end = min(height, size - start), min(start + height + reach, size)
         own, rest, front = slice(start, start + count), slice(start + count, end), band[start:end, start:end].copy()
         front[: len(carried), : len(carried)] = carried
-        root = _lapack().dtrtri(_factor(front[:count, :count]), lower=True, overwrite_c=True)[0]
+        root = _root(front[:count, :count])
         across, border[own] = root @ front[:count, count:], root @ border[own]
         carried = front[count:, count:] - across.T @ across
         border[rest] -= across.T @ border[own]
@@ -75,8 +105,7 @@ def _solve_bordered(matrix: Array, right: Array, core: Core, inverse: Array) -> 
     panels, solution = _eliminate(matrix[inner, inner], reach, border), np.zeros(len(right))
     corner = np.ix_(outer, outer)
     left, outside = border.T @ border, np.empty((len(outer), len(outer)))
-    if len(outer):
-        solution[outer] = _invert(matrix[corner] - left[:-1, :-1], right[outer] - left[-1, :-1], outside)
+    solution[outer] = _invert(matrix[corner] - left[:-1, :-1], right[outer] - left[-1, :-1], outside)
     inverse[corner], outside = outside, outside + np.triu(outside, 1).T
     within, x, pulled = inverse[inner, inner], border[:, -1] - border[:, :-1] @ solution[outer], border[:, :-1]
     beside = -pulled @ outside
@@ -96,6 +125,6 @@ def _solve_bordered(matrix: Array, right: Array, core: Core, inverse: Array) -> 
 
 
 def solve_dense(matrix: Array, right: Array, core: Core, inverse: Array) -> Array:
-    """Returns the solution, and writes the inverse into zeros. Raises `LinAlgError` before that if there is none."""
+    """Returns the solution, and writes the inverse into zeros. Raises `LinAlgError` if there is none."""
     with _libraries().limit(limits=1, user_api="blas"):  # its rounding depends on the number of threads
         return _solve_bordered(matrix, right, core, inverse) if core.stop else _invert(matrix, right, inverse)
