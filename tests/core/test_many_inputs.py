@@ -80,6 +80,21 @@ def test_a_dense_solution_is_the_same_on_any_threads(size):
     assert (alone[1] == inverse).all()
 
 
+@pytest.mark.parametrize("size", [1, 2, 4, 5, 11, 38, 100])
+@pytest.mark.parametrize("width", [1, 2, 4, 5, 6, 13, 39])
+def test_a_band_of_any_shape_has_the_dense_solution(size, width):
+    rng, columns = np.random.default_rng([size, width]), np.arange(size)[:, None] + np.arange(width)
+    root, right = np.triu(np.tril(rng.normal(size=(size, size)), width - 1)), rng.normal(size=size)
+    matrix = root.T @ root + np.eye(size)
+
+    def band_of(square):
+        return np.take_along_axis(square, columns % size, axis=1) * (columns < size)
+
+    solution, inverse = solve_and_invert(band_of(matrix), right)
+    assert matrix @ solution == pytest.approx(right, abs=1e-12)
+    assert np.abs(inverse - band_of(np.linalg.inv(matrix))).max() < 1e-12
+
+
 @pytest.mark.parametrize("banded", [True, False])
 def test_a_spoilt_pivot_is_passed_over(banded):
     basis = _basis("band first", np.random.default_rng(0))

@@ -1,7 +1,7 @@
 """Sparse rows, and the symmetric band matrices that their products make.
 
 A band matrix of shape (size, reach + 1) holds entry (i, j), for j from i to i + reach, at [i, j - i].
-With reach = size this is the layout of a dense matrix too, which is then handed to LAPACK.
+With reach = size this is the layout of a dense matrix too, which is then solved by panels.
 """
 
 from contextlib import suppress
@@ -13,6 +13,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.jit import U, formula, loop, vector_kernel
 from steadfit.core.quads import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
+from steadfit.core.spline.tiles import solve_band
 
 CUBIC = 4  # a cubic curve's entries in a row, and the width of its band. Loops of a constant length are unrolled
 NO_CORE = Core()
@@ -146,26 +147,25 @@ class SparseRows(NamedTuple):
         return out
 
 
-@formula
-def _solve(factor: Array, x: Array, inverse: Array, cubic: bool) -> None:
-    """L D L' in place, then the solution, and the band of the inverse by Takahashi's recurrence."""
-    size, width = factor.shape
+@loop
+def solve_cubic(factor: Array, x: Array, inverse: Array) -> None:
+    """`solve_band` for a width of 4, too narrow for tiles. The band must be 0 past the last column."""
+    size = len(factor)
     for i in range(size):
-        span, own = CUBIC if cubic else min(width, size - i), x[i]
-        pivot = 1 / factor[i, 0] if factor[i, 0] > 0 else 0.0
-        for a in range(1, span):
+        pivot, own = 1 / factor[i, 0] if factor[i, 0] > 0 else 0.0, x[i]
+        for a in range(1, CUBIC):
             if i + a < size:
                 ratio, row = factor[i, U(a)] * pivot, U(i + a)
-                for b in range(span - a):
+                for b in range(CUBIC - a):
                     factor[row, U(b)] -= ratio * factor[i, U(a + b)]
                 x[row] -= ratio * own
         factor[i, 0] = pivot
     for back in range(size):
         i = U(size - 1 - back)
-        span, pivot, total, own = CUBIC if cubic else min(width, back + 1), factor[i, 0], x[i], 1.0
-        for ahead in range(1, span):
-            a, along = U(span - ahead), 0.0
-            if span - ahead <= back:
+        pivot, total, own = factor[i, 0], x[i], 1.0
+        for ahead in range(1, CUBIC):
+            a, along = U(CUBIC - ahead), 0.0
+            if CUBIC - ahead <= back:
                 entry = factor[i, a]
                 total -= entry * x[i + a]
                 along = inverse[i + a, 0] * entry
@@ -174,21 +174,9 @@ def _solve(factor: Array, x: Array, inverse: Array, cubic: bool) -> None:
                     along += known * factor[i, a + U(b)]
                     inverse[i, a + U(b)] -= known * (entry * pivot)
             inverse[i, a] = -along * pivot
-        for a in range(1, span):
+        for a in range(1, CUBIC):
             own -= factor[i, U(a)] * inverse[i, U(a)]
         x[i], inverse[i, 0] = total * pivot, own * pivot
-
-
-@loop
-def solve_cubic(band: Array, x: Array, inverse: Array) -> None:
-    """For a band of width 4 that is 0 past the last column. Overwrites all three: `x` with the solution."""
-    _solve(band, x, inverse, True)
-
-
-@loop
-def solve_band(band: Array, x: Array, inverse: Array) -> None:
-    """`solve_cubic` for any width. It leaves `inverse` as it is past the last column."""
-    _solve(band, x, inverse, False)
 
 
 def solve_and_invert(band: Array, right: Array, core: Core = NO_CORE) -> tuple[Array, Array]:

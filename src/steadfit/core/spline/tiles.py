@@ -1,0 +1,127 @@
+"""Solves a band matrix of any width, four rows at a time, so that each entry read is used four times.
+
+The rows in reach of those four stand in a square window, which they take turns to fill. Its last four rows are spare.
+"""
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.jit import U, formula, loop
+from steadfit.core.quads import lane, load, plus, store
+
+
+@formula
+def _add_tile(tile: Array, window: Array, source: int, target: int, count: int) -> None:
+    """Adds `tile` times four rows of `count` entries to four others. Both start at places in the flat window."""
+    side, lines = window.shape[1], (load(tile, 0), load(tile, 4), load(tile, 8), load(tile, 12))
+    for at in range(0, count, 4):
+        a, b = load(window, source + at), load(window, source + side + at)
+        c, d = load(window, source + 2 * side + at), load(window, source + 3 * side + at)
+        for k in range(4):
+            line, place = lines[k], target + k * side + at
+            half = plus(plus(load(window, place), lane(line, 0), a), lane(line, 1), b)
+            store(window, place, plus(plus(half, lane(line, 2), c), lane(line, 3), d))
+
+
+@formula
+def _subtract(window: Array, factor: float, source: int, target: int) -> None:
+    for j in range(window.shape[1]):
+        window[U(target), j] -= factor * window[U(source), j]
+
+
+@formula
+def _clear(window: Array, top: int, rows: int) -> None:
+    for k in range(top, top + rows):
+        for j in range(window.shape[1]):
+            window[U(k), j] = 0.0
+
+
+@formula
+def _fetch(band: Array, first: int, window: Array, top: int, left: int) -> None:
+    """Copies four rows. Their columns start at `left`, and wrap round."""
+    (size, width), side = band.shape, window.shape[1]
+    _clear(window, top, 4)
+    for k in range(4):
+        count = min(width, size - first - k)
+        for a in range(min(count, side - left - k)):
+            window[U(top + k), U(left + k + a)] = band[U(first + k), a]
+        for a in range(side - left - k, count):
+            window[U(top + k), U(left + k + a - side)] = band[U(first + k), U(a)]
+
+
+@loop
+def _factor(band: Array, x: Array, window: Array, tile: Array) -> None:
+    """L D L' in place, with 1 / D on the diagonal; and `x` becomes the solution of L D x = x."""
+    (size, width), side = band.shape, window.shape[1]
+    for first in range(-side, size, 4):
+        top = (first + side) % side
+        for k in range(min(4, size - first) if first >= 0 else 0):
+            i, row = first + k, window[top + k]
+            pivot, own = 1 / row[k] if row[k] > 0 else 0.0, x[i]
+            for m in range(k + 1, 4):
+                _subtract(window, row[m] * pivot, top + k, top + m)
+            for a in range(1, min(width, size - i)):
+                band[U(i), a] = row[U(k + a)] * pivot
+                x[U(i + a)] -= row[U(k + a)] * pivot * own
+            band[i, 0], x[i] = pivot, own * pivot
+        count, target = min(side, (size - first + 3) // 4 * 4) if first >= 0 else 0, top
+        for a in range(4, count, 4):
+            target = target + 4 if target + 4 < side else 0
+            for m in range(4):
+                for k in range(4):
+                    tile[m, k] = -window[U(top + k), U(a + m)] * band[U(first + k), 0]
+            _add_tile(tile, window, top * side + a, target * side, count - a)
+        _fetch(band, first + side, window, top, 0)
+
+
+@formula
+def _finish_row(window: Array, top: int, k: int) -> None:
+    """The part of the recurrence that stays among the four rows."""
+    side = window.shape[1]
+    factors = window[side + k]
+    pivot, factors[top + k] = factors[top + k], 0.0
+    for m in range(k + 1, 4):
+        _subtract(window, factors[top + m], top + m, top + k)
+    for m in range(3, k - 1, -1):
+        total = pivot * (m == k)
+        for j in range(side):
+            total -= factors[j] * window[U(top + m), j]
+        window[top + k, top + m] = window[top + m, top + k] = total
+
+
+@loop
+def _invert(factor: Array, x: Array, window: Array, tile: Array, inverse: Array) -> None:
+    """Finishes `x`, and finds the band of the inverse by Takahashi's recurrence."""
+    (size, width), side = factor.shape, window.shape[1]
+    _clear(window, 0, side)
+    for first in range((size - 1) // 4 * 4, -1, -4):
+        source = top = first % side
+        _fetch(factor, first, window, side, top)
+        _clear(window, top, 4)
+        for _ in range(4, min(side, size - first), 4):
+            source = source + 4 if source + 4 < side else 0
+            for k in range(4):
+                for m in range(4):
+                    tile[k, m] = -window[U(side + k), U(source + m)]
+            _add_tile(tile, window, source * side, top * side, side)
+        for k in range(min(4, size - first) - 1, -1, -1):
+            _finish_row(window, top, k)
+            i, count, total = U(first + k), min(width, size - first - k), 0.0
+            for a in range(1, count):
+                total += factor[i, a] * x[i + U(a)]
+            x[i] -= total
+            for a in range(min(count, side - top - k)):
+                inverse[i, a] = window[U(top + k), U(top + k + a)]
+            for a in range(side - top - k, count):
+                inverse[i, U(a)] = window[U(top + k), U(top + k + a - side)]
+        for j in range(side):
+            for k in range(4):
+                window[j, U(top + k)] = window[U(top + k), j]
+
+
+def solve_band(band: Array, x: Array, inverse: Array) -> None:
+    """Overwrites all three: `x` with the solution. A pivot that rounding has spoilt is passed over."""
+    side = -(-min(band.shape[1] + 3, len(band)) // 4) * 4
+    window, tile = np.empty((side + 4, side)), np.empty((4, 4))
+    _factor(band, x, window, tile)
+    _invert(band, x, window, tile, inverse)
