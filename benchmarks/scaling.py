@@ -49,6 +49,12 @@ def _tasks(rows: int, inputs: int, only: str) -> Iterator[tuple[str, Callable[[]
     (X, y), at = _rows(rows, inputs), _rows(1000, inputs)[0] ** 1.1
     if inputs == 1 and only in "baseline":
         yield "baseline", partial(steadfit.baseline, X, y + 5 * np.sin(40 * X[:, 0]) ** 40)
+    if only in "Steady":
+        steady, ball = steadfit.SteadyRegressor(), audit.Ball(0.02)
+        yield "Steady: fit", partial(steady.fit, X, y)
+        yield "Steady: screen all rows", partial(steady.screen, X, y)
+        yield "Steady: `prediction_range` at all rows", partial(audit.prediction_range, steady, X, ball)
+        yield "Steady: `found_range` at all rows", partial(audit.found_range, steady, X, ball)
     for name in (name for name in ESTIMATORS if only in name):
         model = ESTIMATORS[name]()
         yield f"{name}: fit", partial(model.fit, X, y)

@@ -4,6 +4,7 @@ import naive
 import numpy as np
 import pytest
 
+from steadfit.core.arrays import least_first
 from steadfit.core.elementary import exp, log
 from steadfit.core.jit import loop
 from steadfit.core.order import count_below, select
@@ -37,6 +38,12 @@ def test_the_exponential_and_the_logarithm(rng):
 def test_selecting_is_sorting(rng, kinds, share):
     values, count = rng.integers(0, kinds, 60) / 7, rng.integers(1, 60)
     assert select(values.copy(), count, share) == np.sort(values[:count])[min(int(share * count), count - 1)]
+
+
+@pytest.mark.parametrize("count", [0, 1, 17, 99, 100, 500])
+def test_the_least_come_first_and_ties_keep_their_order(rng, count):
+    values = rng.integers(12, size=100) * 1.0
+    assert least_first(values, count).tolist() == sorted(range(100), key=values.__getitem__)[:count]
 
 
 def test_counting_is_searching(rng):

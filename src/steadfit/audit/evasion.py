@@ -9,7 +9,7 @@ from scipy.stats import qmc
 
 from steadfit.audit._inputs import Function, answered_box, as_function, as_rows, at_rows, check_count, like
 from steadfit.audit.threats import Threat, check_threat
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
 
 STARTS = 64  # points of the first scan, per unit of effort and for up to 3 axes: more find narrower peaks
 ROUNDS = 10  # of local search, each with half the stride of the last: more get closer to a peak or a jump
@@ -46,12 +46,12 @@ class _Climb:
 
     def __init__(self, function: Function, X: Array, threat: Threat, sign: int, start: Array) -> None:
         self.function, self.X, self.threat, self.sign = function, X[:, None], threat, sign
-        self.step = np.zeros((len(X), threat.freedom(X.shape[1])))
+        self.step = np.zeros((len(X), threat.freedom(X.shape[1])), order="F")
         self.height = np.where(np.isnan(start), -np.inf, sign * start)
 
     def values(self, steps: Array) -> Array:
-        points = self.threat.move(self.X, steps)
-        return self.function(points.reshape(-1, points.shape[2])).reshape(points.shape[:2])
+        points = self.threat.move(self.X, steps).swapaxes(0, 1)
+        return self.function(plain(points.reshape(-1, points.shape[2]))).reshape(points.shape[:2]).T
 
     def keep_best(self, steps: Array, values: Array) -> None:
         heights = np.where(np.isnan(values), -np.inf, self.sign * values)
@@ -72,7 +72,7 @@ class _Climb:
 
     def refine(self, nudges: Array, stride: float) -> None:
         for count, directions in enumerate(nudges):
-            steps = self.step[:, None] + stride * directions
+            steps = np.add(self.step[:, None], stride * directions, order="F")
             if count < SLOPE_ROUNDS and self.step.shape[1] > 1:
                 steps = np.hstack([steps, self.uphill(stride / 2)])
             steps = self.threat.confine(self.X, steps)
@@ -81,11 +81,12 @@ class _Climb:
 
 
 def _search(function: Function, X: Array, threat: Threat, effort: int) -> Extremes:
-    start = function(X)
+    start, X = function(X), np.asfortranarray(X)  # NumPy then loops over the many rows, and not over the few inputs
     down, up = (_Climb(function, X, threat, sign, start) for sign in (-1, 1))
     if threat.reach(X.shape[1]).any():
         axes = threat.freedom(X.shape[1])
         scan, nudges = _pattern(axes, effort)
+        scan = np.asfortranarray(scan)
         least, greatest = threat.limits(X[:, None])
         steps = threat.confine(X[:, None], np.abs(scan) * np.where(scan > 0, greatest, least))
         values = up.values(steps)

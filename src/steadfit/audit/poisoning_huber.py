@@ -29,6 +29,8 @@ def _ordinal(bits: Array) -> Array:
 
 def _running_sums(values: Array, most: int | None = None) -> Array:
     """For each row, the sums of its 0, 1, 2, ... `most` largest values."""
+    if most and most < values.shape[1]:
+        values = np.partition(values, -most)[:, -most:]
     largest = np.sort(values)[:, ::-1][:, :most]
     sums = np.zeros((len(values), largest.shape[1] + 1))
     np.cumsum(largest, axis=1, out=sums[:, 1:])

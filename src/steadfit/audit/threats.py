@@ -37,7 +37,7 @@ def _norm(vectors: Array, p: float) -> Array:
 
 def _ratio(top: Array, bottom: Array) -> Array:
     """top / bottom, and 0 where the bottom is 0."""
-    return np.divide(top, bottom, out=np.zeros(np.broadcast_shapes(top.shape, bottom.shape)), where=bottom != 0)
+    return np.where(bottom == 0, 0.0, top) / np.where(bottom == 0, 1.0, bottom)
 
 
 class Threat(ABC):

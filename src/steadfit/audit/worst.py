@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.audit.tampering import Poisoned, Scene
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, least_first
 
 EXPLORING = 0.6  # the share of refits spent on new plans; the rest vary the best ones
 LEADERS = 3  # how many of the best plans are varied: more hedge against a dead end, fewer climb faster
@@ -73,7 +73,7 @@ class _Search:
         for place, centre in enumerate(plan.centres):
             count = len(range(place, scene.budget, len(plan.centres)))
             distance = np.nan_to_num(scene.distances(centre, scale))
-            under = np.flatnonzero(free)[np.argsort(distance[free], kind="stable")[: round(count / plan.share)]]
+            under = np.flatnonzero(free)[least_first(distance[free], round(count / plan.share))]
             if not len(under):
                 continue
             # Rows that pull the other way are worth twice as much: their vote is removed and then reversed.

@@ -33,6 +33,12 @@ def ranked(values: Array, share: float = 0.5) -> float:
     return float(parted[rank])
 
 
+def least_first(values: Array, count: int) -> Array:
+    """The start of a stable `argsort` of values that are not NaN, without sorting the rest."""
+    near = np.flatnonzero(values <= (np.partition(values, count)[count] if count < len(values) else np.inf))
+    return near[values[near].argsort(kind="stable")[:count]]
+
+
 def within(X: Array, low: Array, high: Array) -> Array:
     """Which rows lie in a box. A missing cell lies in any."""
     inside = np.ones(len(X), np.bool_)
