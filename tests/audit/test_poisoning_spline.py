@@ -124,6 +124,12 @@ def test_the_largest_gains_are_those_of_a_full_sort(budget):
     assert found == pytest.approx(exact)
 
 
+def test_threads_leave_the_gains_as_they_are(monkeypatch):
+    alone = gains_and_extremes(150)[0]
+    monkeypatch.setattr("steadfit.audit.largest_gains.THREADED", 0)
+    assert (gains_and_extremes(150)[0] == alone).all()
+
+
 @pytest.mark.parametrize("fooled", [0.01, 100])
 def test_a_misleading_sample_only_widens_the_bound(fooled):
     found, exact = gains_and_extremes(150, fooled)

@@ -13,9 +13,11 @@ from steadfit.core.arrays import Array
 from steadfit.core.jit import U, formula, loop
 from steadfit.core.quads import any_below, lane, load, ordered, plus, store, zero
 from steadfit.core.spline.banded import SparseRows
+from steadfit.core.threads import map_chunks
 
 WIDTH = 16  # directions that are worked on together, in four quads
 THINNING = 8  # rows for each one in the sample: more take less time there, and leave more gains to sort
+THREADED = 50_000  # entries of the design: with fewer, a block is done sooner than it is handed to a thread
 SAFETY = 4.0  # standard deviations by which the cut is lowered: fewer leave less to sort, and widen a bound more often
 
 
@@ -78,9 +80,11 @@ class Gains:
 
     def extremes(self, response: Array) -> Array:
         """(2, directions): downwards and upwards. `response` has each direction's coefficients in a row."""
-        totals = []
-        for start in range(0, len(response), WIDTH):
+
+        def totals(some: slice) -> Array:
             block = np.zeros((response.shape[1], WIDTH))
-            block[:, : len(response) - start] = response[start : start + WIDTH].T
-            totals.append(self._of_block(block)[0].reshape(2, WIDTH))
-        return np.concatenate(totals, axis=1)[:, : len(response)]
+            block[:, : some.stop - some.start] = response[some].T
+            return self._of_block(block)[0].reshape(2, WIDTH)
+
+        blocks = map_chunks(totals, len(response), None if self.rows.value.size > THREADED else 1, WIDTH)
+        return np.hstack(list(blocks))[:, : len(response)]
