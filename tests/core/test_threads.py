@@ -3,8 +3,10 @@
 from threading import Barrier, get_ident
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from steadfit.core import threads
+from steadfit.core.blas import lapack, serial_blas
 from steadfit.core.threads import limited, ordered_map, thread_count
 
 
@@ -39,6 +41,20 @@ def test_a_limit_holds_within_and_one_core_stays_one():
     with limited(1), limited(None):
         assert set(ordered_map(lambda _: get_ident(), range(9))) == {get_ident()}
     assert thread_count(None) == 2
+
+
+def test_fits_that_overlap_give_blas_its_threads_back():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    lapack()
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), serial_blas(), serial_blas()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() <= {1}
+        assert counts() == before
 
 
 def test_work_may_use_the_pool_itself():

@@ -4,14 +4,13 @@ In a sum of terms, the largest tensor is such a band and the others are its bord
 A symmetric matrix is given by its upper triangle.
 """
 
-from functools import cache
 from math import log2
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from steadfit.core.arrays import Array
+from steadfit.core.blas import lapack, serial_blas
 from steadfit.core.threads import ordered_map
 
 PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
@@ -28,25 +27,12 @@ class Core(NamedTuple):
     reach: int = 0
 
 
-@cache
-def _lapack() -> Any:
-    from scipy.linalg import lapack  # late: it is slow to import, and predictions never need it
-
-    return lapack
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    _lapack()  # only libraries that are loaded are found
-    return ThreadpoolController()
-
-
 def _root(block: Array) -> Array:
     """The inverse of Cholesky's lower factor."""
-    factor, failed = _lapack().dpotrf(block.T, lower=True)
+    factor, failed = lapack().dpotrf(block.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("rounding has left the matrix indefinite")
-    return np.asarray(_lapack().dtrtri(factor, lower=True, overwrite_c=True)[0])
+    return np.asarray(lapack().dtrtri(factor, lower=True, overwrite_c=True)[0])
 
 
 def _product(left: Array, right: Array, out: Array) -> Array:
@@ -126,5 +112,5 @@ def _solve_bordered(matrix: Array, right: Array, core: Core, inverse: Array) -> 
 
 def solve_dense(matrix: Array, right: Array, core: Core, inverse: Array) -> Array:
     """Returns the solution, and writes the inverse into zeros. Raises `LinAlgError` if there is none."""
-    with _libraries().limit(limits=1, user_api="blas"):  # its rounding depends on the number of threads
+    with serial_blas():
         return _solve_bordered(matrix, right, core, inverse) if core.stop else _invert(matrix, right, inverse)

@@ -1,11 +1,13 @@
 """The default fit from end to end: learn from a sample, add up all trusted rows, count the rejected ones."""
 
+from contextlib import nullcontext
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array, total
+from steadfit.core.blas import LONG, serial_blas
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.findings import SUSPECT, Doubt, Jump, SuspectRegion
@@ -120,6 +122,11 @@ def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) ->
             if survey is None
             else "sample_weight is zero for every row, or every input is NaN"
         )
+    with serial_blas() if survey.rows > LONG else nullcontext():
+        return _surveyed(source, survey, hints, seed, counts, masks)
+
+
+def _surveyed(source: Source, survey: Survey, hints: Hints, seed: int, counts: bool, masks: bool) -> _Found:
     says, focus = survey.groups.limited() if survey.groups else None, None
     size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or says else sampling.WHOLE
     while True:
