@@ -232,3 +232,15 @@ def test_spikes_at_a_fixed_step_are_no_season(step, height):
     model = SteadyRegressor().fit(X, y)
     assert model.seasons_ == []
     assert error(model, X, wave(X[:, 0])) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("levels", "repeats"),
+    [((6,), 1), ((7,), 1), ((4,), 2), ((6,), 2), ((6,), 3), ((4, 4), 1), ((7, 7), 1), ((3, 3, 3), 1)],
+)
+def test_a_small_designed_experiment_keeps_its_rows_and_loses_a_wild_one(levels, repeats):
+    rng = np.random.default_rng(0)
+    X = (np.indices(levels).reshape(len(levels), -1).T / max(levels)).repeat(repeats, axis=0)
+    labels, wild = X.sum(axis=1) + NOISE * rng.normal(size=(30, len(X))), np.arange(len(X)) == len(X) // 2
+    assert np.mean([SteadyRegressor().fit(X, y).inlier_mask_ for y in labels]) > 0.98
+    assert np.mean([SteadyRegressor().fit(X, y + 50 * wild).inlier_mask_ == ~wild for y in labels]) > 0.95

@@ -24,6 +24,8 @@ WHOLE_ROWS = 0.1  # the share of rows that must have all inputs, for the start t
 RARE = 0.005  # the share of steps between neighbours by which their tails are measured
 OFTEN = 3.0  # a slope is usual for a gap if the curve has it over so many times that gap's share of the rows
 STEEPEST = OFTEN * GAP_STEP * np.arange(1, 26)  # those shares
+LEAST_STEP = 0.45  # of the median one from row to row, among the fewest rows: more lets wild ones pass for noise
+FEW_ROWS = 100  # at which that least step has faded to nothing
 FAINTEST = 0.02  # of the typical step: places with less noise than this are not taken to have less at the start
 
 
@@ -80,8 +82,13 @@ def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]
     first, inputs = pilot.pilot(U, sample.factors, sample.plain, sample.mass * used, sample.slope_limits, floor)
     height = sample.plain.take(rows)
     residual, fewest = height - first.take(rows), min([ruler.distinct for ruler in sample.rulers.values()])
+    few_levels, in_pairs = fewest < pilot.FEW_LEVELS, sample.line is not None and 1.5 < len(rows) / fewest < 3
     # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
-    far_apart = U.shape[1] > 3 or np.count_nonzero(sample.factors) or fewest < pilot.FEW_LEVELS
+    # Of a pair of rows it cannot tell which is wild.
+    far_apart = U.shape[1] > 3 or np.count_nonzero(sample.factors) or (few_levels and not in_pairs)
+    if len(rows) < FEW_ROWS and (sample.line is not None or (few_levels and not sample.factors.any())):
+        # The pilot can pass through most of so few rows, and some lie level by chance. Neither shows the noise.
+        floor = max(floor, LEAST_STEP * (1 - len(rows) / FEW_ROWS) * median(np.abs(np.diff(height))))
     found = segments_of(U.take(rows, axis=0).take(inputs, axis=1), residual if far_apart else height, floor)
     telling = trusted = _chosen(found, residual, sample.mass.take(rows)).take(found.segment) & found.follows
     solid = found.follows & (np.bincount(found.segment) >= SOLID).take(found.segment)
