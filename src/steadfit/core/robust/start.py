@@ -86,7 +86,7 @@ def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]
     # The pilot leans towards a block and blurs its cliff, so it is taken off only where neighbours lie far apart.
     # Of a pair of rows it cannot tell which is wild.
     far_apart = U.shape[1] > 3 or np.count_nonzero(sample.factors) or (few_levels and not in_pairs)
-    if len(rows) < FEW_ROWS and (sample.line is not None or (few_levels and not sample.factors.any())):
+    if len(rows) < FEW_ROWS and (sample.line is not None or few_levels):
         # The pilot can pass through most of so few rows, and some lie level by chance. Neither shows the noise.
         floor = max(floor, LEAST_STEP * (1 - len(rows) / FEW_ROWS) * median(np.abs(np.diff(height))))
     found = segments_of(U.take(rows, axis=0).take(inputs, axis=1), residual if far_apart else height, floor)
