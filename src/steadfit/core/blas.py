@@ -1,7 +1,7 @@
 """Keeps BLAS to one thread. Its own threads change its rounding, and spin on the cores that ours need."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -39,3 +39,7 @@ def serial_blas() -> Iterator[None]:
         with _lock:
             if first := _limits.pop():
                 first.restore_original_limits()
+
+
+def serial_blas_for(rows: int) -> AbstractContextManager[None]:
+    return serial_blas() if rows > LONG else nullcontext()

@@ -1,13 +1,12 @@
 """The default fit from end to end: learn from a sample, add up all trusted rows, count the rejected ones."""
 
-from contextlib import nullcontext
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array, total
-from steadfit.core.blas import LONG, serial_blas
+from steadfit.core.blas import serial_blas_for
 from steadfit.core.hints import Hints
 from steadfit.core.robust.bands import Bands
 from steadfit.core.robust.findings import SUSPECT, Doubt, Jump, SuspectRegion
@@ -122,7 +121,7 @@ def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) ->
             if survey is None
             else "sample_weight is zero for every row, or every input is NaN"
         )
-    with serial_blas() if survey.rows > LONG else nullcontext():
+    with serial_blas_for(survey.rows):
         return _surveyed(source, survey, hints, seed, counts, masks)
 
 
@@ -184,7 +183,8 @@ class SharedInputs(NamedTuple):
         return cls(ordered.X, ordered.y.astype(np.intp), frame, hints)
 
     def curve(self, y: Array) -> tuple[Surface, list[Doubt]]:
-        found = _finished(learn(Batch(self.X, y[self.rows]), self.frame, self.hints), self.frame)
+        with serial_blas_for(len(y)):
+            found = _finished(learn(Batch(self.X, y[self.rows]), self.frame, self.hints), self.frame)
         return found.surface, found.doubts
 
 
