@@ -20,7 +20,7 @@ from benchmarks.markdown import figure, print_table
 from benchmarks.methods import Array
 from steadfit import audit
 from steadfit.audit.stand_ins import with_fixed_settings
-from steadfit.core.threads import on_one_core
+from steadfit.core.threads import limited
 
 ESTIMATORS = {
     "Certified": steadfit.CertifiedRegressor,
@@ -72,7 +72,8 @@ def _best(work: Callable[[], object]) -> float:
     times: list[float] = []
     while len(times) < 5 and sum(times) < PATIENCE:
         start = time.process_time()
-        on_one_core(lambda _: work(), None)
+        with limited(1):
+            work()
         times.append(time.process_time() - start)
     return min(times)
 

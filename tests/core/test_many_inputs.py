@@ -95,11 +95,12 @@ def test_a_band_of_any_shape_has_the_dense_solution(size, width):
     assert np.abs(inverse - band_of(np.linalg.inv(matrix))).max() < 1e-12
 
 
+@pytest.mark.parametrize("pivot", [70, 170])
 @pytest.mark.parametrize("banded", [True, False])
-def test_a_spoilt_pivot_is_passed_over(banded):
+def test_a_spoilt_pivot_is_passed_over(banded, pivot):
     basis = _basis("band first", np.random.default_rng(0))
     band = np.zeros(basis.band_shape)
-    band[:, 0] = expected = np.where(np.arange(len(band)) == 170, 0.0, 1.0)
+    band[:, 0] = expected = np.where(np.arange(len(band)) == pivot, 0.0, 1.0)
     assert solve_and_invert(band, np.ones(len(band)), basis.core if banded else NO_CORE)[0] == pytest.approx(expected)
 
 

@@ -37,7 +37,8 @@ def _norm(vectors: Array, p: float) -> Array:
 
 def _ratio(top: Array, bottom: Array) -> Array:
     """top / bottom, and 0 where the bottom is 0."""
-    return np.where(bottom == 0, 0.0, top) / np.where(bottom == 0, 1.0, bottom)
+    zero = bottom == 0
+    return np.where(zero, 0.0, top) / np.where(zero, 1.0, bottom)
 
 
 class Threat(ABC):

@@ -53,9 +53,11 @@ def _fetch(band: Array, first: int, window: Array, top: int, left: int) -> None:
 def _factor(band: Array, x: Array, window: Array, tile: Array) -> None:
     """L D L' in place, with 1 / D on the diagonal; and `x` becomes the solution of L D x = x."""
     (size, width), side = band.shape, window.shape[1]
-    for first in range(-side, size, 4):
-        top = (first + side) % side
-        for k in range(min(4, size - first) if first >= 0 else 0):
+    for first in range(0, side, 4):
+        _fetch(band, first, window, first, 0)
+    for first in range(0, size, 4):
+        top = first % side
+        for k in range(min(4, size - first)):
             i, row = first + k, window[top + k]
             pivot, own = 1 / row[k] if row[k] > 0 else 0.0, x[i]
             for m in range(k + 1, 4):
@@ -64,7 +66,7 @@ def _factor(band: Array, x: Array, window: Array, tile: Array) -> None:
                 band[U(i), a] = row[U(k + a)] * pivot
                 x[U(i + a)] -= row[U(k + a)] * pivot * own
             band[i, 0], x[i] = pivot, own * pivot
-        count, target = min(side, (size - first + 3) // 4 * 4) if first >= 0 else 0, top
+        count, target = min(side, (size - first + 3) // 4 * 4), top
         for a in range(4, count, 4):
             target = target + 4 if target + 4 < side else 0
             for m in range(4):
