@@ -1,4 +1,4 @@
-"""Learns `WORTH` in core/baseline/merits.py, on other seeds than those of benchmarks/baselines.py.
+"""Learns `WORTH` in core/baseline/selection.py, on other seeds than those of benchmarks/baselines.py.
 
 Run: python -m benchmarks.baseline_worth
 """
@@ -11,10 +11,10 @@ from scipy.special import softmax
 
 from benchmarks.peaked import SPECTRA, TRANSITS, Case, cases, row_weights
 from steadfit.core.arrays import Array
+from steadfit.core.baseline.candidates import ladder_of
 from steadfit.core.baseline.fitting import SIDES, candidates
-from steadfit.core.baseline.ladder import ladder_of
-from steadfit.core.baseline.merits import WORTH
 from steadfit.core.baseline.points import points_of
+from steadfit.core.baseline.selection import WORTH
 
 SEED = 100
 COUNTS = dict.fromkeys(SPECTRA, 60) | dict.fromkeys(TRANSITS, 40) | {"broad": 140, "bands": 140}

@@ -20,7 +20,7 @@ from benchmarks.markdown import figure, print_table
 from benchmarks.methods import Array
 from steadfit import audit
 from steadfit.audit.stand_ins import with_fixed_settings
-from steadfit.core.threads import limited
+from steadfit.core.runtime.threads import limited
 
 ESTIMATORS = {
     "Certified": steadfit.CertifiedRegressor,

@@ -119,7 +119,7 @@ def draw(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
-    from steadfit.views.style import dress, lettering
+    from steadfit.views.plots.style import dress, lettering
 
     columns, lines = sorted({key[0] for key in results}), {}
     chart = Figure((max(7, 2.7 * len(columns)), 5.4), dpi=130, layout="constrained")

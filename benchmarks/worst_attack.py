@@ -17,7 +17,7 @@ from benchmarks.markdown import print_table
 from benchmarks.problems import rms
 from steadfit import LipschitzCorrectedRegressor, SteadyRegressor
 from steadfit.audit import poison
-from steadfit.audit.tampering import FIXED
+from steadfit.audit.attacks.tampering import FIXED
 from steadfit.core.arrays import Array
 
 ROWS, NOISE = 2000, 0.1

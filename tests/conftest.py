@@ -1,6 +1,6 @@
 import pytest
 
-from steadfit.core import processes, threads
+from steadfit.core.runtime import processes, threads
 
 
 @pytest.fixture

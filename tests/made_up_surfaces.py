@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from steadfit.audit import Ball, Segment
-from steadfit.core.surface import Surface, Term
+from steadfit.core.model.surface import Surface, Term
 
 
 def random_threat(rng, inputs):

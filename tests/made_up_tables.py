@@ -7,9 +7,9 @@ import numpy as np
 import openpyxl
 import polars as pl
 
-from steadfit.files.dataset import Dataset, Roles, joined
-from steadfit.files.source import Format
-from steadfit.files.table import expand, open_table
+from steadfit.files.read.dataset import Dataset, Roles, joined
+from steadfit.files.read.source import Format
+from steadfit.files.read.table import expand, open_table
 
 XY = Roles(["x"], "y")
 

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from steadfit.core.lipschitz import lipschitz_projection
-    from steadfit.estimators.adaptive_polynomial import AdaptivePolynomialRegressor
     from steadfit.estimators.baseline import baseline
-    from steadfit.estimators.certified import CertifiedRegressor
-    from steadfit.estimators.corrected import LipschitzCorrectedRegressor
-    from steadfit.estimators.huber import HuberKernelRegressor
-    from steadfit.estimators.huber_spline import HuberSplineRegressor
-    from steadfit.estimators.local_polynomial import LocalPolynomialRegressor
-    from steadfit.estimators.partition import PartitionMedianRegressor
-    from steadfit.estimators.piecewise_polynomial import PiecewisePolynomialRegressor
-    from steadfit.estimators.screened import ScreenedRegressor
-    from steadfit.estimators.smooth import DoubtWarning, smooth
-    from steadfit.estimators.steady import SteadyRegressor
-    from steadfit.files.model import load, save
+    from steadfit.estimators.steady.regressor import SteadyRegressor
+    from steadfit.estimators.steady.smooth import DoubtWarning, smooth
+    from steadfit.files.model.archive import load, save
+    from steadfit.papers.peng_yang.adaptive_regressor import AdaptivePolynomialRegressor
+    from steadfit.papers.peng_yang.local_regressor import LocalPolynomialRegressor
+    from steadfit.papers.peng_yang.piecewise_regressor import PiecewisePolynomialRegressor
+    from steadfit.papers.zhao_wan.corrected_regressor import LipschitzCorrectedRegressor
+    from steadfit.papers.zhao_wan.huber_regressor import HuberKernelRegressor
+    from steadfit.papers.zhao_wan.lipschitz import lipschitz_projection
+    from steadfit.wrappers.certified import CertifiedRegressor
+    from steadfit.wrappers.huber_spline import HuberSplineRegressor
+    from steadfit.wrappers.partition import PartitionMedianRegressor
+    from steadfit.wrappers.screened import ScreenedRegressor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,22 +41,22 @@ __all__ = [
 
 # Each name is imported on first use, so that `steadfit --help` loads neither Numba nor scikit-learn.
 _HOMES = {
-    "AdaptivePolynomialRegressor": "estimators.adaptive_polynomial",
-    "CertifiedRegressor": "estimators.certified",
-    "DoubtWarning": "estimators.smooth",
-    "HuberKernelRegressor": "estimators.huber",
-    "HuberSplineRegressor": "estimators.huber_spline",
-    "LipschitzCorrectedRegressor": "estimators.corrected",
-    "LocalPolynomialRegressor": "estimators.local_polynomial",
-    "PartitionMedianRegressor": "estimators.partition",
-    "PiecewisePolynomialRegressor": "estimators.piecewise_polynomial",
-    "ScreenedRegressor": "estimators.screened",
-    "SteadyRegressor": "estimators.steady",
+    "AdaptivePolynomialRegressor": "papers.peng_yang.adaptive_regressor",
+    "CertifiedRegressor": "wrappers.certified",
+    "DoubtWarning": "estimators.steady.smooth",
+    "HuberKernelRegressor": "papers.zhao_wan.huber_regressor",
+    "HuberSplineRegressor": "wrappers.huber_spline",
+    "LipschitzCorrectedRegressor": "papers.zhao_wan.corrected_regressor",
+    "LocalPolynomialRegressor": "papers.peng_yang.local_regressor",
+    "PartitionMedianRegressor": "wrappers.partition",
+    "PiecewisePolynomialRegressor": "papers.peng_yang.piecewise_regressor",
+    "ScreenedRegressor": "wrappers.screened",
+    "SteadyRegressor": "estimators.steady.regressor",
     "baseline": "estimators.baseline",
-    "lipschitz_projection": "core.lipschitz",
-    "load": "files.model",
-    "save": "files.model",
-    "smooth": "estimators.smooth",
+    "lipschitz_projection": "papers.zhao_wan.lipschitz",
+    "load": "files.model.archive",
+    "save": "files.model.archive",
+    "smooth": "estimators.steady.smooth",
 }
 
 

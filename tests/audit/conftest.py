@@ -1,6 +1,6 @@
 import pytest
 
-from steadfit.audit import ranges
+from steadfit.audit.certificates import ranges
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from steadfit import __version__
-from steadfit.cli.demo import turbine
-from steadfit.views import report
+from steadfit.cli.commands.demo import turbine
+from steadfit.views.pages import report
 
 OUTPUTS = {"rows.csv": "--out", "model": "--model", "p.png": "--plot", "r.html": "--report"}
 FIT = "fit data.csv --x x --y y " + " ".join(f"{option} {name}" for name, option in OUTPUTS.items())
@@ -102,4 +102,4 @@ def test_the_default_model_does_without_scikit_learn(saved, command):
     imported = set(re.findall(r"\| +([\w.]+)", ran.stderr))
     assert ran.returncode == 0
     assert not imported & {"sklearn", "pandas"}
-    assert ("steadfit.core.robust.search" in imported) == command.startswith("fit")
+    assert ("steadfit.core.robust.select.search" in imported) == command.startswith("fit")

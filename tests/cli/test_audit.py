@@ -6,8 +6,8 @@ import pytest
 
 from steadfit import CertifiedRegressor, HuberKernelRegressor, HuberSplineRegressor, SteadyRegressor, load, save
 from steadfit.audit import Ball, poisoning_range, prediction_range
-from steadfit.cli.audit import budget_rows
-from steadfit.views.audit_story import ROUND_CEILING, ROUND_FLOOR, rounded
+from steadfit.cli.commands.audit import budget_rows
+from steadfit.views.pages.audit_story import ROUND_CEILING, ROUND_FLOOR, rounded
 
 AUDIT = "audit data.csv --x x --y y --refits 2"
 HUBER = "--estimator huber --set bandwidth=0.5 --set threshold=0.2"

@@ -7,7 +7,8 @@ import pytest
 from made_up_rows import DAY, HOUR, site_log
 
 from steadfit import SteadyRegressor, load, save
-from steadfit.files import dataset, delimited, fitting
+from steadfit.files import fitting
+from steadfit.files.read import dataset, delimited
 
 FIT = "fit data.csv --x x --x site --y y"
 SITES = np.array(["<b>", "NA", "north $x^$"])

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from steadfit import load
-from steadfit.estimators._events import events
-from steadfit.estimators._steady_fitter import SteadyFitter
-from steadfit.files import dataset, delimited
+from steadfit.estimators.steady._events import events
+from steadfit.estimators.steady._fitter import SteadyFitter
+from steadfit.files.read import dataset, delimited
 
 HUBER = "--x x --y y --estimator huber --bandwidth 0.1"
 TIMES = np.datetime64("2024-03-01T00:00:00") + np.arange(1200) * np.timedelta64(30, "m")

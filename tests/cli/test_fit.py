@@ -7,7 +7,8 @@ import pytest
 
 from steadfit import SteadyRegressor, load
 from steadfit.cli.options import ESTIMATORS
-from steadfit.files import dataset, delimited, fitting, grouping, parquet, spool
+from steadfit.files import fitting, grouping, spool
+from steadfit.files.read import dataset, delimited, parquet
 
 FIT = "fit data.csv --x x --y y"
 

@@ -9,8 +9,10 @@ import pytest
 
 from steadfit import load
 from steadfit.cli import review
-from steadfit.files import annotate, delimited, grouping, spool, stored
-from steadfit.files.model import ARRAYS, DOCUMENT, load_bundle
+from steadfit.files import annotate, grouping, spool
+from steadfit.files.model import stored
+from steadfit.files.model.archive import ARRAYS, DOCUMENT, load_bundle
+from steadfit.files.read import delimited
 
 FIT = "fit data.csv --x t --y y --by k"
 

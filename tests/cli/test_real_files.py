@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from steadfit.files.model import load_bundle
+from steadfit.files.model.archive import load_bundle
 
 FIT = "fit data.csv --x x --y y"
 ADDED = ("expected", "low", "high", "score", "flagged", "reason")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import steadfit
-from steadfit.files.model import VERSION
+from steadfit.files.model.archive import VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 NAMES = [name for name in steadfit.__all__ if name.endswith("Regressor")]

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from steadfit import SteadyRegressor
 from steadfit.views import Column, plot_curve, plot_map, plot_residuals, plot_slices
-from steadfit.views.style import FLAGGED, TRUSTED
+from steadfit.views.plots.style import FLAGGED, TRUSTED
 
 
 def fitted(inputs, count=1000):

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from steadfit import SteadyRegressor
-from steadfit.core.robust.mixture import REASONS
+from steadfit.core.model.mixture import REASONS
 from steadfit.files.bundle import Bundle, Column
 from steadfit.files.verdicts import Tally
 from steadfit.views.digest import WORST_ROWS, Digest
-from steadfit.views.report import MEANINGS, write_report
+from steadfit.views.pages.report import MEANINGS, write_report
 
 
 @pytest.fixture(scope="module")

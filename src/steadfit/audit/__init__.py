@@ -4,10 +4,11 @@
 `poisoning_range` prove upper bounds, or refuse.
 """
 
-from steadfit.audit.attacks import poison
-from steadfit.audit.evasion import evade, found_range
-from steadfit.audit.poisoning import poisoning_range, rows_needed
-from steadfit.audit.ranges import prediction_range
+from steadfit.audit.attacks.evasion import evade, found_range
+from steadfit.audit.attacks.poison import poison
+from steadfit.audit.attacks.tampering import Poisoned
+from steadfit.audit.certificates.poisoning import poisoning_range, rows_needed
+from steadfit.audit.certificates.ranges import prediction_range
 from steadfit.audit.risks import (
     adversarial_risk,
     adversarial_scorer,
@@ -16,7 +17,6 @@ from steadfit.audit.risks import (
     swing,
     trades_risk,
 )
-from steadfit.audit.tampering import Poisoned
 from steadfit.audit.threats import Ball, Segment, Threat
 
 __all__ = [

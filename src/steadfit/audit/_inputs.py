@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
 from steadfit.core.arrays import Array, plain
-from steadfit.estimators import _cells, _columns, _tables
 from steadfit.estimators._inner import has_categories
+from steadfit.estimators.inputs import _cells, _columns, _tables
 
 Function = Callable[[Array], Array]
 

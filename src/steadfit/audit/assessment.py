@@ -11,15 +11,15 @@ from scipy.spatial import KDTree
 from sklearn.base import clone
 
 from steadfit.audit._inputs import answered_box
-from steadfit.audit.evasion import found_range
-from steadfit.audit.poisoning import poisoning_ranges, refusal
-from steadfit.audit.ranges import prediction_range
+from steadfit.audit.attacks.evasion import found_range
+from steadfit.audit.attacks.tampering import FIXED, Poisoned, Scene, default_shift, spread
+from steadfit.audit.attacks.worst import QUICK_OPENINGS, THINNED_BLOCK, search_attacks
+from steadfit.audit.certificates.poisoning import poisoning_ranges, refusal
+from steadfit.audit.certificates.ranges import prediction_range
 from steadfit.audit.stand_ins import certified_twin, papers_fit, with_fixed_settings
-from steadfit.audit.tampering import FIXED, Poisoned, Scene, default_shift, spread
 from steadfit.audit.threats import Threat
-from steadfit.audit.worst import QUICK_OPENINGS, THINNED_BLOCK, search_attacks
 from steadfit.core.arrays import Array
-from steadfit.estimators.certified import CertifiedRegressor
+from steadfit.wrappers.certified import CertifiedRegressor
 
 Band = tuple[Array, Array]
 

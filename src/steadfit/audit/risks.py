@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.audit._inputs import as_column, as_function, as_rows, at_rows, check_power, mean_power
-from steadfit.audit.evasion import find_extremes, found_range, within_answers
-from steadfit.audit.ranges import prediction_range
+from steadfit.audit.attacks.evasion import find_extremes, found_range, within_answers
+from steadfit.audit.certificates.ranges import prediction_range
 from steadfit.audit.threats import Threat, check_threat
 from steadfit.core.arrays import Array
 

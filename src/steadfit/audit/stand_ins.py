@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from steadfit.audit.poisoning import poisoning_range, refusal
+from steadfit.audit.certificates.poisoning import poisoning_range, refusal
 from steadfit.core.arrays import Array
-from steadfit.core.corridor_plan import ROWS_PER_CHANGE
-from steadfit.estimators.certified import CertifiedRegressor
-from steadfit.estimators.corrected import LipschitzCorrectedRegressor
-from steadfit.estimators.huber import HuberKernelRegressor
-from steadfit.estimators.huber_spline import HuberSplineRegressor
+from steadfit.core.certified.corridor_plan import ROWS_PER_CHANGE
+from steadfit.papers.zhao_wan.corrected_regressor import LipschitzCorrectedRegressor
+from steadfit.papers.zhao_wan.huber_regressor import HuberKernelRegressor
+from steadfit.wrappers.certified import CertifiedRegressor
+from steadfit.wrappers.huber_spline import HuberSplineRegressor
 
 WIDENINGS = (1, 2, 4, 8, 16)  # of the tuned bandwidth: more come closer to the best one, and each costs a certificate
 SPARED = 0.15  # the share of probes with the widest ranges that do not count: the correction is there for them

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from steadfit import __version__
-from steadfit.cli.audit import audit
-from steadfit.cli.demo import demo
-from steadfit.cli.fit import fit
+from steadfit.cli.commands.audit import audit
+from steadfit.cli.commands.demo import demo
+from steadfit.cli.commands.fit import fit
+from steadfit.cli.commands.predict import predict
+from steadfit.cli.commands.screen import screen
+from steadfit.cli.commands.table import table
 from steadfit.cli.options import FLAG
-from steadfit.cli.predict import predict
-from steadfit.cli.screen import screen
-from steadfit.cli.table import table
 from steadfit.cli.terminal import say
 
 BAD_INPUT = 2

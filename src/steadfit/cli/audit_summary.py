@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steadfit.audit.assessment import PLACES, Finding
-from steadfit.views.audit_story import Section, Story, settings_in_use
+from steadfit.views.pages.audit_story import Section, Story, settings_in_use
 
 LINE = 100  # characters
 

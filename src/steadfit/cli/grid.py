@@ -7,8 +7,8 @@ import polars as pl
 
 from steadfit.cli.settings import length, number
 from steadfit.files.bundle import Column
-from steadfit.files.lookup import Axis
-from steadfit.files.spellings import read_date
+from steadfit.files.read.spellings import read_date
+from steadfit.files.write.lookup import Axis
 
 
 def read_axis(text: str, column: Column) -> Axis:

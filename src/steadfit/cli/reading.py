@@ -8,14 +8,14 @@ from typing import Any
 
 from steadfit.cli.terminal import progress
 from steadfit.files.annotate import Destination
-from steadfit.files.atomic import Outputs
 from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import Dataset, Roles
-from steadfit.files.model import load_bundle
+from steadfit.files.model.archive import load_bundle
 from steadfit.files.names import listed, matches
-from steadfit.files.output import check_table_path
-from steadfit.files.source import Format
-from steadfit.files.table import STANDARD_INPUT, open_table
+from steadfit.files.read.dataset import Dataset, Roles
+from steadfit.files.read.source import Format
+from steadfit.files.read.table import STANDARD_INPUT, open_table
+from steadfit.files.write.atomic import Outputs
+from steadfit.files.write.output import check_table_path
 
 
 def file_format(

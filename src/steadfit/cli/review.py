@@ -8,9 +8,9 @@ from steadfit.cli.facts import Facts, counts_of, model_facts
 from steadfit.core.arrays import Array
 from steadfit.files.annotate import Tallies
 from steadfit.files.bundle import Column
-from steadfit.files.dataset import Rows
 from steadfit.files.events import EventFinder, Events
 from steadfit.files.grouping import Batches
+from steadfit.files.read.dataset import Rows
 from steadfit.files.spool import Shelf
 from steadfit.files.verdicts import judges
 

@@ -98,7 +98,7 @@ def per_input(
 
 def periods(text: str, inputs: Sequence[Column]) -> str | list[float]:
     """The option --seasons. They run along the first time, or else the first number."""
-    from steadfit.estimators._cells import TIMES
+    from steadfit.estimators.inputs._cells import TIMES
 
     if (word := text.strip().lower()) in ("auto", "none"):
         return word if word == "auto" else []
@@ -134,22 +134,22 @@ def _require_order(column: Column) -> None:
 
 def length(text: str, column: Column) -> float:
     """A distance along an input."""
-    from steadfit.estimators import _units  # late, since it loads scikit-learn
+    from steadfit.estimators.inputs import _units  # late, since it loads scikit-learn
 
     return _measure(text, column, _units.length, "7d")
 
 
 def slope(text: str, column: Column) -> float:
     """A change of the label per unit of an input."""
-    from steadfit.estimators import _units
+    from steadfit.estimators.inputs import _units
 
     return _measure(text, column, _units.slope, "0.5/d")
 
 
 def _measure(text: str, column: Column, with_unit: Callable[[str], float], example: str) -> float:
     """Unlike Python, the command line takes no bare number along a time: its user never sees the seconds."""
-    from steadfit.estimators._cells import TIMES
-    from steadfit.estimators._units import SECONDS
+    from steadfit.estimators.inputs._cells import TIMES
+    from steadfit.estimators.inputs._units import SECONDS
 
     if text == "0":
         return 0.0

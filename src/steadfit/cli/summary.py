@@ -10,10 +10,10 @@ from steadfit.cli.facts import Facts, counts_of
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import Dataset
 from steadfit.files.events import Events
-from steadfit.files.model_types import model_name
+from steadfit.files.model.stored_types import model_name
 from steadfit.files.names import listed
+from steadfit.files.read.dataset import Dataset
 from steadfit.files.verdicts import SKIPPED
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from steadfit.files.controls import SPELLED_OUT
+from steadfit.files.write.controls import SPELLED_OUT
 
 
 def plain(text: str) -> str:

@@ -12,14 +12,14 @@ import numpy as np
 from steadfit.cli.reading import destination
 from steadfit.cli.review import Gathered, Judging, Wanted
 from steadfit.cli.terminal import progress
-from steadfit.files import stored
 from steadfit.files.annotate import Counts, annotate_table
-from steadfit.files.atomic import Outputs
 from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import Dataset
 from steadfit.files.events import Events
+from steadfit.files.model import stored
 from steadfit.files.names import listed
+from steadfit.files.read.dataset import Dataset
 from steadfit.files.verdicts import Tally
+from steadfit.files.write.atomic import Outputs
 
 BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.nan) | {"flagged": False, "reason": ""}
 
@@ -71,7 +71,7 @@ class Results:
         if out == events == "-":
             raise ValueError("--out and --events cannot both go to standard output")
         if plot:
-            from steadfit.views.picture import check_picture_path
+            from steadfit.views.plots.picture import check_picture_path
 
             check_picture_path(plot)
         self._out, self._level = destination(outputs, out), level
@@ -107,12 +107,12 @@ class Results:
             if self._events:
                 events.write(self._events.path, data.by)
         if self._plot:
-            from steadfit.views.picture import write_picture
+            from steadfit.views.plots.picture import write_picture
 
             with progress("Drawing"):
                 write_picture(self._plot, bundle, digests, self._level, title or Path(data.table.name).name)
         if self._report:
-            from steadfit.views.report import write_report
+            from steadfit.views.pages.report import write_report
 
             with progress("Writing the report"):
                 write_report(

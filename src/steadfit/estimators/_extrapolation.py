@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit.core.arrays import Array, is_empty, within
-from steadfit.core.surface import Surface
-from steadfit.core.threads import CHUNK_ROWS, map_chunks
+from steadfit.core.model.surface import Surface
+from steadfit.core.runtime.threads import CHUNK_ROWS, map_chunks
 
 
 def outside(surface: Surface, X: Array) -> Array:

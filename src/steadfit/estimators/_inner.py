@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.estimators import _columns, _rows, _settings, _tables
+from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 
 MOST_REPEATED_ROWS = 10_000_000  # that stand in for weights in one fit: bounds their memory
 

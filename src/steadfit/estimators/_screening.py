@@ -9,8 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
-from steadfit.estimators import _columns, _rows, _settings, _tables
 from steadfit.estimators._judged import MARGIN, Box, Screening, beyond
+from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 
 FLAG_SCORE = 3.5  # lower flags more bad rows, and more good ones
 ROWS_PER_STEP, MOST_STEPS = 200, 50  # of the noise along the fit: more steps follow it closer, but each less surely

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.fitting import SIDES, fit_baselines
-from steadfit.core.processes import map_fits
-from steadfit.estimators import _columns, _rows, _settings, _tables
+from steadfit.core.runtime.processes import map_fits
 from steadfit.estimators._screening import ResidualNoiseMixin, residual_noise
+from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 
 ROWS_PER_TASK = 8192  # series are fitted in groups of about this many rows, which share their splines
 

@@ -15,13 +15,13 @@ import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
-from steadfit.core.processes import map_fits
-from steadfit.files import stored
-from steadfit.files.dataset import Dataset, Rows
+from steadfit.core.runtime.processes import map_fits
 from steadfit.files.grouping import Batches, Grouped, Lot
-from steadfit.files.output import table_writer, with_new_names
+from steadfit.files.model import stored
+from steadfit.files.read.dataset import Dataset, Rows
 from steadfit.files.spool import Frames
 from steadfit.files.verdicts import Tally
+from steadfit.files.write.output import table_writer, with_new_names
 
 BLOCK_ROWS = 500_000  # are put back in order at once: fewer need less memory, but cut the results into more pieces
 

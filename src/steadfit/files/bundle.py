@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, get_args
 
-from steadfit.files.stored import StoredModels
+from steadfit.files.model.stored import StoredModels
 
 Kind = Literal["number", "date", "duration", "category"]
 

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
-from steadfit.estimators._cells import TIMES
-from steadfit.estimators._events import Flagged, merge, times_around
+from steadfit.estimators.inputs._cells import TIMES
+from steadfit.estimators.steady._events import Flagged, merge, times_around
 from steadfit.files.bundle import Column
-from steadfit.files.dataset import Rows
 from steadfit.files.grouping import Batches
-from steadfit.files.output import as_written, table_writer, with_new_names
+from steadfit.files.read.dataset import Rows
 from steadfit.files.verdicts import Verdict
+from steadfit.files.write.output import as_written, table_writer, with_new_names
 
 ROW_NUMBER = Column("row")
 SCHEMA = {

@@ -32,8 +32,8 @@ def jump_input(inputs: Sequence[Column]) -> int:
 
 def seasons_of(model: Any, inputs: Sequence[Column]) -> list[dict[str, Any]]:
     """Shortest first: the input that each runs `along`, its `period`, and its `name` as --seasons takes it."""
-    from steadfit.estimators._cells import TIMES  # late, since it loads Numba
-    from steadfit.estimators._components import _length
+    from steadfit.estimators.inputs._cells import TIMES  # late, since it loads Numba
+    from steadfit.estimators.steady._components import _length
 
     surface = getattr(inner_fit(model), "surface_", None)
     found = [] if surface is None else sorted((period, int(j)) for j, _, period in surface.derived.tolist())

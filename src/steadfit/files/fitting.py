@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit.core.processes import map_fits
-from steadfit.estimators import _settings
-from steadfit.estimators._columns import Columns
-from steadfit.files import stored
+from steadfit.core.runtime.processes import map_fits
+from steadfit.estimators.inputs import _settings
+from steadfit.estimators.inputs._columns import Columns
 from steadfit.files.bundle import Bundle
-from steadfit.files.dataset import KEPT_CELLS, Dataset, Rows, joined
 from steadfit.files.grouping import Batches, Grouped, Lot
+from steadfit.files.model import stored
+from steadfit.files.model.stored import Entry, StoredModels
+from steadfit.files.read.dataset import KEPT_CELLS, Dataset, Rows, joined
 from steadfit.files.spool import Spool
-from steadfit.files.stored import Entry, StoredModels
 from steadfit.files.verdicts import takes_holes
 
 MOST_MODELS = 1_000_000  # values of --by: each takes some memory, and some kB of disk

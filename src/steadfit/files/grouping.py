@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
-from steadfit.core.processes import in_tasks
-from steadfit.files.dataset import Dataset, Rows
+from steadfit.core.runtime.processes import in_tasks
+from steadfit.files.read.dataset import Dataset, Rows
 from steadfit.files.spool import Frames
 
 SHARE_CELLS = 4_000_000  # are sorted in memory at once: fewer need less of it, but cut the table into more pieces

@@ -9,8 +9,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import model_levels
-from steadfit.files.dataset import Rows, placed
-from steadfit.files.model_types import stored_name
+from steadfit.files.model.stored_types import stored_name
+from steadfit.files.read.dataset import Rows, placed
 
 SKIPPED = ("missing", "zero_weight", "no_model", "outside")  # the reasons for which a row is not judged
 
@@ -59,7 +59,7 @@ def takes_holes(model: Any) -> bool:
 
 def proved_range(model: Any, X: Array) -> tuple[Array, Array]:
     """Where a certified model's predictions stay, whatever its own budget of bad rows holds."""
-    from steadfit.audit.poisoning import poisoning_range  # late, since few runs need the audit's imports
+    from steadfit.audit.certificates.poisoning import poisoning_range  # late, since few runs need the audit's imports
 
     return poisoning_range(model, model.columns_.marked(X), model.budget_)
 

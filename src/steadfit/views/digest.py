@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.reach import data_box
-from steadfit.estimators._columns import marked
-from steadfit.files.dataset import placed
+from steadfit.core.far_inputs import data_box
+from steadfit.estimators.inputs._columns import marked
+from steadfit.files.read.dataset import placed
 from steadfit.files.verdicts import takes_holes
 
 SAMPLE_ROWS = 20_000  # drawn evenly from all rows: more take longer to draw and only darken the picture

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.reach import data_box
-from steadfit.estimators._columns import marked
+from steadfit.core.far_inputs import data_box
+from steadfit.estimators.inputs._columns import marked
 from steadfit.files.bundle import Column, model_inputs, model_levels
 from steadfit.files.verdicts import proved_range
 from steadfit.views.digest import TICKET_SEED, Digest

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from steadfit.core.arrays import Array
-from steadfit.estimators._cells import TIMES
-from steadfit.estimators._columns import marked
-from steadfit.estimators._components import Parts
-from steadfit.estimators._units import SECONDS
+from steadfit.estimators.inputs._cells import TIMES
+from steadfit.estimators.inputs._columns import marked
+from steadfit.estimators.inputs._units import SECONDS
+from steadfit.estimators.steady._components import Parts
 from steadfit.files.bundle import Column
 from steadfit.files.findings import inner_fit
-from steadfit.views.curves import input_span, line_through
-from steadfit.views.frame import Span
+from steadfit.views.plots.curves import input_span, line_through
+from steadfit.views.plots.frame import Span
 from steadfit.views.scene import Scene
 
 MOST_TERMS = 12  # panels: more would each be too small to read

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.ladder import Ladder, ladder_of
+from steadfit.core.baseline.candidates import Ladder, ladder_of
 from steadfit.core.baseline.masking import fits_beneath
-from steadfit.core.baseline.merits import merits, shares
 from steadfit.core.baseline.points import Points, points_of
-from steadfit.core.surface import Surface
+from steadfit.core.baseline.selection import merits, shares
+from steadfit.core.model.surface import Surface
 
 SIDES = {"above": 1.0, "below": -1.0}  # where the peaks are
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.ladder import Ladder, Rungs, solve_rung
-from steadfit.core.jit import U, formula, loop
-from steadfit.core.quads import any_below, full, load
+from steadfit.core.baseline.candidates import Ladder, Rungs, solve_rung
+from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.simd import any_below, full, load
 from steadfit.core.spline.banded import cubic_forms, times
 
 EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, loop
+from steadfit.core.runtime.jit import U, loop
 
 
 @loop

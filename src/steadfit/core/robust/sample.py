@@ -7,13 +7,13 @@ import numpy as np
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
-from steadfit.core.robust.labels import Labels
-from steadfit.core.robust.regions import Grid, grid_for
-from steadfit.core.robust.scales import NoiseLearner
+from steadfit.core.model.grid import Grid, grid_for
+from steadfit.core.model.labels import Labels
+from steadfit.core.model.surface import with_derived
+from steadfit.core.robust.refine.noise_scale import NoiseLearner
 from steadfit.core.spline.ruler import Ruler, ruler_of
 from steadfit.core.spline.smoother import FEW_VALUES
 from steadfit.core.spline.terms import Patterns
-from steadfit.core.surface import with_derived
 
 ROWS_PER_VALUE = 10  # that an input needs, for its few values to be taken for names
 ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.logs.wander import Wander
+from steadfit.core.model.grid import Grid
+from steadfit.core.model.mixture import FIRST_SHEET, HONEST, NEVER_FLAGGED, Mixture
+from steadfit.core.model.noise import Noise
 from steadfit.core.robust.cells import pair_sums, window_sums
-from steadfit.core.robust.mixture import FIRST_SHEET, HONEST, NEVER_FLAGGED, Mixture
-from steadfit.core.robust.noise import Noise
-from steadfit.core.robust.regions import Grid
-from steadfit.core.robust.wander import Wander
 from steadfit.core.spline.smoother import Smoother
 
 QUIETEST = 0.03  # of the typical noise: no row weighs as if it had less, so that exact rows do not rule the fit

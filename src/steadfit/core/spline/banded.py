@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, formula, loop, vector_kernel
-from steadfit.core.quads import lane, load, plus, summed, zero
+from steadfit.core.runtime.jit import U, formula, loop, vector_kernel
+from steadfit.core.runtime.simd import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
 from steadfit.core.spline.tiles import solve_band
 

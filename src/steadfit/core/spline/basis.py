@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, loop
-from steadfit.core.quads import lane, load, plus, store, zero
+from steadfit.core.model.surface import Term, locate
+from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.simd import lane, load, plus, store, zero
 from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows
-from steadfit.core.spline.fours import RowsInFours
+from steadfit.core.spline.block_design import RowsInFours
 from steadfit.core.spline.panels import Core
 from steadfit.core.spline.tensor import Levels, Tensor, in_order
-from steadfit.core.surface import Term, locate
 
 WORTH_PANELS = (150, 0.3)  # coefficients, and their share of all, by which a band must be longer than it is wide
 

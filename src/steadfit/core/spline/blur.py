@@ -1,7 +1,7 @@
 """Local sums along the axes of a grid, in time that does not depend on the window."""
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, loop
+from steadfit.core.runtime.jit import U, loop
 
 
 @loop

@@ -5,8 +5,8 @@ from math import log, prod
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.jit import loop
-from steadfit.core.order import count_below
+from steadfit.core.runtime.jit import loop
+from steadfit.core.runtime.order import count_below
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness
 from steadfit.core.spline.tensor import Axis, Tensor

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.blas import lapack, serial_blas
-from steadfit.core.threads import ordered_map
+from steadfit.core.runtime.blas import lapack, serial_blas
+from steadfit.core.runtime.threads import ordered_map
 
 PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
 DENSE_PANEL = 96  # its rows where there is no band

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, formula, loop
-from steadfit.core.quads import load, plus, store
+from steadfit.core.model.surface import locate
+from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.simd import load, plus, store
 from steadfit.core.spline.ruler import Ruler
-from steadfit.core.surface import locate
 
 Inputs = tuple[int, ...]
 BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.runtime.jit import loop
 from steadfit.core.spline.banded import SparseRows
 from steadfit.core.spline.tensor import Tensor, in_order
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import loop
+from steadfit.core.runtime.jit import loop
 
 BY_RANK = 0.7  # the share of cells that follow the rows; the others follow the input's own scale
 MARKS = 1025  # at most, so that reading the ruler costs the same for any number of rows

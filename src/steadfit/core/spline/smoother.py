@@ -8,7 +8,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
-from steadfit.core.jit import loop
+from steadfit.core.runtime.jit import loop
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.basis import Basis

@@ -11,7 +11,7 @@ from math import log, prod
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import formula, loop
+from steadfit.core.runtime.jit import formula, loop
 from steadfit.core.spline.banded import times
 from steadfit.core.spline.blur import blur
 from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of

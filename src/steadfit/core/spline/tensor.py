@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.jit import loop
+from steadfit.core.model.surface import Term
+from steadfit.core.runtime.jit import loop
 from steadfit.core.spline.banded import SparseRows
-from steadfit.core.surface import Term
 
 FOUR = np.arange(4)
 

@@ -6,8 +6,8 @@ The rows in reach of those four stand in a square window, which they take turns 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.jit import U, formula, loop
-from steadfit.core.quads import lane, load, plus, store
+from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.simd import lane, load, plus, store
 
 
 @formula

@@ -7,7 +7,7 @@ from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segme
 from steadfit.core.robust.proposals.populations import branches, core, sheet, shortcuts
 from steadfit.core.robust.proposals.values import repeats
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.start import Start
+from steadfit.core.robust.start.first_guess import Start
 from steadfit.core.robust.state import Proposal, State
 
 Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]

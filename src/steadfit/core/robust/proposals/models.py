@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from steadfit.core.arrays import total
-from steadfit.core.robust.breaks import jumps_of
-from steadfit.core.robust.misfit import FAINTLY, is_smooth
+from steadfit.core.robust.refine.misfit import FAINTLY, is_smooth
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.start import Start, bare_rows
+from steadfit.core.robust.start.breaks import jumps_of
+from steadfit.core.robust.start.first_guess import Start, bare_rows
 from steadfit.core.robust.state import Proposal, State
 
 BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from steadfit.core.arrays import Array, median, ranked, total
-from steadfit.core.robust.breaks import cliffs_of
-from steadfit.core.robust.cliffs import strays_along
-from steadfit.core.robust.disputes import dispute, rows_around
 from steadfit.core.robust.proposals.places import CONTENDER, MOST_PLACES, largest
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.score import LOCAL, foresee
-from steadfit.core.robust.segments import segments_of
-from steadfit.core.robust.start import SOLID, Start, bare_rows
+from steadfit.core.robust.select.comparison import LOCAL, foresee
+from steadfit.core.robust.select.disputes import dispute, rows_around
+from steadfit.core.robust.start.breaks import cliffs_of
+from steadfit.core.robust.start.cliffs import strays_along
+from steadfit.core.robust.start.first_guess import SOLID, Start, bare_rows
+from steadfit.core.robust.start.segments import segments_of
 from steadfit.core.robust.state import Proposal, State
 
 TALL = 8.0  # in noise scales from the pilot

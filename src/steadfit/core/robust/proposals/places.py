@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.start import SOLID
+from steadfit.core.robust.start.first_guess import SOLID
 from steadfit.core.robust.state import State
 
 MOST_PLACES = 8  # that each kind of proposal tries, the largest first

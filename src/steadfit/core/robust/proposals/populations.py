@@ -6,16 +6,16 @@ from math import sqrt
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
-from steadfit.core.robust.disputes import dispute, straight_way
-from steadfit.core.robust.mixture import FAINTEST, FIRST_SHEET, JUNK
+from steadfit.core.model.mixture import FAINTEST, FIRST_SHEET, JUNK
+from steadfit.core.model.noise_shapes import normal_shape
 from steadfit.core.robust.proposals.places import CONTENDER, largest, off_floor
+from steadfit.core.robust.proposals.two_lines import seek_sheet
+from steadfit.core.robust.refine.shares import APPROACHING
 from steadfit.core.robust.sample import ROWS_PER_PLACE, Sample
-from steadfit.core.robust.score import LOCAL
-from steadfit.core.robust.shapes import normal_shape
-from steadfit.core.robust.shares import APPROACHING
-from steadfit.core.robust.start import SOLID, Start
+from steadfit.core.robust.select.comparison import LOCAL
+from steadfit.core.robust.select.disputes import dispute, straight_way
+from steadfit.core.robust.start.first_guess import SOLID, Start
 from steadfit.core.robust.state import Proposal, State
-from steadfit.core.robust.two_lines import seek_sheet
 
 INFLATED = 1.8  # times the noise that neighbours show: a wider one may hide two populations
 NEAREST = 0.25  # of the rows of a place: so many are taken from one side of it

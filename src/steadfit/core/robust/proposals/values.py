@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.robust.mixture import REACHED
+from steadfit.core.model.mixture import REACHED
 from steadfit.core.robust.proposals.places import CONTENDER, largest
-from steadfit.core.robust.refine import LEAK
+from steadfit.core.robust.refine.em import LEAK
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.score import LOCAL
-from steadfit.core.robust.start import Start
+from steadfit.core.robust.select.comparison import LOCAL
+from steadfit.core.robust.start.first_guess import Start
 from steadfit.core.robust.state import Proposal, State
 
 PLAUSIBLE = 3.5  # in noise scales: a repeated value that stays so near the curve may be a favourite round number

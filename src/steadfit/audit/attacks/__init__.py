@@ -1,0 +1,1 @@
+"""Searches for damage. What they find is a lower bound, never a certificate."""

@@ -1,0 +1,129 @@
+"""How far changed labels can raise a Huber estimate. Mirror the labels for how far they can lower it.
+
+The estimate rises with every label, so an attacker sends labels to infinity. At a level s, doing so to row i adds the
+gain w_i (T - clip(y_i - s)) to the pull. The best pull at s adds the largest gains; it falls with s, and its root is
+the greatest estimate.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.papers.zhao_wan.huber import HuberFit, huber_roots
+from steadfit.papers.zhao_wan.lipschitz_chain import TIE
+
+SLACK = 8 * TIE  # of the size of a pull's terms: covers rounding, and the pulls that the estimator takes for zero
+NEAR = 1e-9  # in thresholds: a root is checked this far to each side, and the bound is the upper side
+GUESSES = 8  # of the best rows, before bisection takes over; each is better than the last, and a few nearly always do
+
+
+def mirrored(fit: HuberFit) -> HuberFit:
+    return replace(fit, rows=replace(fit.rows, y=-fit.rows.y))
+
+
+def _ordinal(bits: Array) -> Array:
+    """Maps the bits of floats to integers in the same order, and back."""
+    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+
+
+def _running_sums(values: Array, most: int | None = None) -> Array:
+    """For each row, the sums of its 0, 1, 2, ... `most` largest values."""
+    if most and most < values.shape[1]:
+        values = np.partition(values, -most)[:, -most:]
+    largest = np.sort(values)[:, ::-1][:, :most]
+    sums = np.zeros((len(values), largest.shape[1] + 1))
+    np.cumsum(largest, axis=1, out=sums[:, 1:])
+    return sums
+
+
+@dataclass(frozen=True)
+class _Attack:
+    """Some windows, one per row of `y` and `w`, and the budget against each."""
+
+    y: Array
+    w: Array
+    threshold: float
+    budget: Array
+
+    def only(self, some: Array) -> "_Attack":
+        return _Attack(self.y[some], self.w[some], self.threshold, self.budget[some])
+
+    def terms(self, s: Array) -> Array:
+        return self.w * np.clip(self.y - s[:, None], -self.threshold, self.threshold)
+
+    def top_sums(self, values: Array) -> Array:
+        """For each window, the sum of as many of its largest values as the budget allows."""
+        top = _running_sums(values, self.budget.max(initial=0))
+        return top[np.arange(len(top)), np.minimum(self.budget, top.shape[1] - 1)]
+
+    def best_rows(self, terms: Array) -> Array:
+        """A mask of the rows with the largest gains."""
+        most, mask = min(self.budget.max(initial=1), terms.shape[1]), np.zeros(terms.shape, bool)
+        losses = terms - self.w * self.threshold
+        best = np.argpartition(losses, most - 1)[:, :most]
+        if (self.budget < most).any():
+            best = np.take_along_axis(best, np.argsort(np.take_along_axis(losses, best, axis=1)), axis=1)
+        np.put_along_axis(mask, best, np.arange(most) < self.budget[:, None], axis=1)
+        return mask
+
+    def lifts(self, s: Array, surely: bool) -> Array:
+        """Whether the best pull at s is surely above zero or, if not `surely`, possibly as much as zero."""
+        terms = self.terms(s)
+        gain = self.top_sums(self.w * self.threshold - terms)
+        pull, slack = terms.sum(axis=1) + gain, SLACK * (np.abs(terms).sum(axis=1) + gain)
+        return pull > slack if surely else pull >= -slack
+
+    def first_level_not_lifted(self, surely: bool) -> Array:
+        """Bisection over all floats, which needs no bracket."""
+        low, high = (_ordinal(np.full(len(self.y), end).view(np.int64)) for end in (-np.inf, np.inf))
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            lifted = self.lifts(_ordinal(middle).view(np.float64), surely)
+            low, high = np.where(lifted, middle, low), np.where(lifted, high, middle)
+        return _ordinal(high).view(np.float64)
+
+    def greatest(self) -> Array:
+        """For windows in which the attacker holds less than half the weight."""
+        s = huber_roots(self.y, self.w, self.threshold, self.y[:, 0])
+        for _ in range(GUESSES):
+            changed = np.where(self.best_rows(self.terms(s)), np.inf, self.y)
+            s, before = huber_roots(changed, self.w, self.threshold, s), s
+            if (s <= before + NEAR * self.threshold / 2).all():
+                break
+        margin = NEAR * self.threshold + 2 * np.spacing(np.abs(s))
+        high = s + margin
+        if (unproved := self.lifts(high, surely=False) | ~self.lifts(s - margin, surely=True)).any():
+            # If the best pull is zero over an interval, the best estimate is its midpoint.
+            ends = [self.only(unproved).first_level_not_lifted(surely) for surely in (True, False)]
+            high[unproved] = ends[0] / 2 + ends[1] / 2 + 4 * np.spacing(np.maximum(*np.abs(ends)))
+        return high
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def huber_ceiling(fit: HuberFit, X: Array, budget: Array) -> Array:
+    """The least upper bound on the estimate at each query, after `budget[query]` > 0 labels are changed."""
+    high = np.full(len(X), np.inf)
+    for queries, _, y, w in fit.windows(X) if fit.threshold < np.inf else ():
+        attack = _Attack(y, w, fit.threshold, budget[queries])
+        limited = 2 * attack.top_sums(w) < (1 - 4 * SLACK) * w.sum(axis=1)
+        high[queries][limited] = attack.only(limited).greatest()
+    return np.clip(high, -fit.bound, fit.bound)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def rows_to_exceed(fit: HuberFit, X: Array, levels: Array) -> tuple[Array, Array]:
+    """Lower bounds on the changed labels that lift each query's estimate above each of `levels`, (levels, queries).
+
+    Also, for each training row, the number of queries whose window holds it.
+    """
+    needed, reach = np.empty(levels.shape), np.zeros(len(fit.rows.y), np.int64)
+    for queries, rows, y, w in fit.windows(X):
+        np.add.at(reach, rows[w > 0], 1)
+        for level, out in zip(levels[:, queries], needed[:, queries], strict=True):
+            terms = w * np.clip(y - level[:, None], -fit.threshold, fit.threshold)
+            gains = _running_sums(np.where(w > 0, w * fit.threshold - terms, 0))
+            owed = -terms.sum(axis=1) - SLACK * np.abs(terms).sum(axis=1)
+            out[:] = (gains * (1 + SLACK) < owed[:, None]).sum(axis=1)
+    needed[levels >= fit.bound], needed[levels < -fit.bound] = np.inf, 0
+    return needed, reach

@@ -1,0 +1,269 @@
+"""A corridor made of order statistics of the nearest labels, and how far changed rows can shift it.
+
+Rows that tie for a window's last places share them equally. Then changing, adding, removing or moving a row takes at
+most one unit of weight out of a window and puts at most one in, so each order statistic shifts by at most one rank.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.certified.corridor_plan import Plan, Stage, plans
+from steadfit.core.runtime.jit import kernel
+
+MISSING = -1e300  # the place of a missing input: far from every number
+FARTHEST = 1e290  # distances are cut here, so that their sums stay finite
+EDGE_WIDENING = 0.8  # in widths, where a window lies to one side: more lets a trend run on further, and proves less
+QUERIES_PER_LEAF = 6  # fewer have fewer rows to sort through, and take longer to find
+DISTANCES_AT_ONCE = 2**15  # queries times rows: more take fewer calls, and fewer stay in the cache
+
+
+class Limits(NamedTuple):
+    """The least and the greatest value that each end of a stage can take."""
+
+    least_low: Any
+    most_low: Any
+    least_high: Any
+    most_high: Any
+
+
+def narrowed(limits: Array, low: Any, high: Any) -> tuple[Array, Array]:
+    """Bounds on a value between `low` and `high` once each stage has clipped it. `limits` is (stages, 4, ...)."""
+    for least_low, most_low, least_high, most_high in limits:
+        low = np.minimum(np.maximum(low, least_low), least_high)
+        high = np.minimum(np.maximum(high, most_low), most_high)
+    return low, high
+
+
+def middle(limits: Array) -> tuple[Array, Array]:
+    """Bounds on the middle of the corridor, which stands in for a prediction that is not a number."""
+    (least_low, most_low), (least_high, most_high) = (narrowed(limits, end, end) for end in (-np.inf, np.inf))
+    return least_low / 2 + least_high / 2, most_low / 2 + most_high / 2
+
+
+@kernel
+def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_category: Array, total: Array) -> None:
+    """From each box to each row. It never falls as a gap grows, rounding included.
+
+    With its ends swapped, a box gives the distance from its farthest point.
+    """
+    for k in range(len(total)):
+        for j in range(len(columns)):
+            start, stop, own, named = low[k, j], high[k, j], rate[j], is_category[j]
+            for i in range(columns.shape[1]):
+                gap = max(start - columns[j, i], columns[j, i] - stop, 0.0)
+                total[k, i] += min(((1.0 if gap > 0 else 0.0) if named else 2 * gap) * own, FARTHEST)
+
+
+def _windows(distance: Array, size: int) -> tuple[Array, Array, Array]:
+    """Per query: the positions of its window's rows, their weights as whole numbers, and the weight of a full row.
+
+    A window with fewer rows than another is filled up with weights of 0.
+    """
+    size = min(size, distance.shape[1])
+    radius = np.partition(distance, size - 1, axis=1)[:, size - 1, None]
+    inside = np.flatnonzero(distance <= radius)
+    ends = inside.searchsorted(distance.shape[1] * np.arange(len(distance) + 1))[:, None]
+    counts = ends[1:] - ends[:-1]
+    if len(inside) == size * len(distance):
+        return inside.reshape(-1, size) % distance.shape[1], np.ones((len(distance), size), np.int64), counts // size
+    slots = np.arange(counts.max())
+    rows, used = inside[ends[:-1] + np.minimum(slots, counts - 1)], slots < counts
+    tied = (distance.take(rows) == radius) & used
+    unit = tied.sum(axis=1, keepdims=True)
+    return rows % distance.shape[1], np.where(tied, size - (counts - unit), unit * used), unit
+
+
+def _ranked(values: Array, rank: int, beyond: float = np.inf) -> float:
+    return np.partition(values, rank - 1)[rank - 1] if rank <= len(values) else beyond
+
+
+def _smallest(values: Array, weight: Array, unit: Array, ranks: Array) -> Array:
+    """(ranks, queries): weighted order statistics. Minus infinity for a rank below 1, and infinity past the total."""
+    queries, slots = values.shape
+    if (weight == unit).all():
+        found, total = np.sort(values, axis=1).take(ranks - 1, axis=1, mode="clip"), slots
+    else:
+        order = values.argsort(axis=1) + slots * np.arange(queries)[:, None]
+        own, reached = weight.sum(axis=1, keepdims=True), weight.take(order).cumsum()
+        places = reached.searchsorted(reached[slots - 1 :: slots, None] - own + ranks * unit)
+        found, total = values.take(order.take(places, mode="clip")), own // unit
+    return np.where(ranks < 1, -np.inf, np.where(ranks > total, np.inf, found)).T
+
+
+@dataclass(frozen=True, eq=False)
+class Corridor:
+    """The distance is the sum over the inputs of `rate` times the gap; between two levels of a category that is 1."""
+
+    X: Array
+    y: Array
+    rate: Array
+    is_category: Array
+    budget: float  # a number of rows, or a share
+    sloped: bool  # whether the distance is the most that the truth can change
+
+    def __post_init__(self) -> None:
+        if self.X.shape != (*self.y.shape, *self.rate.shape) or self.is_category.shape != self.rate.shape:
+            raise ValueError("a corridor needs a label for each row, and a rate for each input")
+        if not (self.budget > 0 and self.plans()):
+            raise ValueError("a corridor needs a budget, and enough rows for it")
+
+    def plans(self, changed: int = 0) -> list[Plan]:
+        return plans(self.budget, len(self.y), self.sloped, changed)
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self._placed(self.X).T)
+
+    def _placed(self, X: Array) -> Array:
+        """Halved, so that no gap overflows. Inputs without a say are dropped."""
+        return np.nan_to_num(X[:, self.rate > 0] / 2, nan=MISSING)
+
+    @cached_property
+    def _metric(self) -> tuple[Array, Array]:
+        return plain(self.rate[self.rate > 0]), ~self._ordered
+
+    def _distances(self, columns: Array, low: Array, high: Array) -> Array:
+        total = np.zeros((len(low), columns.shape[1]))
+        _add_distances(plain(columns), plain(low), plain(high), *self._metric, total)
+        return total
+
+    @cached_property
+    def _ordered(self) -> Array:
+        return ~self.is_category[self.rate > 0]
+
+    def _widening(self, size: int, thinnest_side: Any) -> Any:
+        """Enough to reach the top of a parabola from its quartiles, and more at an edge of the data."""
+        power = 2 / max(int(self._ordered.sum()), 1)
+        return 1 / (3**power - 1) + EDGE_WIDENING * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
+
+    def _thinnest_side(self, columns: Array, rows: Array, weight: Any, low: Array, high: Array) -> Array:
+        """Per box, the least weight of its `rows` that lies to one side along one input, the box itself included."""
+        least = np.full(len(rows), np.inf)
+        for j in np.flatnonzero(self._ordered):
+            along = columns[j].take(rows)
+            for side in (along >= low[:, j, None], along <= high[:, j, None]):
+                least = np.minimum(least, (side * weight).sum(axis=1))
+        return least
+
+    def _stage_limits(self, stage: Stage, changed: int, at: Array, columns: Array, y: Array, distance: Array) -> Limits:
+        rows, weight, unit = _windows(distance, stage.rows)
+        y, slack = y.take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
+        ranks = stage.depth - np.append(np.arange(changed + 1), -changed)
+        low, high = _smallest(y - slack, weight, unit, ranks), -_smallest(-y - slack, weight, unit, ranks)
+        if self.sloped or changed >= stage.depth:  # then there is no widening, or no outer limit to widen
+            return Limits(low[changed], low[-1], high[-1], high[changed])
+        side = self._thinnest_side(columns, rows, weight, at, at) / unit[:, 0]
+        least, most = (self._widening(stage.rows, side + change) for change in (changed, -changed))
+        # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
+        rest, gap = np.minimum(np.arange(changed + 1, 0, -1), changed), np.maximum(high[-1] - low[-1], 0)
+        return Limits(
+            (low[:-1] - most * (high[rest] - low[:-1])).min(axis=0),
+            low[-1] - least * gap,
+            high[-1] + least * gap,
+            (high[:-1] + most * (high[:-1] - low[rest])).max(axis=0),
+        )
+
+    def _around(self, low: Array, high: Array, rows: Array, size: int) -> tuple[Array, Array, Array]:
+        """Of `rows`, those in the window of some point of a box, with their least and greatest distances from it."""
+        near, far = self._distances(self._columns.take(rows, axis=1), np.array([low, high]), np.array([high, low]))
+        kept = np.flatnonzero(near <= _ranked(far, size))
+        return rows.take(kept), near.take(kept), far.take(kept)
+
+    def _inner_ends(self, low: Array, high: Array, rows: Array, near: Array, far: Array) -> Array:
+        """(stages, 2): for all points of a box, the most that the low end can be, and the least for the high end."""
+        ends, y = [], self.y[rows]
+        for size, depth in self._plan:
+            sure = far < _ranked(near, size)  # in every point's window, with full weight
+            slack = near[sure] if self.sloped else 0.0
+            below, above = _ranked(y[sure] - slack, depth, y.max()), -_ranked(-y[sure] - slack, depth, -y.min())
+            if not self.sloped and below < above:
+                (side,) = self._thinnest_side(self._columns, rows[None], 1, low[None], high[None])
+                widening = self._widening(size, side)
+                below, above = below - widening * (above - below), above + widening * (above - below)
+            ends.append((below, above))
+        return np.array(ends)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self.plans()[0]
+
+    def _neighbours(
+        self, X: Array, size: int, unsettled: Callable[..., Array] | None = None
+    ) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
+        """Some queries' positions and places, and rows that hold their windows: their inputs, labels and distances.
+
+        Groups of queries are halved, and each half looks only at the rows that the whole could need.
+        """
+        places = self._placed(X)
+        groups = [(np.arange(len(X)), np.arange(len(self.y)))] if len(X) else []
+        while groups:
+            queries, rows = groups.pop()
+            low, high = places[queries].min(axis=0), places[queries].max(axis=0)
+            rows, near, far = self._around(low, high, rows, size)
+            if unsettled is not None:
+                queries = unsettled(queries, self._inner_ends(low, high, rows, near, far))
+            at_once = max(DISTANCES_AT_ONCE // len(rows), 1)
+            if len(queries) > max(QUERIES_PER_LEAF, at_once) and len(low):
+                order = np.argsort(places[queries, np.argmax((high - low) * self.rate[self.rate > 0])])
+                groups += [(half, rows) for half in np.array_split(queries[order], 2)]
+            elif len(queries):
+                columns, y = self._columns.take(rows, axis=1), self.y.take(rows)
+                for some in (queries[start : start + at_once] for start in range(0, len(queries), at_once)):
+                    yield some, places[some], columns, y, self._distances(columns, places[some], places[some])
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def limits(self, X: Array, changed: int = 0) -> list[Array]:
+        """For each plan that `changed` rows can bring about, `Limits` as an array of (stages, 4, queries)."""
+        possible = self.plans(changed)
+        stages = sorted({stage for plan in possible for stage in plan})
+        found = np.empty((len(stages), 4, len(X)))
+        for k, *around in self._neighbours(X, stages[-1].rows):
+            found[:, :, k] = [self._stage_limits(stage, changed, *around) for stage in stages]
+        return [found[[stages.index(stage) for stage in plan]] for plan in possible]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def clip(self, X: Array, values: Array) -> Array:
+        """Values that surely lie inside are settled a group at a time, so only the others cost a window each."""
+
+        def unsettled(queries: Array, ends: Array) -> Array:
+            return queries[~((values[queries] >= ends[:, 0].max()) & (values[queries] <= ends[:, 1].min()))]
+
+        clipped = values.copy()
+        for k, *around in self._neighbours(X, self._plan[-1].rows, unsettled):
+            limits = np.array([self._stage_limits(stage, 0, *around) for stage in self._plan])
+            clipped[k] = narrowed(limits, values[k], values[k])[0]
+            if (failed := np.isnan(values[k])).any():
+                clipped[k[failed]] = middle(limits)[0][failed]
+        return clipped
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def clip_over(self, box: Array, low: float, high: float, halvings: int) -> tuple[float, float]:
+        """Bounds on what values from `low` to `high` are clipped to, anywhere in a box of (2, inputs)."""
+        pieces, least, most = [(self._placed(box), np.arange(len(self.y)), halvings)], low, high
+        while pieces:
+            piece, rows, left = pieces.pop()
+            rows, near, far = self._around(piece[0], piece[1], rows, self._plan[-1].rows)
+            ends = self._inner_ends(piece[0], piece[1], rows, near, far)
+            lowest, highest = min(ends[:, 1].min(), least), max(ends[:, 0].max(), most)
+            if (lowest, highest) == (least, most) or not left or not np.ptp(piece, axis=0).any():
+                least, most = lowest, highest
+                continue
+            axis, lower, upper = np.argmax(np.ptp(piece, axis=0) * self.rate[self.rate > 0]), piece.copy(), piece.copy()
+            lower[1, axis] = upper[0, axis] = piece[:, axis].mean()
+            pieces += [(lower, rows, left - 1), (upper, rows, left - 1)]
+        return least, most
+
+    @np.errstate(over="ignore")
+    def most_in_a_window(self, marked: Array, at: Array) -> float:
+        """The greatest weight of the `marked` rows in the plain window of any of the points `at`."""
+        ((stage,),) = plans(self.budget, len(self.y), sloped=False)
+        counted, most = Corridor(self.X, marked, self.rate, self.is_category, self.budget, False), 0.0
+        for *_, marks, distance in counted._neighbours(at, stage.rows):
+            rows, weight, unit = _windows(distance, stage.rows)
+            most = max(most, ((weight * marks[rows]).sum(axis=1) / unit[:, 0]).max())
+        return most

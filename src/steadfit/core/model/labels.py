@@ -1,0 +1,136 @@
+"""What the labels show by themselves: their centre and size, whether they are rounded, and which values repeat."""
+
+from dataclasses import dataclass
+from math import ulp
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.runtime.jit import loop
+
+HUGE = 1e30  # scaled labels are cut here, so that no square overflows
+EXACT = 2e-6  # noise below this share of the labels' size counts as none
+ROUNDING = 0.45  # the least noise, in steps of a lattice: less would fit counts and 0/1 labels by their mode
+STANDS_OUT = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
+LEAST_REPEATS = 5
+AROUND, BY_CHANCE = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
+MOST_REPEATED = 200
+ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
+COARSE = 12  # values: a lattice with fewer in use is too coarse to show that one of them is stuck
+
+
+@loop
+def scale_labels(y: Array, centre: float, unit: float, out: Array) -> None:
+    for i in range(len(y)):
+        scaled = (y[i] - centre) / unit
+        out[i] = HUGE if scaled > HUGE else -HUGE if scaled < -HUGE else scaled
+
+
+@dataclass(frozen=True)
+class Labels:
+    centre: float
+    unit: float
+    step: float  # of the lattice that scaled labels lie on, or 0
+    floor: float  # the least noise of scaled labels
+
+    def scaled(self, y: Array) -> Array:
+        out = np.empty(y.shape)
+        scale_labels(plain(y).ravel(), float(self.centre), float(self.unit), out.ravel())
+        return out
+
+
+def _running(counts: Array) -> Array:
+    """The sum of those before each, and last of all."""
+    sums = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=sums[1:])
+    return sums
+
+
+def _counts_at(values: Array, counts: Array, at: Array, within: Array | float) -> Array:
+    sums = _running(counts)
+    return sums[values.searchsorted(at + within, "right")] - sums[values.searchsorted(at - within)]
+
+
+def _commonest(counts: Array, most: int) -> Array:
+    return (-counts).argsort(kind="stable")[:most]
+
+
+def _lattice_step(values: Array, counts: Array, rows: int) -> float:
+    """The least step by which many of the common values have a common neighbour, or 0."""
+    common = counts > 1
+    values, counts = values[common], counts[common]
+    if len(values) < 2 or counts.sum() < 0.4 * rows or max(-values[0], values[-1]) > 1e300:
+        return 0.0
+    kept = np.sort(_commonest(counts, MOST_REPEATED))
+    places, often = values[kept], counts[kept]
+    gaps = (places[1:] - places[:-1])[_commonest(np.minimum(often[1:], often[:-1]), 6)]
+    steps = np.array(sorted({*gaps.tolist(), np.sort(values[1:] - values[:-1]).item(len(values) // 5)}))[:, None]
+    paired = np.minimum(counts, _counts_at(values, counts, values + steps, ON_LATTICE * steps))
+    totals = paired.sum(axis=1).tolist()
+    least = max(0.5 * max(totals), 0.2 * (rows - counts[counts.argmax()]))
+    for step, pairs, total in zip(steps[:, 0].tolist(), paired, totals, strict=True):
+        if total >= least:
+            if np.count_nonzero(pairs) > 1:
+                return step
+            low = values[pairs.argmax()]  # two values only: are they outcomes, or a level and a few equal spikes?
+            both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
+            if {low, low + step} <= {-1, 0, 1} or (both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4)):
+                return step
+    return 0.0
+
+
+def _chance(counts: Array, found: Array) -> Array:
+    """How many values would occur as often as each of `found`, given how often those around it tie."""
+    from scipy.special import pdtrc  # late, since a saved model needs only `Labels`
+
+    ties = _running(np.minimum(counts, LEAST_REPEATS) - 1)
+    low, high = np.maximum(found - AROUND, 0), np.minimum(found + AROUND + 1, len(counts))
+    rate = 2 * (ties[high] - ties[low] - (LEAST_REPEATS - 1)) / (high - low - 1)  # of a Poisson law, seen without its 0
+    return np.asarray(len(counts) * pdtrc(counts[found] - 1, np.minimum(rate, 1 + rate / 2) + 0.1))
+
+
+def _repeated(values: Array, counts: Array, step: float) -> Array:
+    (found,) = (counts >= LEAST_REPEATS).nonzero()
+    if len(values) < 2 or not len(found):
+        return np.empty(0)
+    found = found[_commonest(counts[found], 5 * MOST_REPEATED)]
+    found = found[_chance(counts, found) < BY_CHANCE]
+    if step:
+        beside = _counts_at(values, counts, values[found] + np.array([[-step], [step]]), ON_LATTICE * step)
+        usual = np.maximum(*beside)
+        if np.count_nonzero(np.minimum(*beside)) < COARSE and np.count_nonzero(counts > 1) < 3 * COARSE:
+            usual = np.where(usual > 0, counts[found], 0)  # in counts or coarse readings, one value may rule
+    else:
+        around = found[:, None] + np.array([-3, -2, -1, 1, 2, 3])
+        others = counts.take(around, mode="clip") * ((around >= 0) & (around < len(values)))
+        usual = np.sort(others, axis=1)[:, -2]
+    usual = np.maximum(usual, 1)
+    return np.sort(values[found[counts[found] > STANDS_OUT * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
+
+
+def read_labels(y: Array) -> tuple[Labels, Array]:
+    """The labels' scale, and the values that repeat too often for chance."""
+    values = y.copy()
+    values.sort()
+    step, repeated, centre, one_rules = 0.0, np.empty(0), values.item((len(y) - 1) // 2), False
+    if len(rises := (values[1:] > values[:-1]).nonzero()[0]) < len(y) - 1:
+        starts = np.concatenate(([-1], rises, [len(y) - 1])) + 1
+        values, counts = values[starts[:-1]], starts[1:] - starts[:-1]
+        step = _lattice_step(values, counts, len(y))
+        repeated = _repeated(values, counts, step)
+        if len(repeated) and len(values) - len(repeated) >= 20:
+            others = np.ones(len(values), np.bool_)
+            others[values.searchsorted(repeated)] = False
+            values, counts = values[others], counts[others]
+            below = counts.cumsum()
+            centre = values.item(below.searchsorted(below[-1] / 2))
+        one_rules = len(values) < 20 and not step and counts.max() > 0.5 * counts.sum()
+    apart = np.abs(values / 2 - centre / 2)  # halved, so that none overflows
+    if one_rules or len(values) == 1:
+        unit = min(abs(centre) or 1.0, 2 * float(apart[apart > 0].min(initial=np.inf)))
+    else:
+        apart.partition(k := max(1, len(apart) // 3))
+        unit = 2 * apart.item(k)
+    unit = min(max(unit, 1e-290), 1e290)
+    floor = max(EXACT, ROUNDING * step / unit, 4 * ulp(centre) / unit)
+    return Labels(centre, unit, step / unit, floor), repeated

@@ -1,0 +1,143 @@
+"""The model of the rows, and the one function that says how far a row is trusted.
+
+A row comes from the curve with its honest noise, from diffuse junk, or from one of a few sheets: a level, or a curve
+that is the true one shifted, scaled or mirrored. Each has its own share of the rows in each cell of a grid.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.model.noise_shapes import HALFWAY, NODES
+from steadfit.core.runtime.jit import U, formula, loop
+
+REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
+TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING = range(len(REASONS))
+HONEST, JUNK, FIRST_SHEET = range(3)  # the columns of the shares
+# The columns of a sheet: it lies at OFFSET + GAIN * fit + SHIFT * scale, with a spread of WIDTH + RELATIVE * scale.
+OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)
+NEAR = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
+JUNK_EDGES = NEAR * np.array([0, *2 ** np.arange(9)])
+JUNK_WIDTHS = np.diff(JUNK_EDGES, append=1e6)
+FARTHEST = float(JUNK_EDGES[-1] / NEAR)
+BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
+NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
+REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
+FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
+
+Arrays = tuple[Array, ...]
+Tables = tuple[Array, Array, Array, Array, Array, float, int]
+
+
+@formula
+def shape_place(residual: float, scale: float) -> float:
+    """Where a row lies among the nodes of the shape's table."""
+    return (residual / (abs(residual) + HALFWAY * scale) + 1) * (0.49999999 * (NODES - 1))
+
+
+@formula
+def junk_slot(residual: float, per_level: float) -> int:
+    """A row's bin of junk. The bins double in width, so it is the exponent of the distance as a float."""
+    distance = abs(residual) * per_level * (1 / NEAR)
+    distance = distance if distance > 0.5 else 0.5
+    bits = np.float64(distance if distance < FARTHEST else FARTHEST).view(np.int64)
+    return len(JUNK_EDGES) * (residual > 0) + int(bits >> 52) - 1022
+
+
+@loop
+def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts: Array) -> None:
+    """`Mixture.weigh` for kernels. `parts` needs a row for each component, and a spare one.
+
+    The first loop and the one that decides read no table, so that they vectorise. Until then `trust` holds the place
+    in the shape's table and then the density there, `reason` the bin of junk, and `parts[HONEST]` the honest share.
+    """
+    (y, fitted, scale, cell), (shape, junk, sheets, floors, shares, per_level, side) = rows, tables
+    honest, diffuse, bad = parts[HONEST], parts[JUNK], parts[FIRST_SHEET + len(sheets) if len(sheets) else JUNK]
+    for i in range(len(y)):
+        trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
+    for i in range(len(y)):
+        c, node = U(cell[i]), np.int64(trust[i])
+        left, right = shape[U(node)], shape[U(node + 1)]
+        density = left + (trust[i] - node) * (right - left)  # all are per noise scale
+        trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], shares[c, JUNK] * junk[reason[i]]
+    for i in range(len(y)):
+        residual, part = y[i] - fitted[i], diffuse[i] * scale[i] * per_level + 1e-200
+        diffuse[i], reason[i] = part if side * residual >= 0 else 0.0, ABOVE if residual > 0 else BELOW
+    for i in range(len(y) if len(sheets) else 0):
+        total = likeliest = diffuse[i]
+        for k in range(len(sheets)):
+            spread = sheets[k, WIDTH] + sheets[k, RELATIVE] * scale[i]
+            sheet = sheets[k, OFFSET] + sheets[k, GAIN] * fitted[i] + sheets[k, SHIFT] * scale[i]
+            z, part = (y[i] - sheet) / spread, 0.0
+            if abs(z) < 7 and diffuse[i] and max(abs(sheet - fitted[i]) / 3, scale[i]) * per_level > FAINTEST:
+                part = shares[U(cell[i]), FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
+                total += part
+                if part > likeliest:
+                    reason[i], likeliest = SECOND_CURVE if sheets[k, RELATIVE] else STUCK, part
+            parts[FIRST_SHEET + k, i] = part
+        bad[i] = total
+    for i in range(len(y)):
+        share, density = honest[i], trust[i]
+        off = bad[i] > (share if share > BENEFIT_OF_DOUBT else BENEFIT_OF_DOUBT) * density
+        part = share * density + 1e-250
+        flagged = off & (abs(y[i] - fitted[i]) > NEVER_FLAGGED * scale[i])
+        honest[i], trust[i], reason[i] = part, part / (part + bad[i]), reason[i] * flagged
+    for k in range(len(floors)):
+        floor, leak = floors[k, 0], floors[k, 1]
+        for i in range(len(y)):
+            if abs(y[i] - floor) <= leak:
+                if abs(fitted[i] - floor) > max(REACHED * scale[i], 3 * leak):
+                    trust[i], reason[i], honest[i], diffuse[i] = 0.0, STUCK, 0.0, 0.0
+                elif y[i] == floor:
+                    trust[i] *= floors[k, 2]
+
+
+class Weighed(NamedTuple):
+    trust: Array  # the chance that a row is honest
+    reason: Array  # an index into REASONS
+    parts: Array  # (components, rows): each one's density at the row, per noise scale
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """In scaled labels."""
+
+    shape: Array  # the honest noise's density, by score
+    junk: Array  # its density per `level` in each bin, below the curve and then above
+    sheets: Array  # (sheets, 5)
+    floors: Array  # (floors, 3): the value, how far labels may leak from it, and the honest share of those on it
+    shares: Array  # (cells, components)
+    level: float  # the typical noise
+    side: int  # the hint `outliers`
+
+    def __post_init__(self) -> None:
+        shapes = (
+            self.shape.shape,
+            self.junk.shape,
+            self.sheets.shape[1:],
+            self.floors.shape[1:],
+            self.shares.shape[1:],
+        )
+        if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SHEET + len(self.sheets),)):
+            raise ValueError("the parts of a mixture do not fit together")
+
+    @property
+    def tables(self) -> Tables:
+        return self.shape, self.junk, self.sheets, self.floors, self.shares, 1 / self.level, self.side
+
+    @property
+    def never_flagged(self) -> float:
+        """In noise scales. A row that has leaked from a floor is nearer the curve by up to a third."""
+        return min(NEVER_FLAGGED, 2 / 3 * REACHED) if len(self.floors) else NEVER_FLAGGED
+
+    def room(self, rows: int) -> tuple[Array, Array, Array]:
+        """For the results of `weigh_into`."""
+        return np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1] + 1, rows))
+
+    def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array) -> Weighed:
+        """All must be finite, and the scale above 0."""
+        trust, reason, parts = self.room(len(y))
+        weigh_into((y, fitted, scale, cell), self.tables, trust, reason, parts)
+        return Weighed(trust, reason, parts[:-1])

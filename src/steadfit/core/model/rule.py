@@ -1,0 +1,129 @@
+"""The saved rule that says of any row how far it is trusted, and why not. It needs no training rows."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.model.grid import Grid
+from steadfit.core.model.labels import Labels
+from steadfit.core.model.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Arrays, Mixture
+from steadfit.core.model.noise import Noise
+from steadfit.core.model.surface import Surface, has_holes
+from steadfit.core.runtime.jit import U, formula, loop
+
+
+class Verdicts(NamedTuple):
+    expected: Array
+    scale: Array  # of the noise, in scaled labels
+    trust: Array
+    reason: Array  # an index into REASONS
+
+
+def is_among(y: Array, values: Array) -> Array:
+    """`values` are in increasing order."""
+    return values[np.searchsorted(values[:-1], y)] == y if len(values) else np.zeros(len(y), np.bool_)
+
+
+@formula
+def _holds(values: Array, y: float) -> bool:
+    """`values` are in increasing order. The search has no branch that depends on `y`."""
+    first, count = U(0), U(len(values))
+    while count > U(1):
+        half = count >> U(1)
+        first, count = first + half * U(values[first + half] <= y), count - half
+    return len(values) > 0 and values[first] == y
+
+
+@loop
+def bar_rows(X: Array, y: Array, expelled: Array, bars: Arrays, trust: Array, reason: Array) -> None:
+    """Overrules the mixture for stuck values, far inputs, rows with no input and bad groups. See `Rule`'s methods."""
+    stuck, honest_repeats, low, high = bars
+    for i in range(len(y) if len(stuck) or len(honest_repeats) else 0):
+        if _holds(stuck, y[i]):
+            trust[i], reason[i] = 0.0, STUCK
+        elif reason[i] and _holds(honest_repeats, y[i]):
+            reason[i] = STUCK
+    for j in range(len(low)):
+        least, most, inside = low[j], high[j], 0
+        for i in range(len(y)):  # as a rule all are, which a loop with no branch shows soonest
+            inside += (least <= X[i, j]) & (X[i, j] <= most)
+        for i in range(len(y) if inside < len(y) else 0):
+            if not least <= X[i, j] <= most:
+                holes = 0
+                while holes < X.shape[1] and X[i, holes] != X[i, holes]:
+                    holes += 1
+                if X[i, j] == X[i, j] or holes == X.shape[1]:
+                    trust[i], reason[i] = 0.0, MISSING if holes == X.shape[1] else FAR_INPUT
+    for i in range(len(expelled)):
+        if expelled[i]:
+            trust[i], reason[i] = 0.0, GROUP
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    labels: Labels
+    noise: Noise
+    mixture: Mixture
+    grid: Grid  # of the mixture's shares
+    reach: tuple[Array, Array]  # rows outside this box have far inputs
+    stuck: Array  # labels that are rejected wherever they occur
+    honest_repeats: Array  # labels that repeat, such as a floor, and are stuck only where the curve is far from them
+    unit_weight: float = 0.0  # where weights are inverse variances, the one that `noise` is given for
+    bad_groups: Array | None = None  # keys
+    blind: Array | None = None  # (3, inputs): the noise that a hole adds; that an unseen level adds; and its code
+
+    def __post_init__(self) -> None:
+        if len(self.mixture.shares) != self.grid.size:
+            raise ValueError("a rule needs shares for each cell of its grid")
+        if self.reach[0].shape != self.reach[1].shape:
+            raise ValueError("a rule's reach needs two ends for each input")
+
+    @property
+    def bars(self) -> Arrays:
+        return plain(self.stuck), plain(self.honest_repeats), plain(self.reach[0]), plain(self.reach[1])
+
+    def scale(self, X: Array, expected: Array) -> Array:
+        return self.noise.scale(X, self.labels.scaled(expected))
+
+    def blindness(self, X: Array) -> Array | None:
+        """What an input would have told is noise to a row that lacks it, or has a level that the fit has not met.
+
+        This is that noise's variance, or None if no row has any.
+        """
+        if self.blind is None:
+            return None
+        hole, unseen, code = self.blind
+        X = X[:, : len(code)]
+        more = [np.isnan(X) @ hole**2] if hole.any() and has_holes(X) else []
+        more += [(code == X) @ unseen**2] if unseen.any() else []
+        return reduce(np.add, more) if more else None
+
+    def widened(self, X: Array, scale: Array) -> Array:
+        return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + more)
+
+    def verdicts(
+        self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
+    ) -> Verdicts:
+        if X.shape[1] != len(self.reach[0]):
+            raise ValueError(f"the rule is for {len(self.reach[0])} inputs, and the rows have {X.shape[1]}")
+        placed = surface.place(X)
+        expected, cell, spread = surface.values_at(placed), self.grid.cells(placed), self.spread(weight)
+        fitted = self.labels.scaled(expected)
+        scale = self.noise.scale(placed, fitted)
+        scale = self.widened(X, scale if spread is None else scale * spread)
+        trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)
+        bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
+        return Verdicts(expected, scale, trust, reason)
+
+    def spread(self, weight: Array | None) -> Array | None:
+        """What each row's weight multiplies its noise by, if weights are inverse variances."""
+        if weight is None or not self.unit_weight:
+            return None
+        return np.sqrt(self.unit_weight / np.where(weight > 0, weight, self.unit_weight))
+
+    def expelled(self, groups: Array | None) -> Array:
+        """Marks the rows of bad groups. It is empty if there can be none."""
+        return np.empty(0, np.bool_) if groups is None or self.bad_groups is None else np.isin(groups, self.bad_groups)

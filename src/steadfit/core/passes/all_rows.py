@@ -1,0 +1,122 @@
+"""The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.model.grid import Grid
+from steadfit.core.model.mixture import HONEST
+from steadfit.core.model.rule import Rule
+from steadfit.core.model.surface import Surface, flat_index, locate
+from steadfit.core.passes import table_loops
+from steadfit.core.passes.moments import Curves, Moments
+from steadfit.core.passes.sample_fit import Lesson
+from steadfit.core.passes.sources import CHUNK_VALUES, Batch, Source
+from steadfit.core.passes.table import NONE, Numbered, Table, numbered
+from steadfit.core.passes.table_loops import BLOCK, UNCOUNTED, count_rows
+from steadfit.core.robust.select.comparison import BY_CHANCE
+from steadfit.core.robust.select.groups import Says
+from steadfit.core.spline.smoother import Sums
+
+WORTH_A_TABLE = 30_000  # rows: a lone batch of fewer is counted sooner than a table is built
+
+
+class Adder:
+    """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
+
+    def __init__(self, surface: Surface, lesson: Lesson, says: Says | None, unit_weight: float) -> None:
+        state, self.rule, self.says, self.per_weight = lesson.state, lesson.rule, says, 1 / unit_weight
+        self.basis, self.base, self.curves = state.smoother.basis, state.smoother.coef, Curves(state.smoother.basis)
+        targets, cells = {}, 0
+        for axis in self.curves.axes:
+            targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
+            cells += len(axis.pieces)
+        self.table = Table(surface, self.rule, targets)
+        # Where hardly any row is honest, those near the curve are junk. Among many rows they would pull it.
+        peopled = (2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1).clip(0, 1)
+        self.weighing = peopled * state.say[:, 1] / state.dispersion, float(state.quietest())
+
+    def _say(self, batch: Batch) -> Array:
+        """What each row counts for, by its weight and its group. It is empty if all count alike."""
+        say = None if self.says is None or batch.groups is None else self.says.of(batch.groups)
+        if batch.weight is not None:
+            own = batch.weight > 0 if self.rule.unit_weight else self.per_weight * batch.weight
+            say = own if say is None else own * say
+        return NONE if say is None else plain(say)
+
+    def _moments(self, batch: Batch, weight: Array = NONE) -> Moments:
+        """Also fills `weight` with the rows' weights, unless it is empty."""
+        moments, splines = self.curves.zero(), self.curves.splines(BLOCK)
+        table_loops.add_up(*self.table.given(batch, self._say(batch)), self.weighing, splines, (weight, *moments))
+        return moments
+
+    def _sums(self, batch: Batch) -> Sums:
+        sums, weight = Sums.zero(self.basis), np.empty(len(batch.y))
+        self._moments(batch, weight)
+        adding = self._add_by_cell if len(self.basis.tensors) == 1 and self.basis.entries == 64 else self._add
+        adding(self.table.surface.place(batch.X), self.rule.labels.scaled(batch.y), weight, sums)
+        return sums
+
+    def total(self, source: Source) -> Sums:
+        if self.curves.axes:
+            moments = source.total(self._moments, Moments.joined)
+            assert moments is not None
+            return self.curves.sums(moments, self.base)
+        sums = source.total(self._sums, Sums.joined)
+        assert sums is not None
+        return sums
+
+    def _add(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
+        size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
+        for start in range(0, len(y), size):
+            part = slice(start, start + size)
+            rows = self.basis.rows(X[part])
+            rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
+
+    def _add_by_cell(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
+        """Rows in one cell share their splines, so each cell is one dense product."""
+        (tensor,) = self.basis.tensors
+        cell = flat_index(locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))[0], tensor.shape)
+        order = np.argsort(cell.astype(np.uint16), kind="stable")
+        for part in np.array_split(order, len(order) // 2048 + 1):
+            rows = self.basis.rows(X[part])
+            rows.add_runs(weight[part], y[part] - rows.times(self.base), cell[part], *sums)
+
+
+class Counts(NamedTuple):
+    cells: Array  # (cells, 4): trusted rows, rows that lie off the curve, other rejected rows, far rows
+    masks: list[Array]
+
+    def joined(self, other: "Counts") -> "Counts":
+        return Counts(self.cells + other.cells, self.masks + other.masks)
+
+
+class Counter:
+    """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
+
+    def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
+        self.surface, self.rule, self.grid, self.masks = surface, rule, grid, masks
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table(self.surface, self.rule, numbered(self.grid))
+
+    def __call__(self, batch: Batch) -> Counts:
+        X, y, weight, groups = batch
+        counts, say = np.zeros((self.grid.size, UNCOUNTED + 1), np.int64), NONE if weight is None else plain(weight)
+        if len(y) >= WORTH_A_TABLE or X.size >= CHUNK_VALUES // 2:
+            trusted, axes = np.empty(len(y) * self.masks, np.bool_), len(self.grid.inputs)
+            sieve = self.rule.mixture.never_flagged, np.empty(BLOCK, np.int64), np.empty(BLOCK, np.uint8)
+            table_loops.count(*self._table.given(batch, say), sieve, axes, (counts, trusted))
+        else:
+            reason = self.rule.verdicts(self.surface, X, y, groups, weight).reason
+            count_rows(self.grid.cells(self.surface.place(X)), reason, say, counts)
+            trusted = reason == 0
+        return Counts(counts[:, :UNCOUNTED], [trusted] if self.masks else [])
+
+    def total(self, source: Source) -> Counts:
+        counts = source.total(self, Counts.joined)
+        assert counts is not None
+        return counts

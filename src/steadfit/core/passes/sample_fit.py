@@ -1,0 +1,139 @@
+"""From the rows of the sample to the saved rule: the search, with what hints, weights and groups add to it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, total
+from steadfit.core.hints import Hints
+from steadfit.core.logs.seasonal_search import searched
+from steadfit.core.model.findings import Doubt
+from steadfit.core.model.labels import read_labels
+from steadfit.core.model.rule import Rule, is_among
+from steadfit.core.model.surface import Surface, Term
+from steadfit.core.passes.frame import Frame, stand_in
+from steadfit.core.passes.sources import Batch
+from steadfit.core.robust.results.finish import wander_term
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.select.doubts import contradiction, merged, standing_doubts
+from steadfit.core.robust.select.groups import bad_groups
+from steadfit.core.robust.state import State
+from steadfit.core.spline.ruler import category_ruler
+from steadfit.core.spline.terms import Patterns
+
+LEEWAY = 1.5  # of the user's slope limit: noise makes the fit steeper than the truth
+TOO_MANY = 0.25  # of the rows: if the slope limit rules out more, it is more likely wrong than they are
+INVERSE_VARIANCES = 10.0  # the gain in log-likelihood for which weights are taken to give each row's noise
+BLIND_ROWS = 300  # at which the effect of a missing input is measured
+MOST_SEARCHES = 4
+MOST_INPUTS = 30  # with more, only those that show a pattern by themselves are used
+
+
+class Lesson(NamedTuple):
+    sample: Sample
+    state: State
+    rule: Rule
+    wander: Term | None
+    doubts: list[Doubt]
+
+
+def _too_steep(sample: Sample, state: State) -> Array:
+    """Marks the rows at which the fit breaks the hint `lipschitz`, if some trusted ones do."""
+    limits, smoother = sample.hints.lipschitz, state.smoother
+    if "lipschitz" not in sample.hints.given:
+        return np.zeros(len(sample.y), np.bool_)
+    anywhere = np.full(len(limits), np.inf)
+    surface = Surface(0.0, smoother.basis.terms(smoother.coef * sample.labels.unit), -anywhere, anywhere)
+    steep = (np.abs(surface.gradient(sample.X)) > LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
+    return steep & (state.trust[steep].sum() > 0.5)
+
+
+def _are_inverse_variances(sample: Sample, state: State) -> bool:
+    """Whether the residuals shrink as the weights grow. Both guesses are scored under Laplace's law."""
+    rows = ~state.aside & (np.abs(state.residual) < 100 * state.scale)
+    sizes, root = np.abs(state.residual)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
+    return bool(
+        rows.any()
+        and rows.sum() * np.log(sizes.mean() / (sizes * root).mean()) + np.log(root).sum() > INVERSE_VARIANCES
+    )
+
+
+def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
+    labels, values = read_labels(batch.y)
+    y, ones = labels.scaled(batch.y), np.ones(len(batch.y))
+    weight = ones if batch.weight is None else batch.weight
+    rulers, inputs = frame.rulers or stand_in(batch.X), len(frame.low)
+    if len(rulers) > MOST_INPUTS:  # all later work grows with the inputs, and most of so many are idle
+        ranks = np.argsort(np.argsort(y, kind="stable"), kind="stable") / len(y)
+        chosen = Patterns(batch.X, rulers).telling(ranks, weight) or list(rulers)[:1]
+        rulers = {j: ruler for j, ruler in rulers.items() if j in chosen}
+    holes = {
+        j: category_ruler(batch.X[:, j], 2, derived=True)
+        for j, source in enumerate(frame.derived[:, 0].tolist(), inputs)
+        if source in rulers
+    }
+    repeat = np.full(len(y), -1)
+    if len(values):
+        repeat = np.where(is_among(batch.y, values), values.searchsorted(batch.y), repeat)
+    mass = frame.mass * weight
+    return Sample(
+        X=batch.X,
+        y=y,
+        weight=weight,
+        mass=mass / total(mass),
+        spread=ones,
+        rulers=rulers,
+        labels=labels,
+        hints=hints.extended(batch.X.shape[1]),
+        values=values,
+        repeat=repeat,
+        barred=np.zeros(len(y), np.bool_),
+        derived=frame.derived,
+        more_rulers=holes,
+        total=total(frame.mass),
+    )
+
+
+def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
+    """`Rule.blind`: how far the fit moves when each input is taken away."""
+    if len(fill) == 1 or len(rows := np.flatnonzero(state.trusted)) < 2:
+        return None
+    smoother, spread = state.smoother, np.zeros(len(fill))
+    X = sample.X[rows[:: 1 + len(rows) // BLIND_ROWS]]
+    fitted = smoother.basis.rows(X).times(smoother.coef)
+    for j in {j for inputs in smoother.terms for j in inputs if j < len(fill)}:
+        without = np.where(np.arange(X.shape[1]) == j, fill[j], X)
+        spread[j] = np.sqrt(np.mean((smoother.basis.rows(without).times(smoother.coef) - fitted) ** 2))
+    learnt = np.isin(np.arange(len(fill)), sample.derived[sample.derived[:, 2] == 0, 0])  # from the holes that it saw
+    return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
+
+
+def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
+    """The rows are as `prepare` leaves them."""
+    sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
+    search = searched(sample)
+    if batch.weight is not None and _are_inverse_variances(sample, search.state):
+        typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
+        sample = replace(sample, weight=sample.spread, mass=mass, spread=np.sqrt(typical / batch.weight))
+        noise_weight, search = typical * frame.unit_weight, searched(sample)
+    for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
+        state = search.state
+        barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
+        if sample.mass @ barred > TOO_MANY:
+            contradictions.append(contradiction("lipschitz", "their curve is steeper", sample.inputs[barred]))
+            break
+        if batch.groups is not None and not barred.any():
+            more = bad_groups(batch.groups[kept], (state.residual / state.scale)[kept], state.trust[kept])
+            bad, barred = np.union1d(bad, more), np.isin(batch.groups, more)
+        if not barred.any():
+            break
+        sample = replace(sample, barred=sample.barred | barred)
+        search = searched(sample)
+    sample, state = search.sample, search.state
+    wander, noise = wander_term(sample, state)
+    stuck, honest = sample.values[~state.honest], sample.values[state.honest]
+    extras = noise_weight, bad if len(bad) else None, _blind(sample, state, frame.fill)
+    rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
+    doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
+    return Lesson(sample, state, rule, wander, doubts)

@@ -1,0 +1,108 @@
+"""A fit and its rule as a table along each input, so that judging a row takes one search for each.
+
+The table's cells are so fine that in each one the input's curve is a cubic, its factor of the noise a line, and its
+cell of the rule's grid the same. Each also lies within one cell of a target: the splines that add up the rows, or the
+grid that counts them. Terms that are no curves, such as interactions, are left to the surface.
+"""
+
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.model.grid import Grid
+from steadfit.core.model.noise import FITTED, locate_nodes
+from steadfit.core.model.rule import Rule
+from steadfit.core.model.surface import BUCKETS_PER_CELL, Surface, Term
+from steadfit.core.passes.sources import Batch
+from steadfit.core.passes.table_loops import BLOCK, HOME, LOWER, SCALE, TARGET, TARGET_PLACE, UPPER
+
+NONE = np.empty(0)  # stands for a value of each row where there is none to apply
+
+
+class Numbered(NamedTuple):
+    """Cells along one column."""
+
+    edges: Array
+    numbers: Array
+
+
+def numbered(grid: Grid) -> dict[int, Numbered]:
+    """By column, what each cell along it adds to the number of a row's cell in the grid."""
+    return {
+        column: Numbered(edges, prod(grid.shape[axis + 1 :]) * np.arange(len(edges) - 1))
+        for axis, (column, edges) in enumerate(zip(grid.inputs, grid.edges, strict=True))
+    }
+
+
+def _is_curve(term: Term) -> bool:
+    return len(term.inputs) == 1 and term.powers.ravel().tolist() == [0, 1, 2, 3][: len(term.powers)]
+
+
+def _within(edges: Array, coarse: Array) -> tuple[Array, Array, Array]:
+    """Each cell's coarse cell, and its start and length in that one."""
+    cell, place = locate_nodes(edges[:, None], edges, 0, coarse)
+    start = place[:-1] * (cell[:-1] == cell[1:])
+    return cell[1:], start, place[1:] - start
+
+
+def _along(column: int, curves: list[Term], rule: Rule, target: Numbered | None) -> tuple[Array, Array, Array]:
+    """One column's edges, and the lines and numbers of its cells. Both end with a spare row, for the last edge."""
+    factor, home = {f.column: f for f in rule.noise.factors}.get(column), numbered(rule.grid).get(column)
+    each = [term.edges[0] for term in curves] + [cells.edges for cells in (home, target) if cells]
+    edges = np.sort(np.concatenate(each + ([factor.nodes] if factor else []) or [np.arange(2.0)]))
+    edges = np.concatenate([edges[:-1][edges[:-1] < edges[1:]], edges[-1:]])
+    lines, numbers = np.zeros((len(edges), 2, 4)), np.zeros((len(edges), 2), np.int64)
+    starts, rises = lines[:-1].transpose(1, 2, 0)
+    for term in curves:
+        (cell, start, length), coef = _within(edges, term.edges[0]), np.zeros((4, len(term.coef)))
+        coef[: len(term.powers)] = term.coef.T / rule.labels.unit
+        a, b, c, d = coef.take(cell, axis=1)
+        starts[LOWER] += a + start * (b + start * (c + start * d))  # Taylor's series at the start of the cell
+        rises[LOWER] += length * (b + start * (2 * c + 3 * start * d))
+        starts[UPPER] += length**2 * (c + 3 * start * d)
+        rises[UPPER] += length**2 * length * d
+    scales = factor.between(*locate_nodes(edges[:, None], edges, 0, factor.nodes)) if factor else np.ones(len(edges))
+    starts[SCALE], rises[SCALE] = scales[:-1], scales[1:] - scales[:-1]
+    if home:
+        numbers[:-1, HOME] = home.numbers.take(_within(edges, home.edges)[0])
+    if target:
+        cell, starts[TARGET_PLACE], rises[TARGET_PLACE] = _within(edges, target.edges)
+        numbers[:-1, TARGET] = target.numbers.take(cell)
+    return edges, lines, numbers
+
+
+class Table:
+    def __init__(self, surface: Surface, rule: Rule, targets: dict[int, Numbered]) -> None:
+        """`targets` is by column. The table has those columns first, and the fitted value last."""
+        labels, noise, factors = rule.labels, rule.noise, [factor.column for factor in rule.noise.factors]
+        curves = [term for term in surface.terms if _is_curve(term) and not surface.linear]
+        others = tuple(term for term in surface.terms if term not in curves)
+        self.surface, self.rule = surface, rule
+        self.rest = replace(surface, offset=0.0, terms=others, bounds=(-np.inf, np.inf)) if others else None
+        used = [*targets, *(term.inputs[0] for term in curves), *rule.grid.inputs, *factors]
+        inputs = list(dict.fromkeys(j for j in used if j != FITTED)) or [0]
+        columns = np.array(inputs + [FITTED] * (FITTED in factors))
+        parts = [_along(j, [t for t in curves if t.inputs == (j,)], rule, targets.get(j)) for j in columns.tolist()]
+        edges, lines, numbers = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.cumsum([0, *(len(part[0]) for part in parts)])
+        lines[: starts[1], 0, LOWER] += (surface.offset - labels.centre) / labels.unit
+        lines[: starts[1], :, SCALE] *= noise.level
+        limits = *labels.scaled(np.array(surface.bounds)).tolist(), float(noise.floor)
+        self.buckets, self.width = BUCKETS_PER_CELL * len(edges), len(columns)
+        self.table = columns, len(inputs), starts, edges, lines, numbers, limits
+
+    def given(self, batch: Batch, say: Array) -> tuple[Any, Any, Any, Any]:
+        """What the kernels take first: the rows, the table, the rule, and room to work in."""
+        rule, (X, y, weight, groups), mixture = self.rule, batch, self.rule.mixture
+        alone = X.shape[1] == 1 and not len(self.surface.derived)  # then a row with a hole is barred, and needs no fill
+        placed, unit = self.surface.wrap(X) if alone else self.surface.place(X), float(rule.labels.unit)
+        rest = None if self.rest is None else self.rest.values_at(placed) / unit
+        extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), rule.blindness(X)))
+        rows = plain(X), plain(placed), plain(y), extras, say, rule.expelled(groups)
+        each, (fitted, scale, labels) = (self.width, BLOCK), np.empty((3, BLOCK))
+        found = np.empty(each, np.int64), np.empty(each), fitted, fitted[:, None], scale, np.empty(BLOCK, np.int64)
+        judge = float(rule.labels.centre), unit, mixture.tables, rule.bars
+        return rows, (np.zeros(self.buckets, np.uint32), self.table), judge, (found, labels, *mixture.room(BLOCK))

@@ -1,0 +1,1 @@
+"""Step 3: proposals are refined in turn, and one comparison accepts or refuses each."""

@@ -1,0 +1,1 @@
+"""Step 1: a first guess at the honest rows."""

@@ -1,0 +1,154 @@
+"""A first, stiff fit that a local majority of bad rows cannot pull far: the L1 fit whose slope is limited."""
+
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from steadfit.core.arrays import Array, median
+from steadfit.core.model.surface import flat_index, locate
+from steadfit.core.runtime.jit import loop
+from steadfit.core.runtime.order import count_below
+from steadfit.papers.zhao_wan.lipschitz import slope_limiter
+
+LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quantiles: a median would forget dissent
+ROWS_PER_CELL = 24
+MOST_CELLS = (96, 324, 343)  # by number of inputs
+STEEPER = 3.0  # the slope limit over the typical slope: more lets wide blocks in, less leaves more to the chains
+FEW_ROWS = 4  # a level with no more has no median of its own
+MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows lie far apart
+FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
+
+
+@loop
+def _cut(u: Array, ordered: Array, count: int, lows: Array, centres: Array, cell: Array) -> int:
+    """Cuts one more axis into cells, and returns their number. They hold about as many rows, and never split ties."""
+    cells = start = 0
+    for i in range(len(u)):
+        if i == 0 or ordered[i] > ordered[i - 1]:
+            if cells == len(lows):
+                cells = 0
+                break
+            lows[cells], cells = ordered[i], cells + 1
+    for k in range(0 if cells else count):
+        low = ordered[k * len(u) // count]
+        if k == 0 or low > lows[cells - 1]:
+            lows[cells], cells = low, cells + 1
+    for c in range(cells):
+        end, total = count_below(ordered, lows[c + 1]) if c + 1 < cells else len(u), 0.0
+        for i in range(start, end):
+            total += ordered[np.uint64(i)]
+        centres[c], start = total / (end - start), end
+    c = 0
+    for i in range(len(u)):
+        while c > 0 and u[i] < lows[c]:
+            c -= 1
+        while c + 1 < cells and u[i] >= lows[c + 1]:
+            c += 1
+        cell[i] = cell[i] * cells + c
+    return cells
+
+
+@loop
+def _summarise(y: Array, order: Array, cell: Array, sizes: Array, ends: Array, grouped: Array, values: Array) -> None:
+    """Each cell's quantiles, or NaN. `order` is that of y, and `ends` starts as the rows before each cell."""
+    for i in order:
+        grouped[ends[cell[i]]] = y[i]
+        ends[cell[i]] += 1
+    for c in range(len(sizes)):
+        for k in range(len(LEVELS)):
+            values[c, k] = grouped[ends[c] - sizes[c] + int(LEVELS[k] * sizes[c])] if sizes[c] else np.nan
+
+
+def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
+    lag, along = max(1, len(centres) // 16), medians.swapaxes(axis, -1)
+    slopes = np.abs(along[..., lag:] - along[..., :-lag]) / (centres[lag:] - centres[:-lag])
+    slopes = slopes[np.isfinite(slopes)]
+    return median(slopes) if len(slopes) else np.inf
+
+
+def _interpolate(grid: Array, centres: list[Array], U: Array) -> Array:
+    if len(centres) == 1:
+        return np.interp(U[:, 0], centres[0], grid)
+    cell, place = locate(U, tuple(range(len(centres))), tuple(centres))
+    out = np.zeros(len(U))
+    for corner in product((0, 1), repeat=len(centres)):
+        share = np.prod([t if far else 1 - t for far, t in zip(corner, place, strict=True)], axis=0)
+        out += share * grid.ravel()[flat_index(cell + np.array(corner)[:, None], grid.shape)]
+    return out
+
+
+def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
+    """For up to three inputs. `U` is (inputs, rows)."""
+    inputs, rows = U.shape
+    per_cell = min(max(rows / 40, 1) if inputs == 1 else max(rows / 30, 3), ROWS_PER_CELL)
+    count = max(2, round(min(rows / per_cell, MOST_CELLS[inputs - 1]) ** (1 / inputs)))
+    cell, centres = np.zeros(rows, np.int64), {}
+    for a, u in enumerate(U):
+        middles = np.empty(max(count, FEW_LEVELS - 1))
+        if (cells := _cut(u, np.sort(u), count, np.empty(len(middles)), middles, cell)) > 1:
+            centres[a] = middles[:cells]
+    if not centres:
+        return np.full(len(at), median(y))
+    shape = *map(len, centres.values()), len(LEVELS)
+    sizes, values = np.bincount(cell, None, cells := prod(shape[:-1])), np.empty(shape)
+    _summarise(y, y.argsort(), cell, sizes, sizes.cumsum() - sizes, np.empty(rows), values.reshape(cells, -1))
+    mass, steps = np.sqrt(np.bincount(cell, weight, cells)).repeat(len(LEVELS)).reshape(shape), []
+    for axis, (a, middles) in enumerate(centres.items()):
+        free = (
+            len(middles) < FEW_LEVELS
+            and rows >= 3 * cells
+            and len(np.unique(U[a, :: max(1, rows // 500)])) < FEW_LEVELS
+        )
+        slope = limits[a] or (
+            np.inf if free else STEEPER * _typical_slope(values[..., len(LEVELS) // 2], middles, axis)
+        )
+        steps.append(min(slope, 1e60) * (middles[1:] - middles[:-1]))
+    fit, values = slope_limiter(values, counted := mass > 0, steps), np.where(counted, values, 0)
+    grid = fit(mass)
+    for _ in range(2):  # reweighting makes a far-off block lose its pull
+        apart = np.abs(values - grid[..., None])
+        grid = fit(mass / (1 + apart / (4 * max(median(apart[counted]), floor))))
+    return _interpolate(grid, [*centres.values()], at if len(centres) == inputs else at[:, [*centres]])
+
+
+def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
+    """Per code, the median of those rows' labels, drawn towards 0 where they are few."""
+    order = rows[np.lexsort([y[rows], codes[rows]])]
+    counts = np.bincount(codes[rows], minlength=codes.max() + 1)
+    return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > FEW_ROWS)
+
+
+def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot for many inputs, or for `factors` among them; and how much each other input adds to it.
+
+    A sum of lines, and then of cubics, is fitted to ever fewer and nearer rows. Neither can turn fast enough to
+    follow a block. Each level of a factor adds its median.
+    """
+    codes, centred = [np.unique(u, return_inverse=True)[1] for u in U.T[factors]], 2 * U[:, ~factors] - 1
+    (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
+    curve, parts, effects = np.full(rows, median(y[seen])), np.zeros((rows, inputs)), np.zeros((len(codes), rows))
+    for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
+        design = np.column_stack([np.ones(rows), *np.cumprod([centred] * degree, axis=0)])
+        for turn in range(6):
+            for k, code in enumerate(codes if turn % 2 == 0 else ()):
+                effects[k] = _level_medians(code, y - curve - effects.sum(axis=0) + effects[k], seen)[code]
+            rest = y - effects.sum(axis=0)
+            apart = np.abs(rest - curve)
+            scale = 4 * max(float(np.quantile(apart[seen], 0.4)), floor)
+            weighted = design.T * (weight * np.exp(-0.5 * np.minimum(apart / scale, 30) ** 2))
+            coef = np.linalg.lstsq(weighted @ design, weighted @ np.where(apart < 30 * scale, rest, 0), rcond=1e-12)[0]
+            curve = design @ coef
+        parts = (design[:, 1:] * coef[1:]).reshape(rows, degree, inputs).sum(axis=1)
+    return curve + effects.sum(axis=0), parts.std(axis=0)
+
+
+def pilot(U: Array, factors: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
+    """The pilot at each row, and the inputs in which rows count as neighbours. `limits` holds known slopes, or 0."""
+    if U.shape[1] <= 3 and not np.count_nonzero(factors):
+        rows = (weight > 0).nonzero()[0]
+        seen = U.T.take(rows, axis=1), y.take(rows), weight.take(rows)
+        return _slope_limited(*seen, limits, floor, U), np.arange(U.shape[1])
+    fitted, importance = _additive(U, factors, y, weight, floor)
+    ordered = np.flatnonzero(~factors)[np.argsort(-importance, kind="stable")]
+    return fitted, (ordered if len(ordered) else np.arange(U.shape[1]))[:MOST_NEIGHBOURLY]

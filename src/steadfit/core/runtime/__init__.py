@@ -1,0 +1,1 @@
+"""How kernels are compiled, and how work is spread over threads and processes."""

@@ -1,0 +1,37 @@
+"""Searching and ranking inside kernels. Numba's own versions take seconds to compile."""
+
+from steadfit.core.arrays import Array
+from steadfit.core.runtime.jit import loop
+
+
+@loop
+def count_below(ordered: Array, value: float) -> int:
+    """`np.searchsorted`, but never past the last place."""
+    first, count = 0, len(ordered)
+    while count > 1:
+        half = count >> 1
+        first, count = first + half * (ordered[first + half - 1] < value), count - half
+    return first
+
+
+@loop
+def select(values: Array, count: int, share: float) -> float:
+    """`ranked` of the first `count` values, which it overwrites; 0 if there are none."""
+    rank, low, high = min(int(share * count), count - 1), 0, count
+    while count:
+        pivot, below, equal = values[(low + high) >> 1], low, 0
+        for i in range(low, high):
+            value = values[i]
+            values[i], values[below] = values[below], value
+            below, equal = below + (value < pivot), equal + (value == pivot)
+        if rank < below:
+            high = below
+        elif rank < below + equal or not equal:
+            return pivot
+        else:
+            rank, low, end = rank - equal, below, below
+            for i in range(below, high):
+                values[end] = values[i]
+                end += values[i] != pivot
+            high = end
+    return 0.0

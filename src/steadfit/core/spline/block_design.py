@@ -1,0 +1,86 @@
+"""The design matrix of several cubic terms or axes, whose products go by blocks of four by four.
+
+A row's entries come in groups of four adjacent columns, so each line of a block is one quad.
+"""
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.simd import load, plus, store, summed, zero
+from steadfit.core.spline.banded import SparseRows
+
+UPPER = np.triu(np.ones((4, 4)))
+HALF_UPPER = UPPER - np.eye(4) / 2
+
+
+@loop
+def _times(column: Array, value: Array, coef: Array, out: Array) -> None:
+    entries = column.shape[1]
+    for i in range(len(out)):
+        total = zero()
+        for a in range(0, entries, 4):
+            total = plus(total, load(value, entries * i + a), load(coef, column[i, U(a)]))
+        out[i] = summed(total)
+
+
+@formula
+def add_quad(array: Array, at: int, factor: float, quad: object) -> None:
+    store(array, at, plus(load(array, at), factor, quad))
+
+
+@loop
+def _add_products(column: Array, value: Array, weight: Array, y: Array, band: Array, sums: Array) -> None:
+    entries, reach = column.shape[1], band.shape[1] - 1
+    for i in range(len(weight)):
+        if weight[i] > 0:
+            w, pull = weight[i], weight[i] * y[i]
+            for a in range(0, entries, 4):
+                row, own = column[i, U(a)], load(value, entries * i + a)
+                by = w * value[i, U(a)], w * value[i, U(a + 1)], w * value[i, U(a + 2)], w * value[i, U(a + 3)]
+                add_quad(sums, row, pull, own)
+                add_quad(sums, len(band) + row, w, own)
+                for k in range(4):
+                    add_quad(band, (row + k) * reach + row, by[k], plus(zero(), load(UPPER, 4 * k), own))
+                for b in range(a + 4, entries, 4):
+                    other, corner = load(value, entries * i + b), row * reach + column[i, U(b)]
+                    for k in range(4):
+                        add_quad(band, corner + k * reach, by[k], other)
+
+
+@loop
+def _forms(column: Array, value: Array, band: Array, out: Array) -> None:
+    entries, reach = column.shape[1], band.shape[1] - 1
+    for i in range(len(out)):
+        total = zero()
+        for a in range(0, entries, 4):
+            row, block = column[i, U(a)], zero()
+            for k in range(4):
+                line = plus(zero(), load(band, (row + k) * reach + row), load(HALF_UPPER, 4 * k))
+                block = plus(block, value[i, U(a + k)], line)
+            total = plus(total, load(value, entries * i + a), block)
+            for b in range(a + 4, entries, 4):
+                corner, block = row * reach + column[i, U(b)], zero()
+                for k in range(4):
+                    block = plus(block, value[i, U(a + k)], load(band, corner + k * reach))
+                total = plus(total, load(value, entries * i + b), block)
+        out[i] = 2 * summed(total)
+
+
+class RowsInFours(SparseRows):
+    __slots__ = ()
+
+    def times(self, coef: Array) -> Array:
+        out = np.empty(len(self.value))
+        _times(self.column, self.value, coef, out)
+        return out
+
+    def add_products(self, weight: Array, y: Array, band: Array, sums: Array) -> None:
+        apart = np.zeros((2, len(band)))
+        _add_products(self.column, self.value, weight, y, band, apart)
+        sums += apart.T
+
+    def forms(self, band: Array) -> Array:
+        out = np.empty(len(self.value))
+        _forms(self.column, self.value, band, out)
+        return out

@@ -1,0 +1,1 @@
+"""From users' tables and settings to checked arrays."""

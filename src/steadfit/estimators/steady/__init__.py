@@ -1,0 +1,1 @@
+"""The default estimator, and the functions that call it."""

@@ -1,0 +1,245 @@
+"""All that a fitted `SteadyRegressor` can do. It needs neither scikit-learn nor the fit, so commands start soon."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadfit.core.arrays import Array, is_empty
+from steadfit.core.model.bands import Bands
+from steadfit.core.model.findings import SUSPECT
+from steadfit.core.model.grid import Grid
+from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
+from steadfit.core.model.mixture import REASONS as JUDGED
+from steadfit.core.model.rule import Rule
+from steadfit.core.model.surface import Surface
+from steadfit.core.runtime.threads import map_chunks
+from steadfit.estimators import _extrapolation
+from steadfit.estimators._judged import Box, Screening, beyond
+from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
+from steadfit.estimators.inputs._columns import Columns
+from steadfit.estimators.steady import _components, _events
+from steadfit.estimators.steady._events import Event
+from steadfit.estimators.steady._hints import EXTRAPOLATIONS
+
+SUPPORTS = np.array(["bridged", "measured", "bridged", "outside", "unseen", "missing"])
+REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
+NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
+BESIDE = ("y", "groups", "sample_weight")  # the columns that `screen` takes after X
+
+
+def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any, **settings: Any) -> Any:
+    return method(columns.marked(columns.encode(X)), *beside, **settings)
+
+
+class SteadyModel:
+    """The settings and the methods. `SteadyRegressor.fit`, or a model file, sets the state."""
+
+    columns_: Columns
+    surface_: Surface
+    judge_: Rule
+    bands_: Bands
+    grid_: Grid
+    cell_support_: Array
+    judged_box_: Box | None
+
+    def __init__(
+        self,
+        *,
+        outliers: str = "both",
+        monotone: Any = None,
+        bounds: Any = None,
+        period: Any = None,
+        extrapolate: str = "hold",
+        bandwidth: Any = "auto",
+        lipschitz: Any = "auto",
+        categorical: Any = None,
+        seasons: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.outliers = outliers
+        self.monotone = monotone
+        self.bounds = bounds
+        self.period = period
+        self.extrapolate = extrapolate
+        self.bandwidth = bandwidth
+        self.lipschitz = lipschitz
+        self.categorical = categorical
+        self.seasons = seasons
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _threads(self, rows: float = np.inf) -> int | None:
+        return _settings.jobs_for(self.n_jobs, rows)
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "surface_"):
+            from sklearn.utils.validation import check_is_fitted
+
+            check_is_fitted(self, "surface_")
+
+    def _queries(self, X: ArrayLike) -> Array:
+        self._check_fitted()
+        return _columns.queries(self, X)
+
+    def _surface(self) -> Surface:
+        """`extrapolate` may be changed after the fit."""
+        linear = _settings.choice("extrapolate", self.extrapolate, EXTRAPOLATIONS) == "linear"
+        return self.surface_ if linear == self.surface_.linear else replace(self.surface_, linear=linear)
+
+    def _outside(self, X: Array) -> Array:
+        return _extrapolation.outside(self.surface_, X)
+
+    def _by_rule(self, work: Callable[[Array], Array], X: Array) -> Array:
+        return _extrapolation.by_rule(self.surface_, self.extrapolate, self._threads(), work, X)
+
+    def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
+        """A method of a light copy, to send along with blocks of X."""
+        self._check_fitted()
+        _columns.check_names(self, _dask.empty_table(X))
+        light = copy(self)
+        vars(light).pop("inlier_mask_", None)
+        vars(light).update(state, n_jobs=1)
+        return partial(_on_block, getattr(light, method), self.columns_)
+
+    def _lazily(self, method: str, X: Any, *empty: Array, **settings: Any) -> tuple[Any, ...]:
+        """A method's results on each block of a Dask collection. `empty` is what it gives for no rows."""
+        work = partial(self._on_workers(method, X), **settings)
+        return _dask.Blocks(X).map(work, empty)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The mean of the honest rows at each row of X."""
+        if _dask.is_lazy(X):
+            return self._lazily("predict", X, np.empty(0))[0]
+        X = self._queries(X)
+        return self._by_rule(self._surface().values, X)
+
+    def gradient(self, X: ArrayLike) -> Array:
+        """The slope of `predict` along each input: (rows, inputs)."""
+        if _dask.is_lazy(X):
+            return self._lazily("gradient", X, np.empty((0, _dask.empty_table(X).shape[1])))[0]
+        X = self._queries(X)
+        return self._by_rule(self._surface().gradient, X)
+
+    def support(self, X: ArrayLike) -> Array:
+        """Per row: "measured", "bridged" (in a gap or a rejected region) or "outside" (the box around the data).
+
+        A row with a level that the fit has not met is "unseen", and one with no input at all "missing".
+        """
+        if _dask.is_lazy(X):
+            return self._lazily("support", X, SUPPORTS[:0])[0]
+        X = self._queries(X)
+        return SUPPORTS.take(self._support(X))
+
+    def _support(self, X: Array) -> Array:
+        levels = np.array([len(names) or np.nan for names in self.columns_.levels])
+        support = np.where(self._outside(X), 3, self.cell_support_[self.grid_.cells(self.surface_.place(X))])
+        return np.where(is_empty(X), 5, np.where((levels == X).any(axis=1), 4, support))
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
+        """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
+        curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
+        level = _settings.level(level)
+        if _dask.is_lazy(X):
+            return self._lazily("predict_interval", X, np.empty(0), np.empty(0), level=level, kind=kind)
+        X = self._queries(X)
+        work = partial(self.bands_.interval, self._surface(), self.judge_, level, curve)
+        low, high = self._by_rule(work, X).T.copy()
+        return low, high
+
+    def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> Array:
+        """The label that a share `q` of the honest rows lies below; for several shares, (rows, shares)."""
+        shares = _settings.numbers(q)
+        if shares.ndim > 1 or not shares.size or not ((shares > 0) & (shares < 1)).all():
+            raise _settings.refusal("q", "one or more numbers between 0 and 1", q)
+        if _dask.is_lazy(X):
+            return self._lazily("predict_quantile", X, np.empty((0, *shares.shape)), q=q)[0]
+        X = self._queries(X)
+        values = self._by_rule(partial(self.bands_.quantile, self._surface(), self.judge_, shares.ravel()), X)
+        return values if shares.ndim else values[:, 0]
+
+    def components(self, X: ArrayLike) -> dict[str, Array]:
+        """Each term's values by its name. They add up to the prediction.
+
+        One input gives "trend", a "season ..." for each season, and "wander" if there is any. More give "intercept",
+        and each input and interaction less its mean; time among them is "trend".
+        """
+        X, parts = self._queries(X), self._parts()
+        return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
+
+    def component_errors(self, X: ArrayLike) -> dict[str, Array]:
+        """The standard errors of `components`, but for "intercept" and "wander"."""
+        X, parts = self._queries(X), self._parts()
+        return dict(zip(parts.splines, self._by_rule(parts.errors, X).T.copy(), strict=True))
+
+    def _parts(self) -> _components.Parts:
+        return _components.Parts(self._surface(), self.bands_, self.judge_.labels.unit, self.columns_, self.seasons)
+
+    def to_ppoly(self) -> Any:
+        """The curve of one input over its range, as a `scipy.interpolate.PPoly`. Dates are in seconds."""
+        self._check_fitted()
+        self.columns_.require_numbers("to_ppoly")
+        return _components.piecewise_polynomial(self.surface_)
+
+    def events(self, X: ArrayLike, y: ArrayLike, time: Any = None, groups: ArrayLike | None = None) -> list[Event]:
+        """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
+        return _events.events(self, X, y, time, groups)
+
+    def screen(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Screening:
+        """Judges rows, new or old, as the fit judged its own.
+
+        Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
+        whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
+        `sample_weight` matters only if the fit found its weights to be inverse variances, and so to set the noise.
+        """
+        if _dask.is_lazy(X):
+            work = self._on_workers("screen", X)
+            return Screening(
+                *_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE)
+            )
+        self._check_fitted()
+        X = _columns.queries(self, X)
+        labels = _rows.column("y", y, len(X), complete=False)
+        batch = _rows.batch_of(X, np.zeros(len(X)), sample_weight, groups)._replace(y=labels)
+        parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
+        expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return Screening(
+            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS.take(reason)
+        )
+
+    def _screen(
+        self, X: Array, y: Array, weight: Array | None, keys: Array | None
+    ) -> tuple[Array, Array, Array, Array]:
+        unplaced = is_empty(X)
+        unlabelled = np.isnan(y)
+        missing, labels = unplaced | unlabelled, np.where(unlabelled, 0.0, y)
+        expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, labels, keys, weight)
+        self._excuse_outside(X, labels, reason)
+        off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
+        reason[off[self._support(X[off]) == SUSPECT]] = SUSPECT_REGION
+        scale *= self.judge_.labels.unit
+        expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING
+        with np.errstate(over="ignore"):
+            score = np.clip((y - expected) / scale, -1e300, 1e300)
+        if self.extrapolate == "nan":
+            expected[self._outside(X)] = np.nan
+        return expected, scale, score, reason
+
+    def _excuse_outside(self, X: Array, y: Array, reason: Array) -> None:
+        """Changes the reasons that rest on the curve, where the fit does not know the curve."""
+        if self.judged_box_ is None:
+            return
+        rows = np.flatnonzero(self._outside(X) & ~np.isin(reason, (FAR_INPUT, STUCK, GROUP)))
+        unknown = beyond(self.surface_.wrap(X[rows]), self.judged_box_)
+        reason[rows[unknown]] = OUTSIDE
+        # Just past the edge the curve may level off or go on, so a row is flagged only if it fits neither.
+        if len(near := rows[~unknown & (reason[rows] > 0)]):
+            other = replace(self.surface_, linear=not self._surface().linear)
+            reason[near[self.judge_.verdicts(other, X[near], y[near]).reason == 0]] = 0

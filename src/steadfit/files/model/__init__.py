@@ -1,0 +1,5 @@
+"""The model file. docs/model-file.md describes its format."""
+
+
+class ModelFileError(ValueError):
+    """A file is not a model file that this version can read."""

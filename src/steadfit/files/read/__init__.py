@@ -1,0 +1,1 @@
+"""From CSV, Parquet and workbooks to arrays."""

@@ -1,0 +1,1 @@
+"""Tables that the commands write."""

@@ -1,0 +1,121 @@
+"""Zhao and Wan's loss on the default fit's spline."""
+
+import warnings
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from steadfit.core.arrays import Array, plain
+from steadfit.core.certified.huber_spline import HuberSpline
+from steadfit.core.runtime.threads import map_chunks
+from steadfit.estimators._screening import MARGIN, ResidualNoiseMixin, beyond
+from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
+from steadfit.estimators.steady.regressor import SteadyRegressor
+
+QUIETLY_LEFT_OUT = 0.01  # the share of rows beyond the knots above which a fit warns: lower also warns of stray inputs
+
+
+class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
+    """A spline with the terms, knots, penalty and local noise of a `SteadyRegressor`, fitted under Huber's loss.
+
+    No label can pull by more than a fixed amount, so `poisoning_range` proves a narrow range, for any number of inputs.
+    It rejects no row: bad rows on one side bias it, and a block that outnumbers the good rows is followed. It keeps its
+    rows, and holds its value beyond the knots.
+
+    Parameters
+    ----------
+    like : fitted SteadyRegressor or None
+        The fit whose choices are taken over, such as last year's. It stays fitted through `clone`. Its `period` and
+        `bounds` apply too; its other hints do not. None fits one to the same rows.
+
+    Attributes
+    ----------
+    like_ : SteadyRegressor
+    domain_ : (low, high)
+        The box around the rows that were fitted.
+    tuned_ : tuple of str
+        ("like",) if that was fitted to these labels. `poisoning_range` needs it to be empty.
+    """
+
+    def __init__(self, *, like: SteadyRegressor | None = None) -> None:
+        self.like = like
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin.like = copy(self.like)
+        return twin
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "spline_")  # set last, so that a fit that failed does not count
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(SteadyRegressor()).input_tags
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Rows beyond the range of `like` are left out: it has no knots there."""
+        self.__dict__.pop("spline_", None)
+        if _dask.is_lazy(X):
+            raise TypeError("HuberSplineRegressor needs the rows in memory: compute the Dask collection first")
+        self.tuned_ = ("like",) if self.like is None else ()
+        self.like_ = like = SteadyRegressor().fit(X, y, sample_weight) if self.like is None else self._given()
+        _columns.remember(self, like.columns_)
+        rows = _columns.queries(like, X)
+        labels, weight = _rows.labels(y, rows), _rows.weights(sample_weight, len(rows))
+        weight = np.ones(len(rows)) if weight is None else weight
+        used = self._covered(rows, weight > 0)
+        rows, labels, weight = rows[used], labels[used], weight[used]
+        self._keep_for_noise(rows, labels)
+        self.domain_ = np.fmin.reduce(rows), np.fmax.reduce(rows)
+
+        scaling, bands = like.judge_.labels, like.bands_
+        penalty = np.zeros((1, 1)) if bands.basis is None else bands.penalty
+        assert penalty is not None
+        guess = scaling.scaled(like.surface_.values(rows))
+        wrapped, noise = self.placed(rows)
+        self.spline_ = HuberSpline.fit(bands.basis, penalty, wrapped, scaling.scaled(labels), noise, weight, guess)
+        return self
+
+    def _given(self) -> SteadyRegressor:
+        if not (isinstance(self.like, SteadyRegressor) and hasattr(self.like, "surface_")):
+            raise _settings.refusal("like", "None or a fitted SteadyRegressor", self.like)
+        if self.like.bands_.basis is not None and self.like.bands_.penalty is None:
+            raise ValueError("like comes from a model file of format 1, which holds no penalty; fit it again")
+        return copy(self.like)
+
+    def _covered(self, rows: Array, used: Array) -> Array:
+        surface = self.like_.surface_
+        margin = MARGIN * (surface.high - surface.low)
+        margin[(margin == 0) | (False if surface.period is None else surface.period > 0)] = np.inf
+        covered = used & ~beyond(rows, (surface.low - margin, surface.high + margin))
+        if not covered.any():
+            raise ValueError("every row has a sample_weight of zero or lies beyond the range that like was fitted on")
+        if not self.tuned_ and (left_out := used.sum() - covered.sum()) > QUIETLY_LEFT_OUT * used.sum():
+            message = f"{left_out:,} of {used.sum():,} rows lie beyond the range of like, and are left out of the fit"
+            warnings.warn(message, stacklevel=3)
+        return covered
+
+    def placed(self, rows: Array) -> tuple[Array, Array]:
+        """Encoded rows as the spline takes them, and their noise in scaled labels. No label enters."""
+        like = self.like_
+        if np.isnan(rows).any():
+            like.support(like.columns_.marked(rows))  # raises, unless it can place such rows
+        noise = like.screen(like.columns_.marked(rows), np.zeros(len(rows))).scale
+        return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_) / like.judge_.labels.unit
+
+    def unscaled(self, values: Array) -> Array:
+        """From scaled labels to the user's."""
+        scaling = self.like_.judge_.labels
+        return np.clip(scaling.centre + scaling.unit * values, *self.like_.surface_.bounds)
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        rows = _columns.queries(self, X)
+        parts = map_chunks(lambda some: self.spline_.values(*self.placed(rows[some])), len(rows), 1)
+        return self.unscaled(np.concatenate(list(parts)))

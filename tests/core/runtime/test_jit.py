@@ -1,0 +1,76 @@
+"""A kernel compiles again whatever has happened to its cache."""
+
+import errno
+import os
+import subprocess
+import sys
+
+import numba
+import pytest
+
+from steadfit.core.runtime.jit import kernel
+
+
+def twice(x):
+    return 2 * x
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+
+def comes_from_the_cache():
+    compiled = kernel(twice)
+    assert compiled(21) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_cache_is_replaced(tmp_path, suffix, kept):
+    assert not comes_from_the_cache()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    os.truncate(file, int(kept * file.stat().st_size))
+    assert not comes_from_the_cache()
+    assert comes_from_the_cache()
+
+
+def test_a_full_disk_only_costs_the_cache(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", full)
+        assert not comes_from_the_cache()
+    assert not comes_from_the_cache()
+    assert comes_from_the_cache()
+
+
+def test_a_cached_kernel_runs_without_loading_the_compiler(tmp_path):
+    (tmp_path / "made.py").write_text(
+        "import sys, numpy as np\n"
+        "from steadfit.core.runtime.jit import kernel\n"
+        "@kernel\n"
+        "def ranks(x): return np.argsort(np.exp(x))\n"
+        "print(ranks(np.array([3.0, 1.0])), 'numba.np.polynomial.polynomial_functions' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, tmp_path / "made.py"], text=True).strip() for _ in range(2)]
+    assert runs == ["[1 0] True", "[1 0] False"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("FACTOR = 2", "FACTOR = 3"), ("x * FACTOR", "x * (FACTOR + 1)")])
+def test_a_change_in_another_file_reaches_the_cached_caller(tmp_path, old, new):
+    part = "from steadfit.core.runtime.jit import formula\nFACTOR = 2\n@formula\ndef scaled(x): return x * FACTOR\n"
+    (tmp_path / "whole.py").write_text(
+        "from part import scaled\n"
+        "from steadfit.core.runtime.jit import loop\n"
+        "@loop\n"
+        "def whole(x): return scaled(x)\n"
+        "print(whole(7), sum(whole.stats.cache_hits.values()))"
+    )
+    runs = []
+    for text in (part, part, part.replace(old, new)):
+        (tmp_path / "part.py").write_text(text)
+        runs.append(subprocess.check_output([sys.executable, "-B", tmp_path / "whole.py"], text=True).strip())
+    assert runs == ["14 0", "14 1", "21 0"]
