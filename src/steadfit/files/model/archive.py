@@ -28,7 +28,7 @@ from steadfit.files.spool import IN_MEMORY, Spool
 from steadfit.files.write.atomic import PathName, replacing
 
 FORMAT = "steadfit-model"
-VERSION = 2
+VERSION = 3
 DOCUMENT, ARRAYS = "model.json", "arrays.bin"
 MODELS = b',"models":['  # the document's last key
 KEY = re.compile(rb'\{"key":("(?:[^"\\]|\\.)*"),.*?"order":"[CF]","start":(\d{1,18})')  # and its first array's start
@@ -126,7 +126,7 @@ def _left_in_file(path: PathName, file: IO[bytes], archive: zipfile.ZipFile) -> 
             return None
         head = json.loads(first + b"]}")
         _check_version(head)
-        if head["version"] != VERSION or not head["by"] or not head["inputs"]:
+        if head["version"] < 2 or not head["by"] or not head["inputs"]:
             return None
         texts, arrays = (_member(file, archive.getinfo(name)) for name in (DOCUMENT, ARRAYS))
         models = StoredModels(texts, arrays, partial(_stored_model, path, len(head["inputs"])))
