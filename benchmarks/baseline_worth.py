@@ -1,4 +1,4 @@
-"""Learns `WORTH` in core/baseline/selection.py, on other seeds than those of benchmarks/baselines.py.
+"""Learns `FEATURE_WEIGHTS` in core/baseline/selection.py, on other seeds than those of benchmarks/baselines.py.
 
 Run: python -m benchmarks.baseline_worth
 """
@@ -11,14 +11,14 @@ from scipy.special import softmax
 
 from benchmarks.peaked import SPECTRA, TRANSITS, Case, cases, row_weights
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.candidates import ladder_of
+from steadfit.core.baseline.candidates import bandwidth_grid
 from steadfit.core.baseline.fitting import SIDES, candidates
 from steadfit.core.baseline.points import points_of
-from steadfit.core.baseline.selection import WORTH
+from steadfit.core.baseline.selection import FEATURE_WEIGHTS
 
 SEED = 100
 COUNTS = dict.fromkeys(SPECTRA, 60) | dict.fromkeys(TRANSITS, 40) | {"broad": 140, "bands": 140}
-MOST_RUNGS = 20
+MAX_CANDIDATES = 20
 
 
 def lessons() -> Iterator[Case]:
@@ -29,33 +29,33 @@ def lessons() -> Iterator[Case]:
 
 
 def measure(case: Case) -> tuple[Array, Array, Array]:
-    """The rungs' merits, the products of their errors over the best one's square, and which rungs there are."""
+    """The features, the products of the errors over the least squared one, and which candidates there are."""
     side = SIDES[case.peaks]
     points = points_of(case.x, side * case.y)
-    found = candidates(points, ladder_of(points))
-    rungs = len(found.ladder.bandwidths)
-    errors = np.array([found.blend(alone, side).values(case.x[:, None]) for alone in np.eye(rungs)]) - case.truth
-    products, spare = (errors * row_weights(case)) @ errors.T, (0, MOST_RUNGS - rungs)
-    merits = np.column_stack([np.pad(found.merits[name], spare) for name in WORTH])
-    return merits, np.pad(products / products.diagonal().min(), spare), np.arange(MOST_RUNGS) < rungs
+    found = candidates(points, bandwidth_grid(points))
+    count = len(found.grid.bandwidths)
+    errors = np.array([found.blend(alone, side).values(case.x[:, None]) for alone in np.eye(count)]) - case.truth
+    products, spare = (errors * row_weights(case)) @ errors.T, (0, MAX_CANDIDATES - count)
+    features = np.column_stack([np.pad(found.features[name], spare) for name in FEATURE_WEIGHTS])
+    return features, np.pad(products / products.diagonal().min(), spare), np.arange(MAX_CANDIDATES) < count
 
 
-def loss(worth: Array, merits: Array, products: Array, present: Array) -> tuple[float, Array]:
-    """The mean log of the blend's error over the best rung's, with more for large ones; and its gradient."""
-    shares = softmax(np.where(present, merits @ worth, -np.inf), axis=1)
+def loss(worth: Array, features: Array, products: Array, present: Array) -> tuple[float, Array]:
+    """The mean log of the blend's error over the best candidate's, with more for large ones; and its gradient."""
+    shares = softmax(np.where(present, features @ worth, -np.inf), axis=1)
     pulls = np.einsum("cij,cj->ci", products, shares)
     squares = (pulls * shares).sum(axis=1, keepdims=True)
     regret = 0.5 * np.log(squares)
     excess = np.maximum(regret, 0)
     slopes = shares * (pulls / squares - 1) * (1 + 0.4 * excess)
     value = np.mean(regret + 0.2 * excess**2) + 1e-4 * worth @ worth
-    return value, np.einsum("ci,cim->m", slopes, merits) / len(merits) + 2e-4 * worth
+    return value, np.einsum("ci,cim->m", slopes, features) / len(features) + 2e-4 * worth
 
 
 def main() -> None:
     measured = tuple(map(np.array, zip(*map(measure, lessons()), strict=True)))
-    best = minimize(loss, np.array(list(WORTH.values())), measured, jac=True)
-    print(dict(zip(WORTH, best.x.round(1).tolist(), strict=True)), f"loss {best.fun:.3f}")
+    best = minimize(loss, np.array(list(FEATURE_WEIGHTS.values())), measured, jac=True)
+    print(dict(zip(FEATURE_WEIGHTS, best.x.round(1).tolist(), strict=True)), f"loss {best.fun:.3f}")
 
 
 if __name__ == "__main__":

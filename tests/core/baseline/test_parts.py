@@ -6,7 +6,7 @@ from scipy.interpolate import BSpline
 from scipy.ndimage import gaussian_filter1d
 
 from steadfit.core.baseline import masking
-from steadfit.core.baseline.candidates import STRAIGHT, ladder_of, solve_rung
+from steadfit.core.baseline.candidates import STRAIGHT, bandwidth_grid, solve_candidate
 from steadfit.core.baseline.points import noise_of, points_of
 from steadfit.core.spline.banded import SparseRows
 
@@ -14,19 +14,19 @@ from steadfit.core.spline.banded import SparseRows
 def test_each_rung_is_its_own_penalised_fit():
     rng = np.random.default_rng(0)
     points = points_of(rng.random(120) ** 2, rng.normal(size=120))
-    ladder, unit = ladder_of(points), (points.x - points.low) / (points.high - points.low)
-    weights = rng.random((len(ladder.tensors), len(unit)))
-    rungs, size = ladder.rungs, len(ladder.rungs.penalty)
+    grid, unit = bandwidth_grid(points), (points.x - points.low) / (points.high - points.low)
+    weights = rng.random((len(grid.tensors), len(unit)))
+    designs, size = grid.designs, len(grid.designs.penalty)
     bands, sums, coef = np.empty((2, size, 4)), np.empty((size, 2)), np.empty(size)
-    for k, (tensor, h) in enumerate(zip(ladder.tensors, ladder.bandwidths, strict=True)):
+    for k, (tensor, h) in enumerate(zip(grid.tensors, grid.bandwidths, strict=True)):
         edges, splines = tensor.axes[0].unit_edges, BSpline(tensor.axes[0].knots, np.eye(tensor.size), 3)
         widths, B = np.diff(edges), splines(unit)
         second, third = (splines(edges[:-1] + widths / 2, nu) * widths[:, None] ** nu for nu in (2, 3))
         bending = (h / STRAIGHT * h * len(widths)) ** 4 * (second.T @ second + third.T @ third / 12)
         penalty = len(unit) / len(widths) * (bending + (h * len(widths)) ** 6 * third.T @ third)
         spread = B @ np.linalg.solve(B.T * weights[k] @ B + penalty, B.T)
-        solve_rung(rungs, k, points.y, weights[k], bands, sums, coef)
-        rows = SparseRows(rungs.column[k], rungs.value[k]).shifted(rungs.starts[k])
+        solve_candidate(designs, k, points.y, weights[k], bands, sums, coef)
+        rows = SparseRows(designs.column[k], designs.value[k]).shifted(designs.starts[k])
         np.testing.assert_allclose(rows.times(coef), spread @ (weights[k] * points.y), atol=1e-7)
         np.testing.assert_allclose(rows.forms(bands[1]), np.diag(spread), atol=1e-7)
 

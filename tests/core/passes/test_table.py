@@ -71,10 +71,10 @@ def whole(source):
 
 def check_sums(adder, surface, source, found):
     X, y, weight, groups = batch = whole(source)
-    rule, (per_variance, quietest), placed = adder.rule, adder.weighing, surface.place(X)
+    rule, (per_variance, min_scale), placed = adder.rule, adder.weighing, surface.place(X)
     _, scale, trust, _ = rule.verdicts(surface, X, y, groups, weight)
-    precision = per_variance[rule.grid.cells(placed)] * trust / np.maximum(scale, quietest) ** 2
-    precision *= say if len(say := adder._say(batch)) else 1
+    precision = per_variance[rule.grid.cells(placed)] * trust / np.maximum(scale, min_scale) ** 2
+    precision *= weight_factor if len(weight_factor := adder._weight_factor(batch)) else 1
     rows, design = adder.basis.rows(placed), np.zeros((len(y), len(adder.base)))
     np.add.at(design, (np.arange(len(y))[:, None], rows.column), rows.value)
     weighted, residual = design.T * precision, rule.labels.scaled(y) - design @ adder.base
@@ -106,20 +106,20 @@ def few_rows_are_many(monkeypatch):
 def test_a_fits_passes_add_and_count_as_its_rule_does(monkeypatch, kind):
     checked = set()
 
-    class Adder(all_rows.Adder):
+    class RowAccumulator(all_rows.RowAccumulator):
         def total(self, source):
             check_sums(self, self.table.surface, source, found := super().total(source))
             checked.add("sums")
             return found
 
-    class Counter(all_rows.Counter):
+    class RowCounter(all_rows.RowCounter):
         def total(self, source):
             check_counts(self, source, found := super().total(source))
             checked.add("counts")
             return found
 
-    monkeypatch.setattr(fitting, "Adder", Adder)
-    monkeypatch.setattr(fitting, "Counter", Counter)
+    monkeypatch.setattr(fitting, "RowAccumulator", RowAccumulator)
+    monkeypatch.setattr(fitting, "RowCounter", RowCounter)
     arguments, settings = rows_of(kind)
     SteadyRegressor(**settings).fit(*arguments)
     assert checked == {"sums", "counts"}
@@ -141,6 +141,6 @@ def test_no_row_that_is_sifted_out_would_have_been_flagged(bounds, floors, noise
     X, grid = rng.uniform(-0.2, 1.2, (ROWS, 2)), Grid((1, 0), (np.linspace(0, 1, 20), np.linspace(0.2, 0.7, 5)))
     y = surface.values(X) + rule.scale(X, surface.values(X)) * rng.uniform(-4, 4, ROWS)
     source = Batches(lambda: [Batch(X, y)], 1)
-    counter = all_rows.Counter(surface, rule, grid, True)
+    counter = all_rows.RowCounter(surface, rule, grid, True)
     check_counts(counter, source, found := counter.total(source))
     assert 0.1 * ROWS < found.cells[:, 0].sum() < 0.9 * ROWS

@@ -10,7 +10,7 @@ from math import sqrt
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import any_below, lane, load, ordered, plus, store, zero
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.core.spline.banded import SparseRows
@@ -26,9 +26,9 @@ def _keep(gains: object, at: int, cut: Array, counts: Array, kept: Array, total:
     """An excess for which there is no room counts in full."""
     if any_below(load(cut, at), gains):
         for k in range(4):
-            line, excess = U(at + k), lane(gains, k) - cut[U(at + k)]
+            line, excess = uint(at + k), lane(gains, k) - cut[uint(at + k)]
             if counts[line] < kept.shape[1]:
-                kept[line, U(counts[line])] = max(excess, 0.0)
+                kept[line, uint(counts[line])] = max(excess, 0.0)
                 counts[line] += excess > 0
             else:
                 total[line] += max(excess, 0.0)

@@ -12,54 +12,54 @@ from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import ruler_of
 from steadfit.core.spline.tensor import Axis, Tensor
 
-WIDEST = 0.4  # the first rung's bandwidth, as a share of the range: nearly a straight line
-NARROWEST = 2.0  # the last rung's bandwidth, in points
-STEP = 1.6  # from one rung's bandwidth to the next: time against accuracy
-FEWEST_RUNGS = 3  # rungs are judged by their neighbours
+FIRST_BANDWIDTH = 0.4  # the first candidate's bandwidth, as a share of the range: nearly a straight line
+LAST_BANDWIDTH = 2.0  # the last candidate's bandwidth, in points
+BANDWIDTH_RATIO = 1.6  # from one candidate's bandwidth to the next: time against accuracy
+MIN_CANDIDATES = 3  # candidates are judged by their neighbours
 CELLS_PER_BANDWIDTH = 0.7  # more cost time, and fewer would do the penalty's smoothing
 FEWEST_CELLS = 8
-STRAIGHT = 0.5  # the bandwidth at which curvature costs in full. Supple rungs pay mostly for its change
+STRAIGHT = 0.5  # the bandwidth at which curvature costs in full. Supple candidates pay mostly for its change
 SECOND = np.array([0.0, 0, 2, 3])  # derivatives of (1, t, t^2, t^3) in the middle of a cell
 THIRD = np.array([0.0, 0, 0, 6])
 
 
-class Rungs(NamedTuple):
-    """The arrays of all rungs, as kernels take them."""
+class Designs(NamedTuple):
+    """The arrays of all candidates, as kernels take them."""
 
-    starts: Array  # each rung's first coefficient, and the end of the last
-    column: Array  # (rungs, points, 4), counted from that start
+    starts: Array  # each candidate's first coefficient, and the end of the last
+    column: Array  # (candidates, points, 4), counted from that start
     value: Array
     penalty: Array
 
 
-class Ladder(NamedTuple):
-    bandwidths: Array  # per rung, as a share of the range
+class BandwidthGrid(NamedTuple):
+    bandwidths: Array  # per candidate, as a share of the range
     tensors: list[Tensor]
-    rungs: Rungs
+    designs: Designs
 
 
 @loop
-def solve_rung(rungs: Rungs, k: int, y: Array, weight: Array, work: Array, sums: Array, coef: Array) -> None:
-    """Writes that rung's part of `coef`, and of the covariance in `work[1]`. `work` is two bands like the penalty."""
-    start, stop = rungs.starts[k], rungs.starts[k + 1]
+def solve_candidate(designs: Designs, k: int, y: Array, weight: Array, work: Array, sums: Array, coef: Array) -> None:
+    """Writes its part of `coef`, and of the covariance in `work[1]`. `work` is two bands like the penalty."""
+    start, stop = designs.starts[k], designs.starts[k + 1]
     for j in range(start, stop):
         sums[j, 0] = sums[j, 1] = 0.0
         for a in range(CUBIC):
-            work[0, j, a] = rungs.penalty[j, a]
-    add_cubic_products(rungs.column[k], rungs.value[k], weight, y, work[0][start:stop], sums[start:stop])
+            work[0, j, a] = designs.penalty[j, a]
+    add_cubic_products(designs.column[k], designs.value[k], weight, y, work[0][start:stop], sums[start:stop])
     for j in range(start, stop):
         coef[j] = sums[j, 0]
     solve_cubic(work[0][start:stop], coef[start:stop], work[1][start:stop])
 
 
-def ladder_of(points: Points) -> Ladder:
+def bandwidth_grid(points: Points) -> BandwidthGrid:
     """For weights whose mean is 1."""
     count, ruler = len(points.x), ruler_of(points.x, points.low, points.high)
-    rungs = max(FEWEST_RUNGS, 1 + int(np.log(WIDEST * count / NARROWEST) / np.log(STEP)))
-    bandwidths = WIDEST * STEP ** -np.arange(rungs)
+    size = max(MIN_CANDIDATES, 1 + int(np.log(FIRST_BANDWIDTH * count / LAST_BANDWIDTH) / np.log(BANDWIDTH_RATIO)))
+    bandwidths = FIRST_BANDWIDTH * BANDWIDTH_RATIO ** -np.arange(size)
     axes = [Axis(0, ruler.edges(max(FEWEST_CELLS, int(CELLS_PER_BANDWIDTH / h))), np.empty(0)) for h in bandwidths]
     tensors, starts = [Tensor((axis,)) for axis in axes], np.cumsum([0, *(axis.size for axis in axes)])
-    column, value = np.empty((rungs, count, CUBIC), np.uint32), np.empty((rungs, count, CUBIC))
+    column, value = np.empty((size, count, CUBIC), np.uint32), np.empty((size, count, CUBIC))
     for k, tensor in enumerate(tensors):
         column[k], value[k] = Basis((tensor,)).rows(points.x[:, None])
 
@@ -72,4 +72,4 @@ def ladder_of(points: Points) -> Ladder:
     penalty, unused = np.zeros((starts[-1], 4)), np.zeros((starts[-1], 2))
     for derivative, cost in ((curvature, bending), (twist, in_cells**6 + bending / 12)):
         derivative.add_products(np.repeat(cost * count / cells, cells), np.zeros(len(columns)), penalty, unused)
-    return Ladder(bandwidths, tensors, Rungs(starts, column, value, penalty))
+    return BandwidthGrid(bandwidths, tensors, Designs(starts, column, value, penalty))

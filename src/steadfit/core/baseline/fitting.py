@@ -1,4 +1,4 @@
-"""The baseline as a blend of the ladder's rungs."""
+"""The baseline as a blend of the bandwidth grid's candidates."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.candidates import Ladder, ladder_of
+from steadfit.core.baseline.candidates import BandwidthGrid, bandwidth_grid
 from steadfit.core.baseline.masking import fits_beneath
 from steadfit.core.baseline.points import Points, points_of
-from steadfit.core.baseline.selection import merits, shares
+from steadfit.core.baseline.selection import selection_features, shares
 from steadfit.core.model.surface import Surface
 
 SIDES = {"above": 1.0, "below": -1.0}  # where the peaks are
@@ -17,23 +17,23 @@ SIDES = {"above": 1.0, "below": -1.0}  # where the peaks are
 
 class Candidates(NamedTuple):
     points: Points
-    ladder: Ladder
+    grid: BandwidthGrid
     coef: Array
-    merits: dict[str, Array]
+    features: dict[str, Array]
 
     def blend(self, parts: Array, side: float) -> Surface:
-        """`parts` has a share for each rung."""
-        points, starts = self.points, self.ladder.rungs.starts
+        """`parts` has a share for each candidate."""
+        points, starts = self.points, self.grid.designs.starts
         terms = tuple(
-            self.ladder.tensors[k].term(side * points.spread * parts[k] * self.coef[starts[k] : starts[k + 1]])
+            self.grid.tensors[k].term(side * points.spread * parts[k] * self.coef[starts[k] : starts[k + 1]])
             for k in np.flatnonzero(parts)
         )
         return Surface(side * points.centre, terms, np.array([points.low]), np.array([points.high]))
 
 
-def candidates(points: Points, ladder: Ladder) -> Candidates:
-    floor, roof = (fits_beneath(ladder, y, points.noise) for y in (points.y, -points.y))
-    return Candidates(points, ladder, floor.coef, merits(ladder, points, floor, roof))
+def candidates(points: Points, grid: BandwidthGrid) -> Candidates:
+    floor, roof = (fits_beneath(grid, y, points.noise) for y in (points.y, -points.y))
+    return Candidates(points, grid, floor.coef, selection_features(grid, points, floor, roof))
 
 
 def _same_places(ours: Points, theirs: Points) -> bool:
@@ -52,5 +52,5 @@ def fit_baselines(x: Array, series: Iterable[Array], peaks: str) -> Iterator[Sur
         if len(points.x) == 1:
             yield Surface(side * points.centre, (), points.x, points.x)
             continue
-        last = candidates(points, last.ladder if last and _same_places(points, last.points) else ladder_of(points))
-        yield last.blend(shares(last.merits), side)
+        last = candidates(points, last.grid if last and _same_places(points, last.points) else bandwidth_grid(points))
+        yield last.blend(shares(last.features), side)

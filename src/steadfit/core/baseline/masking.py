@@ -1,19 +1,21 @@
-"""Fits every rung of a ladder beneath the peaks, by turns finding them and fitting the other points."""
+"""Fits every candidate of a bandwidth grid beneath the peaks, by turns finding them and fitting the other points."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.candidates import Ladder, Rungs, solve_rung
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.baseline.candidates import BandwidthGrid, Designs, solve_candidate
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import any_below, full, load
 from steadfit.core.spline.banded import cubic_forms, times
 
 EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them
 # Then per turn, how many times higher than the dips a peak must stand. Starting low lets a stiff fit sink under bands.
 RATIOS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.25, 2.5)
-SINKS = 0.02  # rungs of less bandwidth use the last ratio throughout: they would sink into the baseline's own waves
+SINKS = (
+    0.02  # candidates of less bandwidth use the last ratio throughout: they would sink into the baseline's own waves
+)
 SIGNIFICANT = 3.6  # in standard errors: less masks noise, and more leaves shallow peaks in the fit
 DOUBT = 0.15  # a peak within this share of the threshold is masked in part, so that the fit is continuous
 EDGE = 0.4  # of the threshold, where a peak found by averaging ends
@@ -27,7 +29,7 @@ HALF_NORMAL = 0.8  # the mean size of a standard normal variable
 
 
 class Fits(NamedTuple):
-    """All but `coef` are (rungs, points)."""
+    """All but `coef` are (candidates, points)."""
 
     coef: Array
     scores: Array  # residuals in units of the noise
@@ -39,7 +41,7 @@ class Room(NamedTuple):
 
     lines: Array  # (4, points)
     running: Array  # two running sums, which start with a margin of zeros
-    bands: Array  # as `solve_rung` takes them, with its `sums`
+    bands: Array  # as `solve_candidate` takes them, with its `sums`
     sums: Array
 
 
@@ -62,9 +64,9 @@ def _run_up(kept: Array, score: Array, pulls: Array, masses: Array) -> None:
     margin, pull, mass = (len(pulls) - len(kept) - 1) // 2, 0.0, 0.0
     for i in range(len(kept)):
         pull, mass = pull + kept[i] * score[i], mass + kept[i]
-        pulls[U(margin + 1 + i)], masses[U(margin + 1 + i)] = pull, mass
+        pulls[uint(margin + 1 + i)], masses[uint(margin + 1 + i)] = pull, mass
     for i in range(margin + 1 + len(kept), len(pulls)):
-        pulls[U(i)], masses[U(i)] = pull, mass
+        pulls[uint(i)], masses[uint(i)] = pull, mass
 
 
 @formula
@@ -73,7 +75,7 @@ def _averages(pulls: Array, masses: Array, half: int, variance: Array, kept: Arr
     margin, spare = (len(pulls) - len(kept) - 1) // 2, 0.5 if half else 1e-9
     below, total = 0.0, 1e-9
     for i in range(len(kept)):
-        start, stop = U(margin - half + i), U(margin + half + 1 + i)
+        start, stop = uint(margin - half + i), uint(margin + half + 1 + i)
         mass = masses[stop] - masses[start]
         z[i] = own = (pulls[stop] - pulls[start]) / np.sqrt(mass + mass * mass * max(variance[i], 0.0) + spare)
         below, total = below + kept[i] * max(-own, 0.0), total + kept[i] * (1.0 if own < 0 else 0.0)
@@ -88,26 +90,26 @@ def _mask_runs(z: Array, threshold: float, edge: float, kept: Array, wings: Arra
         if stop + 4 <= count and not any_below(full(least), load(z, stop)):
             stop += 4
             continue
-        if not z[U(stop)] > least:
+        if not z[uint(stop)] > least:
             stop += 1
             continue
         low, top, found = stop, 0.0, True
-        while low and z[U(low - 1)] > 0:
+        while low and z[uint(low - 1)] > 0:
             low -= 1
-        while stop < count and z[U(stop)] > 0:
-            top, stop = max(top, z[U(stop)]), stop + 1
+        while stop < count and z[uint(stop)] > 0:
+            top, stop = max(top, z[uint(stop)]), stop + 1
         share, high = min((top / threshold - 1 + DOUBT) / (2 * DOUBT), 1.0), stop
-        while z[U(low)] < edge * min(top, threshold):
+        while z[uint(low)] < edge * min(top, threshold):
             low += 1
-        while z[U(high - 1)] < edge * min(top, threshold):
+        while z[uint(high - 1)] < edge * min(top, threshold):
             high -= 1
         for i in range(low, high):
-            kept[U(i)] *= 1 - share
+            kept[uint(i)] *= 1 - share
         reach, per_reach = int(WING * (high - low)), 1 / (WING * (high - low))
         for i in range(max(low - reach, 0), low):
-            wings[U(i)] += share * WING_DOUBT * (1 - (low - i) * per_reach) ** 2
+            wings[uint(i)] += share * WING_DOUBT * (1 - (low - i) * per_reach) ** 2
         for i in range(high, min(high + reach, count)):
-            wings[U(i)] += share * WING_DOUBT * (1 - (i + 1 - high) * per_reach) ** 2
+            wings[uint(i)] += share * WING_DOUBT * (1 - (i + 1 - high) * per_reach) ** 2
     return found
 
 
@@ -135,18 +137,25 @@ def _weigh(score: Array, variance: Array, dip: float, longest: float, ratio: flo
 
 @loop
 def _sink(
-    rungs: Rungs, bandwidths: Array, longest: Array, y: Array, noise: Array, precision: Array, room: Room, fits: Fits
+    designs: Designs,
+    bandwidths: Array,
+    longest: Array,
+    y: Array,
+    noise: Array,
+    precision: Array,
+    room: Room,
+    fits: Fits,
 ) -> None:
-    """A rung has all its turns before the next, so that its points stay in the processor's cache."""
+    """A candidate has all its turns before the next, so that its points stay in the processor's cache."""
     for k in range(len(bandwidths)):
-        score, weight, line, start = fits.scores[k], fits.weights[k], room.lines[3], rungs.starts[k]
+        score, weight, line, start = fits.scores[k], fits.weights[k], room.lines[3], designs.starts[k]
         for i in range(len(y)):
             weight[i] = 1 / (1 + (y[i] * (1 / FAR_LABEL)) ** 2)
         for turn in range(-EVEN_TURNS, len(RATIOS) + 1):
             for i in range(len(y)):
                 line[i] = weight[i] * precision[i]
-            solve_rung(rungs, k, y, line, room.bands, room.sums, fits.coef)
-            times(rungs.column[k], rungs.value[k], fits.coef[start:], score)
+            solve_candidate(designs, k, y, line, room.bands, room.sums, fits.coef)
+            times(designs.column[k], designs.value[k], fits.coef[start:], score)
             for i in range(len(y)):
                 score[i] = (y[i] - score[i]) / noise[i]
             dip = _typical_dip(score)
@@ -154,17 +163,17 @@ def _sink(
                 for i in range(len(y)):
                     weight[i] = 1 / (1 + (score[i] * (1 / (WILD_DIP * dip))) ** 2)
             elif turn < len(RATIOS):
-                cubic_forms(rungs.column[k], rungs.value[k], room.bands[1][start:], line)
+                cubic_forms(designs.column[k], designs.value[k], room.bands[1][start:], line)
                 for i in range(len(y)):
                     line[i] *= precision[i]
                 _weigh(score, line, dip, longest[k], RATIOS[turn if bandwidths[k] > SINKS else -1], room, weight)
 
 
-def fits_beneath(ladder: Ladder, y: Array, noise: Array) -> Fits:
-    (size, width), shape = ladder.rungs.penalty.shape, (len(ladder.bandwidths), len(y))
-    longest = np.maximum(np.minimum(LONGEST * ladder.bandwidths, 0.25) * len(y), 1.0)
+def fits_beneath(grid: BandwidthGrid, y: Array, noise: Array) -> Fits:
+    (size, width), shape = grid.designs.penalty.shape, (len(grid.bandwidths), len(y))
+    longest = np.maximum(np.minimum(LONGEST * grid.bandwidths, 0.25) * len(y), 1.0)
     running = np.zeros((2, len(y) + 1 + 2 * int(longest.max() / 2)))
     room = Room(np.empty((4, len(y))), running, np.empty((2, size, width)), np.empty((size, 2)))
     fits = Fits(np.empty(size), np.empty(shape), np.empty(shape))
-    _sink(ladder.rungs, ladder.bandwidths, longest, y, noise, noise**-2 / np.mean(noise**-2), room, fits)
+    _sink(grid.designs, grid.bandwidths, longest, y, noise, noise**-2 / np.mean(noise**-2), room, fits)
     return fits

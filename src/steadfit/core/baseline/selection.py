@@ -1,19 +1,19 @@
-"""Which rungs of the ladder to believe.
+"""Which candidates of the bandwidth grid to believe.
 
 A supple curve through the peaks fits as well as a stiff one beneath them, so no measure of fit alone can choose.
-Each rung is also fitted upside down: a baseline's own waves look alike from both sides, and peaks do not.
+Each candidate is also fitted upside down: a baseline's own waves look alike from both sides, and peaks do not.
 """
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from steadfit.core.arrays import Array
-from steadfit.core.baseline.candidates import Ladder
+from steadfit.core.baseline.candidates import BandwidthGrid
 from steadfit.core.baseline.masking import Fits
 from steadfit.core.baseline.points import Points
 
-# What one unit of each merit adds to the log of a rung's share. `python -m benchmarks.baseline_worth` learns these.
-WORTH = {
+# What a unit of each feature adds to a candidate's log share. `python -m benchmarks.baseline_worth` learns these.
+FEATURE_WEIGHTS = {
     "contact": 5.5,
     "misfit": -4.1,
     "troughs": -4.3,
@@ -34,12 +34,14 @@ FINE = 0.005  # below this one, detail has another price: few peaks that a fit c
 VISIBLE = 0.05  # of the labels' spread: less holds the long wings of peaks against a fit
 TROUGH = 4.0  # in standard errors: less counts noise as troughs
 MOST_TROUGHS = 600  # sets the average in which they are sought: more sees faster waves, and fewer sees fainter ones
-NEAR = 2  # rungs on either side of the best that may join it. Further ones tell another story, and a mix is neither
-LEAST_SHARE = 0.01  # rungs with less are dropped, which keeps the result small
+BLEND_RADIUS = (
+    2  # candidates on either side of the best that may join it. Further ones tell another story, and a mix is neither
+)
+MIN_BLEND_SHARE = 0.01  # candidates with less are dropped, which keeps the result small
 
 
 def _near(values: Array, windows: Array) -> Array:
-    """Each rung's moving average."""
+    """Each candidate's moving average."""
     return np.array([uniform_filter1d(row, window) for row, window in zip(values, windows, strict=True)])
 
 
@@ -54,10 +56,10 @@ def _so_far(steps: Array) -> Array:
     return np.append(0, np.cumsum(steps))
 
 
-def merits(ladder: Ladder, points: Points, floor: Fits, roof: Fits) -> dict[str, Array]:
-    """Per rung, on log scales that level off where noise takes over. `roof` is the fit to the negated labels."""
+def selection_features(grid: BandwidthGrid, points: Points, floor: Fits, roof: Fits) -> dict[str, Array]:
+    """Per candidate, on log scales that level off where noise takes over. `roof` is the fit to the negated labels."""
     count = len(points.y)
-    windows = np.maximum(np.minimum(np.maximum(ladder.bandwidths * count, 3), count / 8), 1).astype(int)
+    windows = np.maximum(np.minimum(np.maximum(grid.bandwidths * count, 3), count / 8), 1).astype(int)
     sizes = windows[:, None]
     pull, mass = (_near(values, windows) * sizes for values in (roof.weights * roof.scores, roof.weights))
     steps = np.abs(np.diff(floor.scores, axis=0))
@@ -79,21 +81,21 @@ def merits(ladder: Ladder, points: Points, floor: Fits, roof: Fits) -> dict[str,
         # How far the fit upside down stays from the points, and how badly it fits those that it keeps.
         "headroom": 2 * np.log(np.mean(np.sqrt(np.abs(roof.scores)), axis=1) + 0.1),
         "rough_roof": np.log1p(np.sum(pull**2 / (mass + 0.5), axis=1) / (np.sum(mass / (mass + 0.5), axis=1) + 1e-9)),
-        # How far the next rung lies from this one: it changes little while the peaks are out and the baseline is in.
+        # The distance to the next candidate: it changes little while the peaks are out and the baseline is in.
         "drift": np.append(drift, drift[-1]),
-        # How unevenly the steps down to this rung were spread along the input, by two measures.
+        # How unevenly the steps down to this candidate were spread along the input, by two measures.
         "spiky_steps": _so_far(np.log((np.sqrt(mean_square) + 0.2) / (mean_step + 0.2))),
         "patchy_steps": _so_far(np.log(mean_step + 0.2) - np.log(steps + 0.2).mean(axis=1)),
-        "detail": np.log(np.clip(SLOW / ladder.bandwidths, 1, SLOW / FINE)),
-        "fine_detail": np.log(np.maximum(FINE / ladder.bandwidths, 1)),
+        "detail": np.log(np.clip(SLOW / grid.bandwidths, 1, SLOW / FINE)),
+        "fine_detail": np.log(np.maximum(FINE / grid.bandwidths, 1)),
         # How far the fit runs below the lowest point, as it may under a peak at an end.
         "dive": np.log1p(10 * sunk.mean(axis=1)),
     }
 
 
 def shares(found: dict[str, Array]) -> Array:
-    """Each rung's part in the baseline. They add up to 1."""
-    total = np.sum([WORTH[name] * merit for name, merit in found.items()], axis=0)
-    odds = np.maximum(np.exp(total - total.max()) - LEAST_SHARE, 0)
-    odds[np.abs(np.arange(len(odds)) - total.argmax()) > NEAR] = 0
+    """Each candidate's part in the baseline. They add up to 1."""
+    total = np.sum([FEATURE_WEIGHTS[name] * feature for name, feature in found.items()], axis=0)
+    odds = np.maximum(np.exp(total - total.max()) - MIN_BLEND_SHARE, 0)
+    odds[np.abs(np.arange(len(odds)) - total.argmax()) > BLEND_RADIUS] = 0
     return odds / odds.sum()

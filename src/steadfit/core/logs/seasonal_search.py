@@ -9,7 +9,7 @@ from steadfit.core.robust.select.comparison import compare
 from steadfit.core.robust.select.search import Search, edit_of
 from steadfit.core.spline.smoother import Smoother
 
-IDLE = 0.08  # in noise scales: a smaller season is dropped
+IDLE_SEASON = 0.08  # in noise scales: a smaller season is dropped
 STRONG = 1.0  # in noise scales: seasons of this size are beyond doubt
 FEW_CYCLES = 25  # so many jumps at even steps may be stairs, and are weighed as such
 MOST_ROWS = 0.7  # if they also explain this share of the rows
@@ -28,7 +28,7 @@ def _with_seasons(plain: Search, trust: Array) -> Sample | None:
     if hints.seasons == () or hints.time not in sample.rulers or not (hints.seasons or sample.timed):
         return None
     rows, y = (trust > 0.5).nonzero()[0], sample.y
-    if sample.line is None:  # less what the other inputs explain
+    if sample.only_input is None:  # less what the other inputs explain
         y = y - _sum_of_terms(sample, smoother, [hints.time not in inputs for inputs in smoother.terms])
     found = find_seasons(sample.X[:, hints.time], y, rows, sample.total, hints.dated, hints.seasons or ())
     return sample.with_seasons(*found) if found.periods else None
@@ -39,7 +39,9 @@ def _search_with_seasons(plain: Sample, sample: Sample) -> Search | None:
     state = Search(sample).state
     columns, terms = range(plain.X.shape[1], sample.X.shape[1]), state.smoother.terms
     each = [_sum_of_terms(sample, state.smoother, [j in inputs for inputs in terms]) for j in columns]
-    least = 0.0 if plain.hints.seasons else min(IDLE * state.noise.level, max(float(np.std(own)) for own in each))
+    least = (
+        0.0 if plain.hints.seasons else min(IDLE_SEASON * state.noise.level, max(float(np.std(own)) for own in each))
+    )
     kept = tuple(period for period, own in zip(sample.periods, each, strict=True) if np.std(own) >= least)
     seasons = np.sum(each, axis=0)
     if not plain.hints.seasons and are_spikes(seasons[sample.clock[1]], state.noise.level):
@@ -59,9 +61,9 @@ def _seasonal(plain: Search) -> Search | None:
         found = _search_with_seasons(plain.sample, again) or found
     strong = np.std(found.sample.seasonal) > STRONG * ranked(found.state.scale)
     strong &= not len(plain.state.smoother.true_jumps) or found.sample.cycles > FEW_CYCLES  # stairs are no season
-    strong &= found.state.trust[~found.state.aside].mean() > MOST_ROWS
+    strong &= found.state.trust[~found.state.excluded].mean() > MOST_ROWS
     rival = plain if strong else plain.run()  # a curve that must follow strong seasons is slow to search
-    margin = compare(found.sample, found.first, rival.state, found.state, True)
+    margin = compare(found.sample, found.initial, rival.state, found.state, True)
     rows = len(sample.y)
     return found if margin.total + (CARRIES if strong else -CHANCE * np.log(rows) / rows) > 0 else None
 

@@ -20,7 +20,7 @@ MOST_BANDS = 4 + 2 * MOST_CYCLES.bit_length()  # of the background: two of them 
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
 FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
-WIDE_GAP = 0.02  # of the range: such a gap smears a line over its own background, which is then measured without it
+SMEARING_GAP = 0.02  # of the range: such a gap smears a line over its own background, which is then measured without it
 SPIKES = (0.15, 0.1)  # of a season's size and of the noise: if most of it is flatter, it may be mere spikes
 HARMONICS = 6  # by which a frequency is made exact
 LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
@@ -234,7 +234,7 @@ def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, giv
     if len(rows) < 24 or not span:
         return Seasons(given, np.zeros(len(x)))
     u, gaps = (times - start) / span, (times[1:] - times[:-1]) / span
-    step, gapped = ranked(gaps[gaps > SAME_TIME], 0.1), bool(gaps[gaps.argmax()] > WIDE_GAP)
+    step, gapped = ranked(gaps[gaps > SAME_TIME], 0.1), bool(gaps[gaps.argmax()] > SMEARING_GAP)
     most = min(0.45 / step, total / 2, MOST_CYCLES)
     powers, left = _cubic(u), y[rows]
     left -= _least_squares(powers, left).dot(powers)

@@ -12,7 +12,7 @@ LENGTHS = (0.5, 0.1)  # of its memory: the least in steps between rows, and the 
 STRAYS = (5.0, 3.0)  # in the residuals' own spread: a stretch that reaches the first is rejected as far as the second
 PROBES = (exp(-0.3), 1.0, exp(0.3))  # the factors at which the likelihood is read, for a Newton step
 STRETCH = 3  # rows, at least
-NODES = np.array([0.15, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0])  # in memories from the nearest row: where a gap gets nodes
+GAP_NODES = np.array([0.15, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0])  # in memories from the nearest row: where a gap gets nodes
 
 
 @loop
@@ -86,8 +86,8 @@ class Wander(NamedTuple):
         time = np.unique(time)
         wide = np.flatnonzero(np.diff(time) > max(0.5 * self.length, 3 * ranked(np.diff(time))))
         after, before = (
-            time[np.append(wide, -1), None] + self.length * NODES,
-            time[np.append(wide + 1, 0), None] - self.length * NODES,
+            time[np.append(wide, -1), None] + self.length * GAP_NODES,
+            time[np.append(wide + 1, 0), None] - self.length * GAP_NODES,
         )
         after, before = (
             after[after < np.append(time[wide + 1], np.inf)[:, None]],

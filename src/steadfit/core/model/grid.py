@@ -11,7 +11,7 @@ from steadfit.core.runtime.jit import loop
 from steadfit.core.spline.ruler import Ruler, without_repeats
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
-MOST_CELLS = (1024, 10_000, 27_000)
+MAX_GRID_CELLS = (1024, 10_000, 27_000)
 LEVEL_GAP = 2.5  # in typical gaps between an input's values: a wider one is a gap in the data
 
 
@@ -39,7 +39,8 @@ def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int, coarser: in
         return Grid((), ())
     per_cell = min(max(ROWS_PER_CELL[len(inputs) - 1], coarser), max(2, rows / 12))
     cells = (
-        int(min(rows / per_cell, MOST_CELLS[len(inputs) - 1] / (3 if coarser else 1)) ** (1 / len(inputs))) // 2 * 2 + 1
+        int(min(rows / per_cell, MAX_GRID_CELLS[len(inputs) - 1] / (3 if coarser else 1)) ** (1 / len(inputs))) // 2 * 2
+        + 1
     )
     return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
 
@@ -67,7 +68,7 @@ def _edges(ruler: Ruler, cells: int) -> Array:
     return without_repeats(edges)
 
 
-def telling_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
+def informative_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
     """Up to three inputs: those along which rejected rows gather, and then those that the fit uses."""
     if len(rulers) <= 3:
         return list(rulers)

@@ -11,9 +11,9 @@ from steadfit.core.runtime.jit import loop
 HUGE = 1e30  # scaled labels are cut here, so that no square overflows
 EXACT = 2e-6  # noise below this share of the labels' size counts as none
 ROUNDING = 0.45  # the least noise, in steps of a lattice: less would fit counts and 0/1 labels by their mode
-STANDS_OUT = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
+REPEAT_RATIO = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
 LEAST_REPEATS = 5
-AROUND, BY_CHANCE = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
+AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
 MOST_REPEATED = 200
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 COARSE = 12  # values: a lattice with fewer in use is too coarse to show that one of them is stuck
@@ -94,7 +94,7 @@ def _repeated(values: Array, counts: Array, step: float) -> Array:
     if len(values) < 2 or not len(found):
         return np.empty(0)
     found = found[_commonest(counts[found], 5 * MOST_REPEATED)]
-    found = found[_chance(counts, found) < BY_CHANCE]
+    found = found[_chance(counts, found) < FALSE_REPEATS]
     if step:
         beside = _counts_at(values, counts, values[found] + np.array([[-step], [step]]), ON_LATTICE * step)
         usual = np.maximum(*beside)
@@ -105,7 +105,7 @@ def _repeated(values: Array, counts: Array, step: float) -> Array:
         others = counts.take(around, mode="clip") * ((around >= 0) & (around < len(values)))
         usual = np.sort(others, axis=1)[:, -2]
     usual = np.maximum(usual, 1)
-    return np.sort(values[found[counts[found] > STANDS_OUT * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
+    return np.sort(values[found[counts[found] > REPEAT_RATIO * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
 
 
 def read_labels(y: Array) -> tuple[Labels, Array]:

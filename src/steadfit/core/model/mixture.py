@@ -11,21 +11,21 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.noise_shapes import HALFWAY, NODES
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
-TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING = range(len(REASONS))
-HONEST, JUNK, FIRST_SHEET = range(3)  # the columns of the shares
+TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING_INPUT = range(len(REASONS))
+HONEST, JUNK, FIRST_SECONDARY = range(3)  # the columns of the shares
 # The columns of a sheet: it lies at OFFSET + GAIN * fit + SHIFT * scale, with a spread of WIDTH + RELATIVE * scale.
 OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)
-NEAR = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
-JUNK_EDGES = NEAR * np.array([0, *2 ** np.arange(9)])
+FIRST_JUNK_BIN = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
+JUNK_EDGES = FIRST_JUNK_BIN * np.array([0, *2 ** np.arange(9)])
 JUNK_WIDTHS = np.diff(JUNK_EDGES, append=1e6)
-FARTHEST = float(JUNK_EDGES[-1] / NEAR)
+LAST_JUNK_EDGE = float(JUNK_EDGES[-1] / FIRST_JUNK_BIN)
 BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
 NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
 REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
-FAINTEST = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
+NEGLIGIBLE_NOISE = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
 
 Arrays = tuple[Array, ...]
 Tables = tuple[Array, Array, Array, Array, Array, float, int]
@@ -40,9 +40,9 @@ def shape_place(residual: float, scale: float) -> float:
 @formula
 def junk_slot(residual: float, per_level: float) -> int:
     """A row's bin of junk. The bins double in width, so it is the exponent of the distance as a float."""
-    distance = abs(residual) * per_level * (1 / NEAR)
+    distance = abs(residual) * per_level * (1 / FIRST_JUNK_BIN)
     distance = distance if distance > 0.5 else 0.5
-    bits = np.float64(distance if distance < FARTHEST else FARTHEST).view(np.int64)
+    bits = np.float64(distance if distance < LAST_JUNK_EDGE else LAST_JUNK_EDGE).view(np.int64)
     return len(JUNK_EDGES) * (residual > 0) + int(bits >> 52) - 1022
 
 
@@ -53,30 +53,40 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
     The first loop and the one that decides read no table, so that they vectorise. Until then `trust` holds the place
     in the shape's table and then the density there, `reason` the bin of junk, and `parts[HONEST]` the honest share.
     """
-    (y, fitted, scale, cell), (shape, junk, sheets, floors, shares, per_level, side) = rows, tables
-    honest, diffuse, bad = parts[HONEST], parts[JUNK], parts[FIRST_SHEET + len(sheets) if len(sheets) else JUNK]
+    (y, fitted, scale, cell), (shape, junk, secondaries, floors, shares, per_level, side) = rows, tables
+    honest, diffuse, bad = (
+        parts[HONEST],
+        parts[JUNK],
+        parts[FIRST_SECONDARY + len(secondaries) if len(secondaries) else JUNK],
+    )
     for i in range(len(y)):
         trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
     for i in range(len(y)):
-        c, node = U(cell[i]), np.int64(trust[i])
-        left, right = shape[U(node)], shape[U(node + 1)]
+        c, node = uint(cell[i]), np.int64(trust[i])
+        left, right = shape[uint(node)], shape[uint(node + 1)]
         density = left + (trust[i] - node) * (right - left)  # all are per noise scale
         trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], shares[c, JUNK] * junk[reason[i]]
     for i in range(len(y)):
         residual, part = y[i] - fitted[i], diffuse[i] * scale[i] * per_level + 1e-200
         diffuse[i], reason[i] = part if side * residual >= 0 else 0.0, ABOVE if residual > 0 else BELOW
-    for i in range(len(y) if len(sheets) else 0):
+    for i in range(len(y) if len(secondaries) else 0):
         total = likeliest = diffuse[i]
-        for k in range(len(sheets)):
-            spread = sheets[k, WIDTH] + sheets[k, RELATIVE] * scale[i]
-            sheet = sheets[k, OFFSET] + sheets[k, GAIN] * fitted[i] + sheets[k, SHIFT] * scale[i]
-            z, part = (y[i] - sheet) / spread, 0.0
-            if abs(z) < 7 and diffuse[i] and max(abs(sheet - fitted[i]) / 3, scale[i]) * per_level > FAINTEST:
-                part = shares[U(cell[i]), FIRST_SHEET + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
+        for k in range(len(secondaries)):
+            spread = secondaries[k, WIDTH] + secondaries[k, RELATIVE] * scale[i]
+            secondary = secondaries[k, OFFSET] + secondaries[k, GAIN] * fitted[i] + secondaries[k, SHIFT] * scale[i]
+            z, part = (y[i] - secondary) / spread, 0.0
+            if (
+                abs(z) < 7
+                and diffuse[i]
+                and max(abs(secondary - fitted[i]) / 3, scale[i]) * per_level > NEGLIGIBLE_NOISE
+            ):
+                part = (
+                    shares[uint(cell[i]), FIRST_SECONDARY + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
+                )
                 total += part
                 if part > likeliest:
-                    reason[i], likeliest = SECOND_CURVE if sheets[k, RELATIVE] else STUCK, part
-            parts[FIRST_SHEET + k, i] = part
+                    reason[i], likeliest = SECOND_CURVE if secondaries[k, RELATIVE] else STUCK, part
+            parts[FIRST_SECONDARY + k, i] = part
         bad[i] = total
     for i in range(len(y)):
         share, density = honest[i], trust[i]
@@ -106,7 +116,7 @@ class Mixture:
 
     shape: Array  # the honest noise's density, by score
     junk: Array  # its density per `level` in each bin, below the curve and then above
-    sheets: Array  # (sheets, 5)
+    sheets: Array  # (secondary curves, 5)
     floors: Array  # (floors, 3): the value, how far labels may leak from it, and the honest share of those on it
     shares: Array  # (cells, components)
     level: float  # the typical noise
@@ -120,7 +130,7 @@ class Mixture:
             self.floors.shape[1:],
             self.shares.shape[1:],
         )
-        if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SHEET + len(self.sheets),)):
+        if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SECONDARY + len(self.sheets),)):
             raise ValueError("the parts of a mixture do not fit together")
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.surface import are_edges, locate_along
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 
 FITTED = -1  # stands for the fitted value where a factor names its input
 
@@ -14,8 +14,8 @@ FITTED = -1  # stands for the fitted value where a factor names its input
 @loop
 def _between(scales: Array, cell: Array, place: Array, out: Array) -> None:
     for i in range(len(out)):
-        c = U(cell[i])
-        out[i] = scales[c] + place[i] * (scales[c + U(1)] - scales[c])
+        c = uint(cell[i])
+        out[i] = scales[c] + place[i] * (scales[c + uint(1)] - scales[c])
 
 
 @dataclass(frozen=True, eq=False)

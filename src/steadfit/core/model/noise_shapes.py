@@ -12,7 +12,7 @@ from steadfit.core.runtime.jit import loop
 
 NODES = 257  # of a table of the density: they crowd near 0 and reach to infinity
 HALFWAY = 6.0  # the score that lies halfway from a table's middle to its end
-LOUDEST = 6.0  # in noise scales: the most that one row counts for in a variance. More lets junk widen the noise
+WINSOR_LIMIT = 6.0  # in noise scales: the most that one row counts for in a variance. More lets junk widen the noise
 SKEWS = (0.0, 0.12, 0.25, 0.4, 0.6, 0.8, 1.05, 1.35)  # Tukey's g
 TAILS = (0.0, 0.05, 0.12, 0.2, 0.3)  # Tukey's h
 GAMMAS = (0.3, 0.6, 1.0, 1.6, 2.5, 4.0)  # shape parameters
@@ -30,7 +30,7 @@ def _standard(z: Array, mass: Array) -> Array:
     z = z - mass @ z
     z = z / np.sqrt(mass @ z**2)
     for _ in range(8):
-        z = z / np.sqrt(mass @ np.minimum(z**2, LOUDEST**2))
+        z = z / np.sqrt(mass @ np.minimum(z**2, WINSOR_LIMIT**2))
     return z
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.runtime.jit import U, formula, kernel, loop
+from steadfit.core.runtime.jit import formula, kernel, loop, uint
 
 CUBIC_POWERS = {axes: np.indices((4,) * axes, np.int64).reshape(axes, -1).T.tobytes() for axes in (1, 2, 3)}
 
@@ -25,7 +25,7 @@ def _bicubic(coef: Array, cell: np.uint64, first: int, s: float, t: float) -> fl
 @loop
 def _cubics(coef: Array, cell: Array, place: Array, out: Array) -> None:
     for i in range(len(out)):
-        out[i] = cubic(coef, U(cell[i]), 0, place[0, i])
+        out[i] = cubic(coef, uint(cell[i]), 0, place[0, i])
 
 
 @loop
@@ -33,11 +33,11 @@ def _products_of_cubics(coef: Array, cell: Array, place: Array, out: Array) -> N
     """Of two axes, or three."""
     for i in range(len(out)):
         if len(place) == 2:
-            out[i] = _bicubic(coef, U(cell[i]), 0, place[0, i], place[1, i])
+            out[i] = _bicubic(coef, uint(cell[i]), 0, place[0, i], place[1, i])
         else:
             total = 0.0
             for power in range(3, -1, -1):
-                total = place[0, i] * total + _bicubic(coef, U(cell[i]), 16 * power, place[1, i], place[2, i])
+                total = place[0, i] * total + _bicubic(coef, uint(cell[i]), 16 * power, place[1, i], place[2, i])
             out[i] = total
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.grid import Grid
 from steadfit.core.model.labels import Labels
-from steadfit.core.model.mixture import FAR_INPUT, GROUP, MISSING, STUCK, Arrays, Mixture
+from steadfit.core.model.mixture import FAR_INPUT, GROUP, MISSING_INPUT, STUCK, Arrays, Mixture
 from steadfit.core.model.noise import Noise
 from steadfit.core.model.surface import Surface, has_holes
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 
 
 class Verdicts(NamedTuple):
@@ -30,10 +30,10 @@ def is_among(y: Array, values: Array) -> Array:
 @formula
 def _holds(values: Array, y: float) -> bool:
     """`values` are in increasing order. The search has no branch that depends on `y`."""
-    first, count = U(0), U(len(values))
-    while count > U(1):
-        half = count >> U(1)
-        first, count = first + half * U(values[first + half] <= y), count - half
+    first, count = uint(0), uint(len(values))
+    while count > uint(1):
+        half = count >> uint(1)
+        first, count = first + half * uint(values[first + half] <= y), count - half
     return len(values) > 0 and values[first] == y
 
 
@@ -56,7 +56,7 @@ def bar_rows(X: Array, y: Array, expelled: Array, bars: Arrays, trust: Array, re
                 while holes < X.shape[1] and X[i, holes] != X[i, holes]:
                     holes += 1
                 if X[i, j] == X[i, j] or holes == X.shape[1]:
-                    trust[i], reason[i] = 0.0, MISSING if holes == X.shape[1] else FAR_INPUT
+                    trust[i], reason[i] = 0.0, MISSING_INPUT if holes == X.shape[1] else FAR_INPUT
     for i in range(len(expelled)):
         if expelled[i]:
             trust[i], reason[i] = 0.0, GROUP

@@ -10,7 +10,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.polynomials import polynomial_values
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 
 BUCKETS_PER_CELL = 8  # even ones, which replace a search. More take longer to fill, and leave fewer rows to search
 
@@ -30,24 +30,24 @@ def buckets_for(edges: Array, rows: int) -> Array:
 @loop
 def locate_column(X: Array, column: int, edges: Array, first: Array, cell: Array, place: Array) -> None:
     """`first` is from `buckets_for`. The first call fills it, and later ones with the same edges may use it again."""
-    low, high, one = edges[0], edges[len(edges) - 1], U(1)
+    low, high, one = edges[0], edges[len(edges) - 1], uint(1)
     density = (len(first) - 2) / (high - low)
     if not first[len(first) - 1]:
         for c in range(1, len(edges) - 1):
-            first[U((edges[c] - low) * density) + one] = c
+            first[uint((edges[c] - low) * density) + one] = c
         below = first[0]
         for b in range(len(first)):
             first[b] = below = below if below > first[b] else first[b]
     for i in range(len(X)):
-        value = X[i, U(column)] if X[i, U(column)] > low else low
+        value = X[i, uint(column)] if X[i, uint(column)] > low else low
         place[i] = value = value if value < high else high
         cell[i] = np.int32((value - low) * density)
     for i in range(len(X)):
-        bucket, value = U(cell[i]), place[i]
-        left = U(first[bucket])
-        left += U(edges[left + one] < value)
+        bucket, value = uint(cell[i]), place[i]
+        left = uint(first[bucket])
+        left += uint(edges[left + one] < value)
         if edges[left + one] < value:  # rare, unless the cells are very uneven
-            right = U(first[bucket + one])
+            right = uint(first[bucket + one])
             while left < right:
                 middle = (left + right + one) >> one
                 left, right = (middle, right) if edges[middle] < value else (left, middle - one)

@@ -12,22 +12,29 @@ from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface, flat_index, locate
 from steadfit.core.passes import table_loops
 from steadfit.core.passes.moments import Curves, Moments
-from steadfit.core.passes.sample_fit import Lesson
+from steadfit.core.passes.sample_fit import SampleFit
 from steadfit.core.passes.sources import CHUNK_VALUES, Batch, Source
 from steadfit.core.passes.table import NONE, Numbered, Table, numbered
-from steadfit.core.passes.table_loops import BLOCK, UNCOUNTED, count_rows
-from steadfit.core.robust.select.comparison import BY_CHANCE
-from steadfit.core.robust.select.groups import Says
+from steadfit.core.passes.table_loops import TABLE_BLOCK, UNCOUNTED, count_rows
+from steadfit.core.robust.select.comparison import CHANCE_COVERAGE
+from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.spline.smoother import Sums
 
 WORTH_A_TABLE = 30_000  # rows: a lone batch of fewer is counted sooner than a table is built
 
 
-class Adder:
+class RowAccumulator:
     """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
 
-    def __init__(self, surface: Surface, lesson: Lesson, says: Says | None, unit_weight: float) -> None:
-        state, self.rule, self.says, self.per_weight = lesson.state, lesson.rule, says, 1 / unit_weight
+    def __init__(
+        self, surface: Surface, sample_fit: SampleFit, group_weights: GroupWeights | None, unit_weight: float
+    ) -> None:
+        state, self.rule, self.group_weights, self.per_weight = (
+            sample_fit.state,
+            sample_fit.rule,
+            group_weights,
+            1 / unit_weight,
+        )
         self.basis, self.base, self.curves = state.smoother.basis, state.smoother.coef, Curves(state.smoother.basis)
         targets, cells = {}, 0
         for axis in self.curves.axes:
@@ -35,21 +42,25 @@ class Adder:
             cells += len(axis.pieces)
         self.table = Table(surface, self.rule, targets)
         # Where hardly any row is honest, those near the curve are junk. Among many rows they would pull it.
-        peopled = (2 * state.mixture.shares[:, HONEST] / BY_CHANCE - 1).clip(0, 1)
-        self.weighing = peopled * state.say[:, 1] / state.dispersion, float(state.quietest())
+        peopled = (2 * state.mixture.shares[:, HONEST] / CHANCE_COVERAGE - 1).clip(0, 1)
+        self.weighing = peopled * state.weight_factor[:, 1] / state.dispersion, float(state.min_scale())
 
-    def _say(self, batch: Batch) -> Array:
+    def _weight_factor(self, batch: Batch) -> Array:
         """What each row counts for, by its weight and its group. It is empty if all count alike."""
-        say = None if self.says is None or batch.groups is None else self.says.of(batch.groups)
+        weight_factor = (
+            None if self.group_weights is None or batch.groups is None else self.group_weights.of(batch.groups)
+        )
         if batch.weight is not None:
             own = batch.weight > 0 if self.rule.unit_weight else self.per_weight * batch.weight
-            say = own if say is None else own * say
-        return NONE if say is None else plain(say)
+            weight_factor = own if weight_factor is None else own * weight_factor
+        return NONE if weight_factor is None else plain(weight_factor)
 
     def _moments(self, batch: Batch, weight: Array = NONE) -> Moments:
         """Also fills `weight` with the rows' weights, unless it is empty."""
-        moments, splines = self.curves.zero(), self.curves.splines(BLOCK)
-        table_loops.add_up(*self.table.given(batch, self._say(batch)), self.weighing, splines, (weight, *moments))
+        moments, splines = self.curves.zero(), self.curves.splines(TABLE_BLOCK)
+        table_loops.add_up(
+            *self.table.given(batch, self._weight_factor(batch)), self.weighing, splines, (weight, *moments)
+        )
         return moments
 
     def _sums(self, batch: Batch) -> Sums:
@@ -93,7 +104,7 @@ class Counts(NamedTuple):
         return Counts(self.cells + other.cells, self.masks + other.masks)
 
 
-class Counter:
+class RowCounter:
     """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
 
     def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
@@ -105,14 +116,17 @@ class Counter:
 
     def __call__(self, batch: Batch) -> Counts:
         X, y, weight, groups = batch
-        counts, say = np.zeros((self.grid.size, UNCOUNTED + 1), np.int64), NONE if weight is None else plain(weight)
+        counts, weight_factor = (
+            np.zeros((self.grid.size, UNCOUNTED + 1), np.int64),
+            NONE if weight is None else plain(weight),
+        )
         if len(y) >= WORTH_A_TABLE or X.size >= CHUNK_VALUES // 2:
             trusted, axes = np.empty(len(y) * self.masks, np.bool_), len(self.grid.inputs)
-            sieve = self.rule.mixture.never_flagged, np.empty(BLOCK, np.int64), np.empty(BLOCK, np.uint8)
-            table_loops.count(*self._table.given(batch, say), sieve, axes, (counts, trusted))
+            sieve = self.rule.mixture.never_flagged, np.empty(TABLE_BLOCK, np.int64), np.empty(TABLE_BLOCK, np.uint8)
+            table_loops.count(*self._table.given(batch, weight_factor), sieve, axes, (counts, trusted))
         else:
             reason = self.rule.verdicts(self.surface, X, y, groups, weight).reason
-            count_rows(self.grid.cells(self.surface.place(X)), reason, say, counts)
+            count_rows(self.grid.cells(self.surface.place(X)), reason, weight_factor, counts)
             trusted = reason == 0
         return Counts(counts[:, :UNCOUNTED], [trusted] if self.masks else [])
 

@@ -9,13 +9,13 @@ from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import SUSPECT, Doubt, Jump, SuspectRegion
-from steadfit.core.model.grid import Grid, grid_for, patches, telling_inputs
+from steadfit.core.model.grid import Grid, grid_for, informative_inputs, patches
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
 from steadfit.core.passes import sampling
-from steadfit.core.passes.all_rows import Adder, Counter, Counts
+from steadfit.core.passes.all_rows import Counts, RowAccumulator, RowCounter
 from steadfit.core.passes.frame import Frame, has_ties, prepare
-from steadfit.core.passes.sample_fit import Lesson, learn
+from steadfit.core.passes.sample_fit import SampleFit, fit_sample
 from steadfit.core.passes.sampling import Focus, Survey
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.robust.refine.curve_step import precision
@@ -23,11 +23,11 @@ from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.finish import bands_of, finish, jumps_of_fit, surface_of
 from steadfit.core.robust.results.suspects import suspect_regions
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.select.groups import Says
+from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.robust.state import State
 from steadfit.core.runtime.blas import serial_blas_for
 
-ROWS_PER_FREEDOM = 30  # a sample of one input that has fewer is drawn again, four times as large
+MIN_ROWS_PER_DOF = 30  # a sample of one input that has fewer is drawn again, four times as large
 SEEN = 60  # rows of the sample: a rejected patch with fewer may be a feature that the sample was too thin to follow
 FINER = (1.3, 1.5, 4)  # how much finer the knots get for all rows, at first and then; and how often at most
 
@@ -49,36 +49,39 @@ class Fit(NamedTuple):
 
 
 class _Found(NamedTuple):
-    lesson: Lesson
+    sample_fit: SampleFit
     frame: Frame
     surface: Surface
     doubts: list[Doubt]
     counted: tuple[Grid, Counts] | None  # if that was needed, or asked for
 
 
-def _use_all_rows(source: Source, lesson: Lesson, frame: Frame, says: Says | None) -> bool:
+def _use_all_rows(source: Source, sample_fit: SampleFit, frame: Frame, group_weights: GroupWeights | None) -> bool:
     """Refits on the sums of all rows, with knots as fine as so many can use. Returns whether the sample misled."""
-    sample, state, smoother = lesson.sample, lesson.state, lesson.state.smoother
-    surface = surface_of(sample, state, lesson.wander, *frame.box(), frame.fill)
+    sample, state, smoother = sample_fit.sample, sample_fit.state, sample_fit.state.smoother
+    surface = surface_of(sample, state, sample_fit.wander, *frame.box(), frame.fill)
     weight = precision(sample, state)
     for turn in range(FINER[2]):
         smoother.reknot(FINER[1] if turn else FINER[0] * max(frame.mass.mean(), 1.0) ** (1 / 7))
         smoother.load(sample.X, sample.y, weight)
         smoother.tune(0)
-        smoother.sums, smoother.base = Adder(surface, lesson, says, frame.unit_weight).total(source), smoother.coef
+        smoother.sums, smoother.base = (
+            RowAccumulator(surface, sample_fit, group_weights, frame.unit_weight).total(source),
+            smoother.coef,
+        )
         smoother.tune(8)
         if not smoother.wants_knots():
             break
-    moved, noise = smoother.rows(sample.X).times(smoother.coef) - state.fitted, state.typical
+    moved, noise = smoother.rows(sample.X).times(smoother.coef) - state.fitted, state.median_scale
     return bool(np.count_nonzero(moved**2 > np.minimum(np.maximum(25 * state.variance, noise**2), 25 * noise**2)) > 1)
 
 
-def _too_rough(lesson: Lesson) -> bool:
+def _too_rough(sample_fit: SampleFit) -> bool:
     """Whether a single input's curve has more detail than the sample can show."""
-    sample, state, trusted = lesson.sample, lesson.state, lesson.state.trusted
-    assert sample.line is not None
-    crowded = state.smoother.freedom() > len(trusted) / ROWS_PER_FREEDOM
-    return crowded or is_smooth(sample.line[trusted], state.residual[trusted])
+    sample, state, trusted = sample_fit.sample, sample_fit.state, sample_fit.state.trusted
+    assert sample.only_input is not None
+    crowded = state.smoother.effective_dof() > len(trusted) / MIN_ROWS_PER_DOF
+    return crowded or is_smooth(sample.only_input[trusted], state.residual[trusted])
 
 
 def _unseen(grid: Grid, counts: Array, X: Array, size: int) -> Focus | None:
@@ -100,17 +103,17 @@ def _collect(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
 
 
-def _finished(lesson: Lesson, frame: Frame) -> _Found:
-    doubts = lesson.doubts + finish(lesson.sample, lesson.state, frame.unwrapped)
-    surface = surface_of(lesson.sample, lesson.state, lesson.wander, *frame.box(), frame.fill)
-    return _Found(lesson, frame, surface, doubts, None)
+def _finished(sample_fit: SampleFit, frame: Frame) -> _Found:
+    doubts = sample_fit.doubts + finish(sample_fit.sample, sample_fit.state, frame.unwrapped)
+    surface = surface_of(sample_fit.sample, sample_fit.state, sample_fit.wander, *frame.box(), frame.fill)
+    return _Found(sample_fit, frame, surface, doubts, None)
 
 
 def _count(source: Source, survey: Survey, found: _Found, masks: bool) -> tuple[Grid, Counts]:
-    (sample, state, rule, _, _), rulers = found.lesson, found.frame.rulers
+    (sample, state, rule, _, _), rulers = found.sample_fit, found.frame.rulers
     used = list(dict.fromkeys([j for term in found.surface.terms for j in term.inputs if j in rulers]))
-    grid = grid_for(rulers, telling_inputs(sample.X, ~state.trusted, rulers, used), survey.rows)
-    return grid, Counter(found.surface, rule, grid, masks).total(source)
+    grid = grid_for(rulers, informative_inputs(sample.X, ~state.trusted, rulers, used), survey.rows)
+    return grid, RowCounter(found.surface, rule, grid, masks).total(source)
 
 
 def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) -> _Found:
@@ -126,23 +129,24 @@ def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) ->
 
 
 def _surveyed(source: Source, survey: Survey, hints: Hints, seed: int, counts: bool, masks: bool) -> _Found:
-    says, focus = survey.groups.limited() if survey.groups else None, None
-    size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or says else sampling.WHOLE
+    group_weights, focus = survey.groups.limited() if survey.groups else None, None
+    size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or group_weights else sampling.WHOLE
     while True:
-        if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and says is None:
+        if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and group_weights is None:
             first, *others = source.total(_collect, list.__add__) or []
             batch, mass = first.joined(*others) if others else first, np.ones(survey.rows)
         else:
-            batch, mass = sampling.draw(source, survey, size, seed, says, focus)
+            batch, mass = sampling.draw(source, survey, size, seed, group_weights, focus)
         batch, frame = prepare(source, survey, batch, mass, hints)
-        lesson = learn(batch, frame, hints)
-        may_grow = lesson.sample.line is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
+        sample_fit = fit_sample(batch, frame, hints)
+        may_grow = sample_fit.sample.only_input is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
         if not whole and (
-            (may_grow and _too_rough(lesson)) or (_use_all_rows(source, lesson, frame, says) and may_grow)
+            (may_grow and _too_rough(sample_fit))
+            or (_use_all_rows(source, sample_fit, frame, group_weights) and may_grow)
         ):
             size *= 4
             continue
-        found, final = _finished(lesson, frame), whole or focus is not None
+        found, final = _finished(sample_fit, frame), whole or focus is not None
         if final and not counts:
             return found
         grid, counted = _count(source, survey, found, masks)
@@ -152,9 +156,9 @@ def _surveyed(source: Source, survey: Survey, hints: Hints, seed: int, counts: b
 
 def _scores(sample: Sample, state: State) -> tuple[Array, float]:
     """Each row's distance from the fit without it, in standard errors; and the trusted rows' noise."""
-    left_out, mass = state.residual / state.free, state.trust * sample.mass * (state.trust > 1e-6)
-    score = left_out / np.sqrt((state.scale * sample.spread) ** 2 + state.variance / state.free)
-    return score, sample.labels.unit * sqrt(total(mass * left_out**2 * state.free) / total(mass))
+    left_out, mass = state.residual / state.residual_dof, state.trust * sample.mass * (state.trust > 1e-6)
+    score = left_out / np.sqrt((state.scale * sample.noise_factor) ** 2 + state.variance / state.residual_dof)
+    return score, sample.labels.unit * sqrt(total(mass * left_out**2 * state.residual_dof) / total(mass))
 
 
 def curve(source: Source, hints: Hints, seed: int) -> tuple[Surface, list[Doubt]]:
@@ -184,7 +188,7 @@ class SharedInputs(NamedTuple):
 
     def curve(self, y: Array) -> tuple[Surface, list[Doubt]]:
         with serial_blas_for(len(y)):
-            found = _finished(learn(Batch(self.X, y[self.rows]), self.frame, self.hints), self.frame)
+            found = _finished(fit_sample(Batch(self.X, y[self.rows]), self.frame, self.hints), self.frame)
         return found.surface, found.doubts
 
 

@@ -52,10 +52,10 @@ def _distinct_inputs(X: Array, low: Array, high: Array) -> list[int]:
     varied = [j for j in range(len(low)) if high.item(j) / 2 - low.item(j) / 2 > 1e-290]
     if len(varied) < 2 or len(X) < 3:
         return varied[:1]
-    U = (X[:, varied] - low[varied]) / (high - low)[varied]
-    U = U - U.mean(axis=0)
-    U /= np.sqrt((U * U).sum(axis=0)) + 1e-300
-    copies = np.triu(np.abs(U.T @ U) > 1 - 1e-12, 1).any(axis=0)
+    unit_X = (X[:, varied] - low[varied]) / (high - low)[varied]
+    unit_X = unit_X - unit_X.mean(axis=0)
+    unit_X /= np.sqrt((unit_X * unit_X).sum(axis=0)) + 1e-300
+    copies = np.triu(np.abs(unit_X.T @ unit_X) > 1 - 1e-12, 1).any(axis=0)
     return [j for j, copy in zip(varied, copies, strict=True) if not copy]
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import load, plus, store, zero
 from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
-from steadfit.core.spline.block_design import add_quad
+from steadfit.core.spline.block_design import add_vector
 from steadfit.core.spline.smoother import Sums
 
 MOMENTS = 12  # per cell: the weights times the powers 0 to 3 and 3 to 6 of the place, and the labels times 0 to 3
@@ -33,20 +33,20 @@ def add_moments(cell: Array, place: Array, y: Array, weight: Array, splines: Any
         for i in range(len(y)):
             t, at = place[a, i], MOMENTS * (COPIES * cell[a, i] + i % COPIES)
             weighted = plus(zero(), weight[i], _cubics(UNITS, 0, t))
-            add_quad(own, at, 1.0, weighted)
-            add_quad(own, at + 4, t * t * t, weighted)
-            add_quad(own, at + 8, y[i], weighted)
+            add_vector(own, at, 1.0, weighted)
+            add_vector(own, at + 4, t * t * t, weighted)
+            add_vector(own, at + 8, y[i], weighted)
     for a in range(curves if curves > 1 else 0):
         mine, slot = values[a], cell[a]
         for i in range(len(y)):
             store(mine, 4 * i, _cubics(pieces, 16 * slot[i], place[a, i]))
-            slot[i] = slots[U(slot[i])]
+            slot[i] = slots[uint(slot[i])]
         for b in range(a):
             theirs, their_slot, size = values[b], cell[b], len(across)
             for i in range(len(y)):
                 weighted, at = plus(zero(), weight[i], load(mine, 4 * i)), their_slot[i] * size + slot[i]
                 for k in range(4):
-                    add_quad(across, at + k * size, theirs[i, k], weighted)
+                    add_vector(across, at + k * size, theirs[i, k], weighted)
 
 
 class Moments(NamedTuple):

@@ -30,7 +30,7 @@ MOST_SEARCHES = 4
 MOST_INPUTS = 30  # with more, only those that show a pattern by themselves are used
 
 
-class Lesson(NamedTuple):
+class SampleFit(NamedTuple):
     sample: Sample
     state: State
     rule: Rule
@@ -51,7 +51,7 @@ def _too_steep(sample: Sample, state: State) -> Array:
 
 def _are_inverse_variances(sample: Sample, state: State) -> bool:
     """Whether the residuals shrink as the weights grow. Both guesses are scored under Laplace's law."""
-    rows = ~state.aside & (np.abs(state.residual) < 100 * state.scale)
+    rows = ~state.excluded & (np.abs(state.residual) < 100 * state.scale)
     sizes, root = np.abs(state.residual)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
     return bool(
         rows.any()
@@ -82,12 +82,12 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
         y=y,
         weight=weight,
         mass=mass / total(mass),
-        spread=ones,
+        noise_factor=ones,
         rulers=rulers,
         labels=labels,
         hints=hints.extended(batch.X.shape[1]),
-        values=values,
-        repeat=repeat,
+        repeated_values=values,
+        value_index=repeat,
         barred=np.zeros(len(y), np.bool_),
         derived=frame.derived,
         more_rulers=holes,
@@ -109,13 +109,13 @@ def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
     return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
 
 
-def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
+def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
     """The rows are as `prepare` leaves them."""
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
     search = searched(sample)
     if batch.weight is not None and _are_inverse_variances(sample, search.state):
         typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
-        sample = replace(sample, weight=sample.spread, mass=mass, spread=np.sqrt(typical / batch.weight))
+        sample = replace(sample, weight=sample.noise_factor, mass=mass, noise_factor=np.sqrt(typical / batch.weight))
         noise_weight, search = typical * frame.unit_weight, searched(sample)
     for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
         state = search.state
@@ -132,8 +132,8 @@ def learn(batch: Batch, frame: Frame, hints: Hints) -> Lesson:
         search = searched(sample)
     sample, state = search.sample, search.state
     wander, noise = wander_term(sample, state)
-    stuck, honest = sample.values[~state.honest], sample.values[state.honest]
+    stuck, honest = sample.repeated_values[~state.honest_values], sample.repeated_values[state.honest_values]
     extras = noise_weight, bad if len(bad) else None, _blind(sample, state, frame.fill)
     rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
     doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
-    return Lesson(sample, state, rule, wander, doubts)
+    return SampleFit(sample, state, rule, wander, doubts)

@@ -9,7 +9,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.grid import Grid
 from steadfit.core.passes.hashing import select, summarise, uniform
 from steadfit.core.passes.sources import Batch, Source
-from steadfit.core.robust.select.groups import GroupSizes, Says
+from steadfit.core.robust.select.groups import GroupSizes, GroupWeights
 
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
 POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
@@ -87,20 +87,22 @@ class Drawn(NamedTuple):
         return Drawn(batch, hashes[starts], np.add.reduceat(self.copies[order], starts))
 
 
-def _draw(salt: int, inputs: list[int], rate: float, says: Says | None, focus: Focus | None, batch: Batch) -> Drawn:
-    rows, hashes = select(batch.X, batch.y, batch.groups, inputs, salt, _rates(batch, rate, says, focus))
+def _draw(
+    salt: int, inputs: list[int], rate: float, group_weights: GroupWeights | None, focus: Focus | None, batch: Batch
+) -> Drawn:
+    rows, hashes = select(batch.X, batch.y, batch.groups, inputs, salt, _rates(batch, rate, group_weights, focus))
     if (usable := (drawn := batch.take(rows)).usable()) is not None:
         drawn, hashes = drawn.take(usable), hashes[usable]
     return Drawn(drawn, hashes, np.ones(len(hashes)))
 
 
-def _rates(batch: Batch, rate: float, says: Says | None, focus: Focus | None) -> Array:
+def _rates(batch: Batch, rate: float, group_weights: GroupWeights | None, focus: Focus | None) -> Array:
     rates = (
         np.array(rate)
         if focus is None
         else np.where(focus.cells[focus.grid.cells(batch.X)], max(rate, focus.rate), rate)
     )
-    return rates if says is None or batch.groups is None else rates * says.of(batch.groups)
+    return rates if group_weights is None or batch.groups is None else rates * group_weights.of(batch.groups)
 
 
 def _cells(X: Array, inputs: list[int]) -> Array:
@@ -134,14 +136,14 @@ def sample_size(survey: Survey) -> int:
 
 
 def draw(
-    source: Source, survey: Survey, size: int, seed: int, says: Says | None, focus: Focus | None
+    source: Source, survey: Survey, size: int, seed: int, group_weights: GroupWeights | None, focus: Focus | None
 ) -> tuple[Batch, Array]:
     """The sample, and how many rows of the data each of its rows stands for."""
     inputs = survey.varied()
     salt = (int(survey.digests[inputs].sum()) + 0x9E3779B97F4A7C15 * (seed + 1)) % 2**64
     rate, even = min(1.0, POOL * size / survey.rows), True
     while True:  # copies are drawn together, so data with few distinct rows needs a higher rate
-        found = source.total(partial(_draw, salt, inputs, rate, says, focus), Drawn.joined)
+        found = source.total(partial(_draw, salt, inputs, rate, group_weights, focus), Drawn.joined)
         assert found is not None
         batch, hashes, copies = found.distinct()
         if rate < 1 and len(hashes) > size and even and len(inputs) == 1 and not _is_even(batch.X[:, inputs[0]], size):

@@ -17,7 +17,7 @@ from steadfit.core.model.noise import FITTED, locate_nodes
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import BUCKETS_PER_CELL, Surface, Term
 from steadfit.core.passes.sources import Batch
-from steadfit.core.passes.table_loops import BLOCK, HOME, LOWER, SCALE, TARGET, TARGET_PLACE, UPPER
+from steadfit.core.passes.table_loops import HIGH_POWERS, HOME, LOW_POWERS, SCALE, TABLE_BLOCK, TARGET, TARGET_PLACE
 
 NONE = np.empty(0)  # stands for a value of each row where there is none to apply
 
@@ -60,10 +60,10 @@ def _along(column: int, curves: list[Term], rule: Rule, target: Numbered | None)
         (cell, start, length), coef = _within(edges, term.edges[0]), np.zeros((4, len(term.coef)))
         coef[: len(term.powers)] = term.coef.T / rule.labels.unit
         a, b, c, d = coef.take(cell, axis=1)
-        starts[LOWER] += a + start * (b + start * (c + start * d))  # Taylor's series at the start of the cell
-        rises[LOWER] += length * (b + start * (2 * c + 3 * start * d))
-        starts[UPPER] += length**2 * (c + 3 * start * d)
-        rises[UPPER] += length**2 * length * d
+        starts[LOW_POWERS] += a + start * (b + start * (c + start * d))  # Taylor's series at the start of the cell
+        rises[LOW_POWERS] += length * (b + start * (2 * c + 3 * start * d))
+        starts[HIGH_POWERS] += length**2 * (c + 3 * start * d)
+        rises[HIGH_POWERS] += length**2 * length * d
     scales = factor.between(*locate_nodes(edges[:, None], edges, 0, factor.nodes)) if factor else np.ones(len(edges))
     starts[SCALE], rises[SCALE] = scales[:-1], scales[1:] - scales[:-1]
     if home:
@@ -88,21 +88,28 @@ class Table:
         parts = [_along(j, [t for t in curves if t.inputs == (j,)], rule, targets.get(j)) for j in columns.tolist()]
         edges, lines, numbers = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum([0, *(len(part[0]) for part in parts)])
-        lines[: starts[1], 0, LOWER] += (surface.offset - labels.centre) / labels.unit
+        lines[: starts[1], 0, LOW_POWERS] += (surface.offset - labels.centre) / labels.unit
         lines[: starts[1], :, SCALE] *= noise.level
         limits = *labels.scaled(np.array(surface.bounds)).tolist(), float(noise.floor)
         self.buckets, self.width = BUCKETS_PER_CELL * len(edges), len(columns)
         self.table = columns, len(inputs), starts, edges, lines, numbers, limits
 
-    def given(self, batch: Batch, say: Array) -> tuple[Any, Any, Any, Any]:
+    def given(self, batch: Batch, weight_factor: Array) -> tuple[Any, Any, Any, Any]:
         """What the kernels take first: the rows, the table, the rule, and room to work in."""
         rule, (X, y, weight, groups), mixture = self.rule, batch, self.rule.mixture
         alone = X.shape[1] == 1 and not len(self.surface.derived)  # then a row with a hole is barred, and needs no fill
         placed, unit = self.surface.wrap(X) if alone else self.surface.place(X), float(rule.labels.unit)
         rest = None if self.rest is None else self.rest.values_at(placed) / unit
         extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), rule.blindness(X)))
-        rows = plain(X), plain(placed), plain(y), extras, say, rule.expelled(groups)
-        each, (fitted, scale, labels) = (self.width, BLOCK), np.empty((3, BLOCK))
-        found = np.empty(each, np.int64), np.empty(each), fitted, fitted[:, None], scale, np.empty(BLOCK, np.int64)
+        rows = plain(X), plain(placed), plain(y), extras, weight_factor, rule.expelled(groups)
+        each, (fitted, scale, labels) = (self.width, TABLE_BLOCK), np.empty((3, TABLE_BLOCK))
+        found = (
+            np.empty(each, np.int64),
+            np.empty(each),
+            fitted,
+            fitted[:, None],
+            scale,
+            np.empty(TABLE_BLOCK, np.int64),
+        )
         judge = float(rule.labels.centre), unit, mixture.tables, rule.bars
-        return rows, (np.zeros(self.buckets, np.uint32), self.table), judge, (found, labels, *mixture.room(BLOCK))
+        return rows, (np.zeros(self.buckets, np.uint32), self.table), judge, (found, labels, *mixture.room(TABLE_BLOCK))

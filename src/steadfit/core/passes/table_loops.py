@@ -10,16 +10,18 @@ from steadfit.core.model.mixture import Arrays, weigh_into
 from steadfit.core.model.rule import bar_rows
 from steadfit.core.model.surface import BUCKETS_PER_CELL, locate_column
 from steadfit.core.passes.moments import add_moments
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import lane, load, plus
 
-BLOCK = 4096  # rows that are worked on together: more share the cost of starting each loop, fewer stay in the cache
+TABLE_BLOCK = (
+    4096  # rows that are worked on together: more share the cost of starting each loop, fewer stay in the cache
+)
 # A cell of the table holds four lines along it, as their starts and then their rises; and two numbers.
-LOWER, UPPER, SCALE, TARGET_PLACE = range(4)  # the curve is LOWER + place**2 * UPPER
+LOW_POWERS, HIGH_POWERS, SCALE, TARGET_PLACE = range(4)  # the curve is LOW_POWERS + place**2 * HIGH_POWERS
 HOME, TARGET = range(2)  # what it adds to the number of the cell in the rule's grid, and its cell of the target
-TRUSTED, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
+KEPT_ROWS, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
 KINDS = np.array(
-    [TRUSTED, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], U
+    [KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], uint
 )  # by reason
 
 
@@ -30,11 +32,15 @@ def _look_up(size: int, lines: Array, numbers: Array, more: bool, cell: Array, p
     for i in range(size):
         c, t = cell[i], place[i]
         here = plus(load(lines, 8 * c), t, load(lines, 8 * c + 4))
-        fit, noise, number = lane(here, LOWER) + t * t * lane(here, UPPER), lane(here, SCALE), numbers[U(c), HOME]
+        fit, noise, number = (
+            lane(here, LOW_POWERS) + t * t * lane(here, HIGH_POWERS),
+            lane(here, SCALE),
+            numbers[uint(c), HOME],
+        )
         if more:
             fit, noise, number = fitted[i] + fit, scale[i] * noise, home[i] + number
         fitted[i], scale[i], home[i] = fit, noise, number
-        cell[i], place[i] = numbers[U(c), TARGET], lane(here, TARGET_PLACE)
+        cell[i], place[i] = numbers[uint(c), TARGET], lane(here, TARGET_PLACE)
 
 
 @loop
@@ -65,35 +71,35 @@ def _find(placed: Array, extras: Arrays, table: Any, found: Any) -> None:
 @loop
 def add_up(rows: Any, table: Any, judge: Any, room: Any, weighing: Any, splines: Any, out: Arrays) -> None:
     """Adds the rows to the moments of the target's splines, and keeps their weights if there is room for them."""
-    (X, placed, y, (rest, spread, blindness), say, expelled), (centre, unit, tables, bars) = rows, judge
-    (found, labels, weight, reason, parts), (per_variance, quietest), (weights, own, across) = room, weighing, out
+    (X, placed, y, (rest, spread, blindness), weight_factor, expelled), (centre, unit, tables, bars) = rows, judge
+    (found, labels, weight, reason, parts), (per_variance, min_scale), (weights, own, across) = room, weighing, out
     cell, place, fitted, _, scale, home = found
-    for start in range(0, len(y), BLOCK):
-        part = slice(start, start + BLOCK)
-        given, says, kept = y[part], say[part], weights[part]
+    for start in range(0, len(y), TABLE_BLOCK):
+        part = slice(start, start + TABLE_BLOCK)
+        given, factors, kept = y[part], weight_factor[part], weights[part]
         scaled = labels[: len(given)]
         _find(placed[part], (rest[part], spread[part], blindness[part]), table, found)
         scale_labels(given, centre, unit, scaled)
         weigh_into((scaled, fitted, scale, home), tables, weight, reason, parts)
         bar_rows(X[part], given, expelled[part], bars, weight, reason)
         for i in range(len(given)):
-            weight[i] *= per_variance[U(home[i])]
+            weight[i] *= per_variance[uint(home[i])]
         for i in range(len(given)):
-            noise = scale[i] if scale[i] > quietest else quietest
+            noise = scale[i] if scale[i] > min_scale else min_scale
             weight[i] /= noise * noise
-        for i in range(len(says)):
-            weight[i] *= says[i]
+        for i in range(len(factors)):
+            weight[i] *= factors[i]
         for i in range(len(kept)):
             kept[i] = weight[i]
         add_moments(cell, place, scaled, weight, splines, own, across)
 
 
 @loop
-def count_rows(cell: Array, reason: Array, say: Array, counts: Array) -> None:
-    """Rows whose `say` is 0 do not count. It is empty if all do."""
+def count_rows(cell: Array, reason: Array, weight_factor: Array, counts: Array) -> None:
+    """Rows whose `weight_factor` is 0 do not count. It is empty if all do."""
     for i in range(len(cell)):
-        if not len(say) or say[i] > 0:
-            counts[U(cell[i]), KINDS[reason[i]]] += 1
+        if not len(weight_factor) or weight_factor[i] > 0:
+            counts[uint(cell[i]), KINDS[reason[i]]] += 1
 
 
 @loop
@@ -103,10 +109,10 @@ def _sift(y: Array, fitted: Array, scale: Array, home: Array, near: float, reaso
         reason[i] = abs(y[i] - fitted[i]) > near * scale[i]
     count = 0
     for i in range(len(y)):
-        rows[U(count)] = i
+        rows[uint(count)] = i
         count += reason[i]
     for k in range(count):
-        row = U(rows[k])
+        row = uint(rows[k])
         y[k], fitted[k], scale[k], home[k] = y[row], fitted[row], scale[row], home[row]
     return count
 
@@ -114,11 +120,11 @@ def _sift(y: Array, fitted: Array, scale: Array, home: Array, near: float, reaso
 @loop
 def count(rows: Any, table: Any, judge: Any, room: Any, sieve: Any, axes: int, out: Arrays) -> None:
     """Counts the rows over a grid of so many `axes`, and marks the trusted ones if there is room for that."""
-    (X, placed, y, (rest, spread, blindness), say, expelled), (centre, unit, tables, bars) = rows, judge
+    (X, placed, y, (rest, spread, blindness), weight_factor, expelled), (centre, unit, tables, bars) = rows, judge
     (found, labels, trust, their_reason, parts), (never_flagged, doubtful, reason), (counts, trusted) = room, sieve, out
     cells, _, fitted, _, scale, home = found
-    for start in range(0, len(y), BLOCK):
-        part = slice(start, start + BLOCK)
+    for start in range(0, len(y), TABLE_BLOCK):
+        part = slice(start, start + TABLE_BLOCK)
         given, kept = y[part], trusted[part]
         scaled, cell = labels[: len(given)], cells[0][: len(given)]
         _find(placed[part], (rest[part], spread[part], blindness[part]), table, found)
@@ -126,11 +132,11 @@ def count(rows: Any, table: Any, judge: Any, room: Any, sieve: Any, axes: int, o
         left = _sift(scaled, fitted, scale, home, never_flagged, reason, doubtful)
         weigh_into((labels[:left], fitted, scale, home), tables, trust, their_reason, parts)
         for k in range(left):
-            reason[U(doubtful[k])] = their_reason[k]
+            reason[uint(doubtful[k])] = their_reason[k]
         bar_rows(X[part], given, expelled[part], bars, trust, reason)
         for axis in range(1, axes):
             for i in range(len(cell)):
                 cell[i] += cells[axis, i]
-        count_rows(cell, reason, say[part], counts)
+        count_rows(cell, reason, weight_factor[part], counts)
         for i in range(len(kept)):
             kept[i] = not reason[i]

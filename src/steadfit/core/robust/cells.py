@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 
 
 @loop
@@ -19,9 +19,9 @@ def add_windows(counts: Array, shape: Array, radius: int, out: Array, work: Arra
         for start in range(0, len(out), block):
             for shift in range(stride, min(radius + 1, length) * stride, stride):
                 for i in range(start, start + block - shift):
-                    out[U(i)] += work[U(i + shift)]
+                    out[uint(i)] += work[uint(i + shift)]
                 for i in range(start, start + block - shift):
-                    out[U(i + shift)] += work[U(i)]
+                    out[uint(i + shift)] += work[uint(i)]
         block = stride
 
 
@@ -34,8 +34,8 @@ def window_sums(counts: Array, shape: tuple[int, ...], radius: int) -> Array:
 @loop
 def _add_pairs(cell: Array, first: Array, second: Array, counts: Array) -> None:
     for i in range(len(cell)):
-        counts[U(cell[i]), 0] += first[i]
-        counts[U(cell[i]), 1] += second[i]
+        counts[uint(cell[i]), 0] += first[i]
+        counts[uint(cell[i]), 1] += second[i]
 
 
 def pair_sums(cell: Array, cells: int, first: Array, second: Array) -> Array:

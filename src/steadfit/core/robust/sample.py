@@ -27,12 +27,12 @@ class Sample:
     y: Array  # scaled labels
     weight: Array  # how many rows each counts for in the fit
     mass: Array  # the share of the data that each stands for
-    spread: Array  # a factor of each row's noise: 1, unless the user's weights are inverse variances
+    noise_factor: Array  # a factor of each row's noise: 1, unless the user's weights are inverse variances
     rulers: dict[int, Ruler]  # of the inputs that vary
     labels: Labels
     hints: Hints
-    values: Array  # the labels that repeat too often for chance, as the user has them
-    repeat: Array  # per row: which of those it has, or -1
+    repeated_values: Array  # the labels that repeat too often for chance, as the user has them
+    value_index: Array  # per row: which of those it has, or -1
     barred: Array  # rows that a hint or their group rules out
     derived: Array  # as a `Surface` has it
     more_rulers: dict[int, Ruler]  # of the derived columns
@@ -49,7 +49,7 @@ class Sample:
         return self.X[:, : self.X.shape[1] - len(self.derived)]
 
     @cached_property
-    def plain(self) -> Array:
+    def deseasonalised(self) -> Array:
         """The labels as cliffs are sought in them."""
         return self.y - self.seasonal
 
@@ -87,7 +87,7 @@ class Sample:
         return np.asarray(self.X[:, self.inputs.shape[1] :][:, self.derived[:, 2] == 0].any(axis=1))
 
     @cached_property
-    def factors(self) -> Array:
+    def is_nominal(self) -> Array:
         """Per column of `unit`: whether its values may be mere names. Neighbours along it say nothing of each other."""
         few = min(FEW_VALUES, len(self.y) / ROWS_PER_VALUE) * (len(self.rulers) > 1)
         return np.array([ruler.counts is not None or ruler.distinct <= few for ruler in self.rulers.values()])
@@ -109,30 +109,30 @@ class Sample:
         return replace(self, X=X, hints=hints, derived=derived, more_rulers=rulers, seasonal=guess)
 
     @cached_property
-    def line(self) -> Array | None:
+    def only_input(self) -> Array | None:
         """The input, if there is just one."""
         return (
             np.ascontiguousarray(self.X[:, next(iter(self.rulers))])
-            if len(self.rulers) == 1 and not self.factors[0]
+            if len(self.rulers) == 1 and not self.is_nominal[0]
             else None
         )
 
     @cached_property
     def gaps(self) -> tuple[Array, Array]:
         """Along a single input: marks the steps from row to row that move on, and gives their widths."""
-        assert self.line is not None
-        widths = self.line[1:] - self.line[:-1]
+        assert self.only_input is not None
+        widths = self.only_input[1:] - self.only_input[:-1]
         return widths > 0, widths[widths > 0]
 
     @cached_property
-    def unit(self) -> Array:
+    def unit_X(self) -> Array:
         """The inputs on [0, 1], each turned the same way whichever way the user's axis runs."""
-        U, height = np.empty((len(self.y), len(self.rulers))), np.tanh(self.y)
+        unit_X, height = np.empty((len(self.y), len(self.rulers))), np.tanh(self.y)
         for a, (j, ruler) in enumerate(self.rulers.items()):
             u = (self.X[:, j] - ruler.marks[0]) / ruler.span
             centred = u - total(u) / len(u)
-            U[:, a] = 1 - u if total(centred * (height + 1e-3 * centred * centred)) < 0 else u
-        return U
+            unit_X[:, a] = 1 - u if total(centred * (height + 1e-3 * centred * centred)) < 0 else u
+        return unit_X
 
     @cached_property
     def slope_limits(self) -> Array:
@@ -148,9 +148,9 @@ class Sample:
         return Patterns(self.X, self.axes)
 
     @cached_property
-    def unique(self) -> Array:
+    def unrepeated(self) -> Array:
         """Marks the rows whose label is none of the repeated `values`."""
-        return self.repeat < 0
+        return self.value_index < 0
 
     @cached_property
     def ones(self) -> Array:
@@ -160,13 +160,13 @@ class Sample:
     def _grids(self) -> dict[tuple[int, ...], tuple[Grid, Array]]:
         return {}
 
-    def places(self, inputs: list[int]) -> tuple[Grid, Array]:
+    def grid_along(self, inputs: list[int]) -> tuple[Grid, Array]:
         """The grid on which shares are learnt along those inputs, and each row's cell."""
         if (key := tuple(inputs)) not in self._grids:
             grid = grid_for(self.rulers, inputs, len(self.y), ROWS_PER_PLACE)
             self._grids[key] = grid, grid.cells(self.X)
         return self._grids[key]
 
-    def aside(self, honest: Array) -> Array:
+    def excluded(self, honest: Array) -> Array:
         """The rows that are not weighed, if the repeated values marked `honest` are."""
-        return self.barred | ~np.append(honest, True)[self.repeat] if len(honest) else self.barred
+        return self.barred | ~np.append(honest, True)[self.value_index] if len(honest) else self.barred

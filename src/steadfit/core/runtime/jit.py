@@ -15,7 +15,7 @@ from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-U: Any = np.uint64  # for indices: Numba skips its test for negative ones on these
+uint: Any = np.uint64  # for indices: Numba skips its test for negative ones on these
 
 _REORDER = {"reassoc", "contract"}
 _BARE = {"fastmath": _REORDER, "_nrt": False, "forceinline": True}

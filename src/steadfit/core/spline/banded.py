@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, formula, loop, vector_kernel
+from steadfit.core.runtime.jit import formula, loop, uint, vector_kernel
 from steadfit.core.runtime.simd import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
 from steadfit.core.spline.tiles import solve_band
@@ -38,30 +38,30 @@ def add_products(column: Array, value: Array, weight: Array, y: Array, band: Arr
     for i in range(len(weight)):
         if weight[i] > 0:
             for a in range(entries):
-                scaled, row = weight[i] * value[i, a], U(column[i, a])
+                scaled, row = weight[i] * value[i, a], uint(column[i, a])
                 sums[row, 0] += scaled * y[i]
                 sums[row, 1] += scaled
                 for b in range(a, entries):
-                    band[row, U(column[i, U(b)]) - row] += scaled * value[i, U(b)]
+                    band[row, uint(column[i, uint(b)]) - row] += scaled * value[i, uint(b)]
 
 
 @loop
 def add_cubic_products(column: Array, value: Array, weight: Array, y: Array, band: Array, sums: Array) -> None:
     """`add_products` for four adjacent columns a row. The sums of a run of rows in one cell stay in registers."""
-    i = U(0)
-    while i < U(len(weight)):
+    i = uint(0)
+    while i < uint(len(weight)):
         first = column[i, 0]
         by_0 = by_1 = by_2 = by_3 = by_y = by_one = zero()
-        while i < U(len(weight)) and column[i, 0] == first:
+        while i < uint(len(weight)) and column[i, 0] == first:
             if weight[i] > 0:
-                scaled = plus(zero(), weight[i], load(value, U(CUBIC) * i))
+                scaled = plus(zero(), weight[i], load(value, uint(CUBIC) * i))
                 by_0, by_1 = plus(by_0, value[i, 0], scaled), plus(by_1, value[i, 1], scaled)
                 by_2, by_3 = plus(by_2, value[i, 2], scaled), plus(by_3, value[i, 3], scaled)
                 by_y, by_one = plus(by_y, y[i], scaled), plus(by_one, 1.0, scaled)
-            i += U(1)
+            i += uint(1)
         block = by_0, by_1, by_2, by_3
         for a in range(CUBIC):
-            row = U(first + a)
+            row = uint(first + a)
             sums[row, 0] += lane(by_y, a)
             sums[row, 1] += lane(by_one, a)
             for b in range(CUBIC - a):
@@ -78,7 +78,7 @@ def _add_runs(index: Array, value: Array, weight: Array, y: Array, run: Array, b
             sums[index[i, a], 0] += scaled * y[i]
             sums[index[i, a], 1] += scaled
             for b in range(a // 16 * 16, entries):  # whole vectors
-                block[a, U(b)] += scaled * value[i, U(b)]
+                block[a, uint(b)] += scaled * value[i, uint(b)]
         if i + 1 == len(weight) or run[i + 1] != run[i]:
             for a in range(entries):
                 for b in range(a, entries):
@@ -91,10 +91,10 @@ def _add_runs(index: Array, value: Array, weight: Array, y: Array, run: Array, b
 def _form(column: Array, value: Array, i: int, band: Array, cubic: bool) -> float:
     total, entries = 0.0, CUBIC if cubic else column.shape[1]
     for a in range(entries):
-        row = U(column[i, 0] + a if cubic else column[i, a])
+        row = uint(column[i, 0] + a if cubic else column[i, a])
         inner = 0.5 * band[row, 0] * value[i, a]
         for b in range(a + 1, entries):
-            inner += band[row, U(b - a) if cubic else column[i, U(b)] - row] * value[i, U(b)]
+            inner += band[row, uint(b - a) if cubic else column[i, uint(b)] - row] * value[i, uint(b)]
         total += inner * value[i, a]
     return 2 * total
 
@@ -155,27 +155,27 @@ def solve_cubic(factor: Array, x: Array, inverse: Array) -> None:
         pivot, own = 1 / factor[i, 0] if factor[i, 0] > 0 else 0.0, x[i]
         for a in range(1, CUBIC):
             if i + a < size:
-                ratio, row = factor[i, U(a)] * pivot, U(i + a)
+                ratio, row = factor[i, uint(a)] * pivot, uint(i + a)
                 for b in range(CUBIC - a):
-                    factor[row, U(b)] -= ratio * factor[i, U(a + b)]
+                    factor[row, uint(b)] -= ratio * factor[i, uint(a + b)]
                 x[row] -= ratio * own
         factor[i, 0] = pivot
     for back in range(size):
-        i = U(size - 1 - back)
+        i = uint(size - 1 - back)
         pivot, total, own = factor[i, 0], x[i], 1.0
         for ahead in range(1, CUBIC):
-            a, along = U(CUBIC - ahead), 0.0
+            a, along = uint(CUBIC - ahead), 0.0
             if CUBIC - ahead <= back:
                 entry = factor[i, a]
                 total -= entry * x[i + a]
                 along = inverse[i + a, 0] * entry
                 for b in range(1, ahead):
-                    known = inverse[i + a, U(b)]
-                    along += known * factor[i, a + U(b)]
-                    inverse[i, a + U(b)] -= known * (entry * pivot)
+                    known = inverse[i + a, uint(b)]
+                    along += known * factor[i, a + uint(b)]
+                    inverse[i, a + uint(b)] -= known * (entry * pivot)
             inverse[i, a] = -along * pivot
         for a in range(1, CUBIC):
-            own -= factor[i, U(a)] * inverse[i, U(a)]
+            own -= factor[i, uint(a)] * inverse[i, uint(a)]
         x[i], inverse[i, 0] = total * pivot, own * pivot
 
 
@@ -200,9 +200,9 @@ def add_product_diagonal(left: Array, right: Array, out: Array) -> None:
     for i in range(size):
         total = left[i, 0] * right[i, 0]
         for a in range(1, min(width, size - i)):
-            product = left[i, U(a)] * right[i, U(a)]
+            product = left[i, uint(a)] * right[i, uint(a)]
             total += product
-            out[U(i + a)] += product
+            out[uint(i + a)] += product
         out[i] += total
 
 

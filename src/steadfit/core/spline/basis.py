@@ -8,10 +8,10 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import Term, locate
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import lane, load, plus, store, zero
 from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows
-from steadfit.core.spline.block_design import RowsInFours
+from steadfit.core.spline.block_design import BlockDesign
 from steadfit.core.spline.panels import Core
 from steadfit.core.spline.tensor import Levels, Tensor, in_order
 
@@ -36,10 +36,10 @@ def axis_rows(
         if width == CUBIC:
             store(value, entries * i + start, splines)
             for j in range(CUBIC):
-                column[i, U(start + j)] = columns[U(c), j]
+                column[i, uint(start + j)] = columns[uint(c), j]
         else:
             for j in range(width):
-                column[i, U(start + j)], value[i, U(start + j)] = columns[U(c), j], lane(splines, j)
+                column[i, uint(start + j)], value[i, uint(start + j)] = columns[uint(c), j], lane(splines, j)
 
 
 @loop
@@ -48,14 +48,17 @@ def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column:
     width, entries = axis_column.shape[1], column.shape[1]
     for i in range(len(column)):
         for a in range(done - 1, -1, -1):
-            base, factor, at = column[i, U(start + a)], value[i, U(start + a)], start + width * a
+            base, factor, at = column[i, uint(start + a)], value[i, uint(start + a)], start + width * a
             if width == CUBIC:
                 store(value, entries * i + at, plus(zero(), factor, load(axis_value, CUBIC * i)))
                 for j in range(CUBIC):
-                    column[i, U(at + j)] = base + axis_column[i, j]
+                    column[i, uint(at + j)] = base + axis_column[i, j]
             else:
                 for j in range(width):
-                    column[i, U(at + j)], value[i, U(at + j)] = base + axis_column[i, j], factor * axis_value[i, j]
+                    column[i, uint(at + j)], value[i, uint(at + j)] = (
+                        base + axis_column[i, j],
+                        factor * axis_value[i, j],
+                    )
 
 
 def _factors(tensor: Tensor, start: int) -> list[Factor]:
@@ -131,7 +134,7 @@ class Basis:
             start += done
         if folded:
             return in_order(*rows)
-        return RowsInFours(*rows) if start > CUBIC and cubic else rows
+        return BlockDesign(*rows) if start > CUBIC and cubic else rows
 
     def of_terms(self, chosen: list[bool]) -> Array:
         """Marks the coefficients of the chosen tensors."""

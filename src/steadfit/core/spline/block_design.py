@@ -6,7 +6,7 @@ A row's entries come in groups of four adjacent columns, so each line of a block
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import load, plus, store, summed, zero
 from steadfit.core.spline.banded import SparseRows
 
@@ -20,12 +20,12 @@ def _times(column: Array, value: Array, coef: Array, out: Array) -> None:
     for i in range(len(out)):
         total = zero()
         for a in range(0, entries, 4):
-            total = plus(total, load(value, entries * i + a), load(coef, column[i, U(a)]))
+            total = plus(total, load(value, entries * i + a), load(coef, column[i, uint(a)]))
         out[i] = summed(total)
 
 
 @formula
-def add_quad(array: Array, at: int, factor: float, quad: object) -> None:
+def add_vector(array: Array, at: int, factor: float, quad: object) -> None:
     store(array, at, plus(load(array, at), factor, quad))
 
 
@@ -36,16 +36,21 @@ def _add_products(column: Array, value: Array, weight: Array, y: Array, band: Ar
         if weight[i] > 0:
             w, pull = weight[i], weight[i] * y[i]
             for a in range(0, entries, 4):
-                row, own = column[i, U(a)], load(value, entries * i + a)
-                by = w * value[i, U(a)], w * value[i, U(a + 1)], w * value[i, U(a + 2)], w * value[i, U(a + 3)]
-                add_quad(sums, row, pull, own)
-                add_quad(sums, len(band) + row, w, own)
+                row, own = column[i, uint(a)], load(value, entries * i + a)
+                by = (
+                    w * value[i, uint(a)],
+                    w * value[i, uint(a + 1)],
+                    w * value[i, uint(a + 2)],
+                    w * value[i, uint(a + 3)],
+                )
+                add_vector(sums, row, pull, own)
+                add_vector(sums, len(band) + row, w, own)
                 for k in range(4):
-                    add_quad(band, (row + k) * reach + row, by[k], plus(zero(), load(UPPER, 4 * k), own))
+                    add_vector(band, (row + k) * reach + row, by[k], plus(zero(), load(UPPER, 4 * k), own))
                 for b in range(a + 4, entries, 4):
-                    other, corner = load(value, entries * i + b), row * reach + column[i, U(b)]
+                    other, corner = load(value, entries * i + b), row * reach + column[i, uint(b)]
                     for k in range(4):
-                        add_quad(band, corner + k * reach, by[k], other)
+                        add_vector(band, corner + k * reach, by[k], other)
 
 
 @loop
@@ -54,20 +59,20 @@ def _forms(column: Array, value: Array, band: Array, out: Array) -> None:
     for i in range(len(out)):
         total = zero()
         for a in range(0, entries, 4):
-            row, block = column[i, U(a)], zero()
+            row, block = column[i, uint(a)], zero()
             for k in range(4):
                 line = plus(zero(), load(band, (row + k) * reach + row), load(HALF_UPPER, 4 * k))
-                block = plus(block, value[i, U(a + k)], line)
+                block = plus(block, value[i, uint(a + k)], line)
             total = plus(total, load(value, entries * i + a), block)
             for b in range(a + 4, entries, 4):
-                corner, block = row * reach + column[i, U(b)], zero()
+                corner, block = row * reach + column[i, uint(b)], zero()
                 for k in range(4):
-                    block = plus(block, value[i, U(a + k)], load(band, corner + k * reach))
+                    block = plus(block, value[i, uint(a + k)], load(band, corner + k * reach))
                 total = plus(total, load(value, entries * i + b), block)
         out[i] = 2 * summed(total)
 
 
-class RowsInFours(SparseRows):
+class BlockDesign(SparseRows):
     __slots__ = ()
 
     def times(self, coef: Array) -> Array:

@@ -1,7 +1,7 @@
 """Local sums along the axes of a grid, in time that does not depend on the window."""
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 
 
 @loop
@@ -11,8 +11,8 @@ def blur(values: Array, length: int, stride: int, keep: Array, work: Array) -> N
         start, carried = line // stride * length * stride + line % stride, 0.0
         for b in range(length):
             work[b] = carried
-            carried = (carried + values[U(start + b * stride)]) * keep[b]
+            carried = (carried + values[uint(start + b * stride)]) * keep[b]
         carried = 0.0
         for b in range(length - 1, -1, -1):
-            carried = carried * keep[U(b)] + values[U(start + b * stride)]
-            values[U(start + b * stride)] = carried + work[U(b)]
+            carried = carried * keep[uint(b)] + values[uint(start + b * stride)]
+            values[uint(start + b * stride)] = carried + work[uint(b)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import locate
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import load, plus, store
 from steadfit.core.spline.ruler import Ruler
 
@@ -28,9 +28,9 @@ class Slots(NamedTuple):
 
 
 @formula
-def _normal_score(chi_square: float, freedom: float) -> float:
+def _normal_score(chi_square: float, dof: float) -> float:
     """Wilson and Hilferty's transform of a chi-square variable."""
-    return ((chi_square / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / (2 / (9 * freedom)) ** 0.5
+    return ((chi_square / dof) ** (1 / 3) - 1 + 2 / (9 * dof)) / (2 / (9 * dof)) ** 0.5
 
 
 @formula
@@ -70,8 +70,8 @@ def _bin_score(slots: Slots, a: int, b: int, c: int, scale: int, fine: Array, co
                 store(coarse, at, plus(load(coarse, at), 1.0, load(fine, source)))
                 source += 4
     for at in range(0, 4 * cells, 4):
-        chi_square += coarse[U(at + PULL)] ** 2 / (coarse[U(at + SQUARE)] + 1e-300)
-        filled += coarse[U(at + WEIGHT)] != 0
+        chi_square += coarse[uint(at + PULL)] ** 2 / (coarse[uint(at + SQUARE)] + 1e-300)
+        filled += coarse[uint(at + WEIGHT)] != 0
     return _normal_score(chi_square, max(filled - 1, 1.0))
 
 

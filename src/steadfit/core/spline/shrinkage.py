@@ -16,9 +16,9 @@ from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 
 MOST_LEVELS = 600  # of one input that get an effect of their own, the commonest first: the matrices are dense
-MOST_CELLS = 24  # along an ordered axis
+MAX_ORDERED_CELLS = 24  # along an ordered axis
 RANGE = 16.0  # how far a log weight may move from that of the rows: further only costs precision
-HASTE = 1.3  # above 1, each update overshoots, which converges in fewer steps
+SHRINKAGE_OVERRELAXATION = 1.3  # above 1, each update overshoots, which converges in fewer steps
 
 
 def _levels(column: int, ruler: Ruler, most: int, base: bool) -> Levels:
@@ -33,10 +33,12 @@ def shrunk_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], size: float
     """With at most about `size` coefficients."""
     if len(inputs) == 1:
         return Tensor((_levels(inputs[0], rulers[inputs[0]], MOST_LEVELS, True),))
-    nodes = [min(rulers[j].distinct, MOST_LEVELS if rulers[j].counts is not None else MOST_CELLS + 1) for j in inputs]
+    nodes = [
+        min(rulers[j].distinct, MOST_LEVELS if rulers[j].counts is not None else MAX_ORDERED_CELLS + 1) for j in inputs
+    ]
     while prod(nodes) > size and max(nodes) > 2:  # an input with few values keeps them all for longest
         costs = [
-            n * (0.4 if rulers[j].distinct <= MOST_CELLS + 1 else 1) * (n > 2)
+            n * (0.4 if rulers[j].distinct <= MAX_ORDERED_CELLS + 1 else 1) * (n > 2)
             for n, j in zip(nodes, inputs, strict=True)
         ]
         nodes[costs.index(max(costs))] -= 1 + max(nodes) // 100
@@ -116,8 +118,8 @@ class Shrinkage:
         if self.means:
             total = np.where(reduce(np.multiply, self._spectra) > 0, total, np.inf)
         prior = np.array([(part / total).mean() for part in parts]) * np.count_nonzero(which == 0)
-        freedom = np.maximum(prior - np.bincount(which, weights * variances), 1e-6 * prior)
+        dof = np.maximum(prior - np.bincount(which, weights * variances), 1e-6 * prior)
         bending = np.bincount(which, weights * rows.times(coef) ** 2) + 1e-12 * prior
-        level = self.level + HASTE * np.clip(np.log(freedom / bending), -2, 2)
+        level = self.level + SHRINKAGE_OVERRELAXATION * np.clip(np.log(dof / bending), -2, 2)
         before, self.level = self.level, np.clip(level, self.typical - RANGE, self.typical + RANGE / 2)
-        return float(np.abs(self.level - before) @ freedom / (freedom.sum() + 3)) / 4
+        return float(np.abs(self.level - before) @ dof / (dof.sum() + 3)) / 4

@@ -14,14 +14,14 @@ from steadfit.core.spline.banded import SparseRows, add_products, product_diagon
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
-from steadfit.core.spline.stiffness import Stiffness, supple
+from steadfit.core.spline.stiffness import Stiffness, flexible_start
 from steadfit.core.spline.tensor import Axis, Tensor
 
 SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
-TIE = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
+KINK_WEIGHT = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
 CENTRED = 30.0  # times a coefficient's weight: how firmly an interaction leaves its inputs' own effects alone
 AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a curve of few rows swing
-SETTLED = 0.03  # a relative change of bandwidth that is too small to matter
+BANDWIDTH_TOLERANCE = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
 PHASE_CELLS = 96  # with which a season starts
@@ -143,7 +143,7 @@ class Smoother:
             jumps = knots.NO_JUMPS if ruler.derived else self.jumps
             tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, jumps)
             few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
-            parts[inputs] = supple(tensor, min(2 if few else 3, self.order), weight, 0.6, rows)
+            parts[inputs] = flexible_start(tensor, min(2 if few else 3, self.order), weight, 0.6, rows)
         self._rebuild([parts[inputs] for inputs in terms])
 
     def _next_tensors(self, finer: float) -> Iterator[tuple[int, Stiffness, Tensor]]:
@@ -168,7 +168,7 @@ class Smoother:
         tensor = knots.first_tensor(part.tensor.inputs, self.rulers, cells, size, self.jumps)
         if tensor.size <= part.tensor.size:  # the places differ only by rounding
             return False
-        self._rebuild([supple(tensor, part.order, weight, 0.6, rows)])
+        self._rebuild([flexible_start(tensor, part.order, weight, 0.6, rows)])
         return True
 
     def crowded(self) -> bool:
@@ -214,7 +214,7 @@ class Smoother:
         sums = Sums(gram.copy(), self.sums.moments.copy())
         if len(self.kinks):
             tied, tensions = self._before(self.kinks), [tensions[0].copy(), *tensions[1:]]
-            tensions[0][tied] += TIE * np.maximum(gram[tied, 0], gram[tied + 1, 0])
+            tensions[0][tied] += KINK_WEIGHT * np.maximum(gram[tied, 0], gram[tied + 1, 0])
         for part, span, tension in zip(self.parts, spans, tensions, strict=True):
             self._penalise(sums, span, part.steps[0], tension)
         return sums
@@ -251,7 +251,7 @@ class Smoother:
 
     def _update(self, tensions: list[Array], ridge: Array, weights: list[Array], fixed: list[int]) -> float:
         """One step of every part's penalty. Returns the largest change."""
-        freedom, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
+        dof, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
             if isinstance(part, Shrinkage):
                 moved = max(moved, part.update(self.coef[span], part.rows[0].shifted(span.start).forms(self.inverse)))
@@ -260,7 +260,7 @@ class Smoother:
                 if len(self.parts) > 1:
                     slopes = part.steps[0].shifted(span.start).forms(self.inverse)
                     spare += (ridge[span] * self.inverse[span, 0]).sum() + (tensions[k] * slopes).sum()
-                moved = max(moved, part.update(self.coef[span], weights[k], freedom[span], spare))
+                moved = max(moved, part.update(self.coef[span], weights[k], dof[span], spare))
         return moved
 
     def tune(self, steps: int, ahead: bool = False) -> bool:
@@ -273,12 +273,18 @@ class Smoother:
         fixed, tensions, settled = self._fix_bandwidths() if self.hinted else [], self._tensions(), not steps
         solved = self._solve(tensed := self._tensed(tensions))
         while steps and not settled:
-            steps, settled = steps - 1, self._update(tensions, *solved, fixed) < SETTLED
+            steps, settled = steps - 1, self._update(tensions, *solved, fixed) < BANDWIDTH_TOLERANCE
             if self.hinted:
                 self._fix_bandwidths()
             if not ahead or (steps and not settled):
                 solved = self._solve(tensed)
         return settled
+
+    def copy(self) -> "Smoother":
+        """One to fit further while this one stays as it is. They share arrays, which no method overwrites."""
+        twin = copy(self)
+        twin.parts = [copy(part) for part in self.parts]
+        return twin
 
     def resume(self, other: "Smoother") -> None:
         """Starts from the terms, knots and stiffness of another fit to the same rows."""
@@ -296,10 +302,10 @@ class Smoother:
             fixed += [k] * bool(given.all())
         return fixed
 
-    def freedom(self) -> float:
+    def effective_dof(self) -> float:
         return float(product_diagonal(self.inverse, self.sums.gram).sum())
 
-    def freedom_along(self, column: int | None) -> float:
+    def dof_along(self, column: int | None) -> float:
         each, spans = product_diagonal(self.inverse, self.sums.gram), zip(self.terms, self.basis.spans, strict=True)
         return sum(total(each[span]) for inputs, span in spans if inputs == (column,))
 

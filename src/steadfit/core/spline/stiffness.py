@@ -17,14 +17,14 @@ from steadfit.core.spline.blur import blur
 from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
 from steadfit.core.spline.tensor import Axis, Tensor
 
-WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
-FEW_ROWS = 60  # with fewer, the window grows: the fit would else go limp wherever one row asks it to
-HASTE = 1.4  # above 1, each update overshoots, which converges in fewer steps
-WIDEST = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
-MOST_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
-NARROWEST = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
+POOLING_WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
+FULL_WINDOW_ROWS = 60  # with fewer, the window grows: the fit would else go limp wherever one row asks it to
+STIFFNESS_OVERRELAXATION = 1.4  # above 1, each update overshoots, which converges in fewer steps
+MAX_BANDWIDTH = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
+MAX_BANDWIDTH_IN_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
+MIN_BANDWIDTH_IN_CELLS = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
 BENDING, FIELD, OWN = 1, 2, 3  # the sums around each spline that follow its degrees of freedom; those again, unpooled
-WHOLE = np.ones(1)
+ONE_AXIS = np.ones(1)
 
 
 def along(values: Array, axis: int, axes: int) -> Array:
@@ -58,13 +58,11 @@ def _detail(logs: tuple[Array, ...], least: float, order: int, axis: int, stride
 
 
 @formula
-def _tally(
-    penalties: tuple[Array, ...], bending: Array, freedom: Array, field: Array, unseen: float, sums: Array
-) -> float:
+def _tally(penalties: tuple[Array, ...], bending: Array, dof: Array, field: Array, unseen: float, sums: Array) -> float:
     """Returns the degrees of freedom less the `unseen` ones. Each spline's share of those goes in `sums`, twice."""
     (owners, positions), size, total = penalties, len(field), 0.0
     for s in range(size):
-        sums[s] = max(freedom[positions[s]], 1e-12)
+        sums[s] = max(dof[positions[s]], 1e-12)
         total += sums[s]
     used = max(total - unseen, 1e-3)
     for s in range(size):
@@ -81,10 +79,10 @@ def _step(sums: Array, logs: tuple[Array, ...], typical: float, order: int, leve
     """Sets the new `field` from the pooled sums, and keeps the new `level` in bounds. Returns how far both moved."""
     (log_masses, log_density, old_level, old_field), size = logs, len(field)
     power, axes = 2.0 * order, len(level)
-    widest, lowest_field, lowest_level = typical + power * np.log(WIDEST), np.inf, np.inf
+    widest, lowest_field, lowest_level = typical + power * np.log(MAX_BANDWIDTH), np.inf, np.inf
     for s in range(len(field)):
         change = min(max(np.log(sums[s] / (sums[BENDING * size + s] + 1e-300)), -3.0), 3.0)
-        field[s] = sums[FIELD * size + s] / sums[s] + HASTE * change
+        field[s] = sums[FIELD * size + s] / sums[s] + STIFFNESS_OVERRELAXATION * change
         lowest_field = min(lowest_field, field[s])
     for a in range(axes):
         lowest_level = min(lowest_level, level[a])
@@ -97,8 +95,8 @@ def _step(sums: Array, logs: tuple[Array, ...], typical: float, order: int, leve
         for a in range(axes):
             cell = power * log_masses[a, s] - level[a]
             softest, stiffest = min(softest, cell), max(stiffest, cell)
-        softest += log_density[s] + power * np.log(NARROWEST)
-        stiffest += max(log_density[s], typical) + power * np.log(MOST_CELLS)
+        softest += log_density[s] + power * np.log(MIN_BANDWIDTH_IN_CELLS)
+        stiffest += max(log_density[s], typical) + power * np.log(MAX_BANDWIDTH_IN_CELLS)
         field[s] = min(max(field[s], softest), min(stiffest, widest - lowest_level))
         moved += sums[OWN * size + s] * (abs(field[s] - old_field[s] + shift) + turn)
     return moved / power
@@ -114,7 +112,7 @@ def _update(
     out: tuple[Array, ...],
 ) -> float:
     """`shares` says how the degrees of freedom divide among the axes."""
-    (column, value, owners, positions, shape), (coef, weights, freedom, shares) = penalties, fit
+    (column, value, owners, positions, shape), (coef, weights, dof, shares) = penalties, fit
     (unseen, colour, window, typical), (level, field, sums, work) = numbers, out
     size, bent = len(field), 1e-12
     times(column, value, coef, work[: len(owners)])
@@ -124,7 +122,7 @@ def _update(
         work[r] *= work[r] * weights[r] / colour
         level[owners[r, AXIS]] += work[r]
         bent += work[r]
-    used, stride = _tally((owners, positions), work, freedom, logs[3], unseen, sums), size
+    used, stride = _tally((owners, positions), work, dof, logs[3], unseen, sums), size
     for a in range(len(level)):
         length = shape[a]
         level[a], stride = logs[2][a] + min(max(np.log(shares[a] * bent / level[a]), -2.0), 2.0), stride // length
@@ -140,7 +138,13 @@ class Stiffness:
     """Call `observe` whenever the rows' weights change."""
 
     def __init__(
-        self, tensor: Tensor, order: int, level: Array, field: Array, window: float = WINDOW[0], colour: float = 1.0
+        self,
+        tensor: Tensor,
+        order: int,
+        level: Array,
+        field: Array,
+        window: float = POOLING_WINDOW[0],
+        colour: float = 1.0,
     ) -> None:
         self.tensor, self.order = tensor, order  # of the derivative
         self.level, self.field = level, field  # logarithms: per axis, and per spline
@@ -174,13 +178,13 @@ class Stiffness:
             _detail(logs, least, self.order, a, stride := stride // length, found[a])
         return found
 
-    def update(self, coef: Array, weights: Array, freedom: Array, spare: float) -> float:
+    def update(self, coef: Array, weights: Array, dof: Array, spare: float) -> float:
         """One step, given each coefficient's degrees of freedom. Returns how far the bandwidths moved.
 
         `spare` is how many of the shapes that the penalty does not see this tensor leaves to others.
         """
         (rows, owners, _, positions, _, log_masses), axes, size = self.penalties, len(self.level), len(self.field)
-        fit = coef, weights, freedom, self._shares(self.detail()) if axes > 1 else WHOLE
+        fit = coef, weights, dof, self._shares(self.detail()) if axes > 1 else ONE_AXIS
         logs, numbers = (
             (log_masses, self.log_density, self.level, self.field),
             (self.unseen - spare, self.colour, self.window, self.typical),
@@ -219,14 +223,14 @@ class Stiffness:
         return Stiffness(tensor, self.order, self.level, field.ravel(), self.window, self.colour)
 
 
-def supple(tensor: Tensor, order: int, density: float, cells: float, rows: float) -> Stiffness:
+def flexible_start(tensor: Tensor, order: int, density: float, cells: float, rows: float) -> Stiffness:
     """The stiffness that gives a bandwidth of about `cells` cells."""
     logs, axes = [np.log(_cell_widths(axis)) for axis in tensor.axes], len(tensor.axes)
     means = [float(each.sum()) / len(each) for each in logs]
     field = reduce(np.add.outer, [each - mean for each, mean in zip(logs, means, strict=True)]).ravel()
-    level, window = np.array([2 * order * (mean + log(cells)) for mean in means]), WINDOW[axes - 1]
+    level, window = np.array([2 * order * (mean + log(cells)) for mean in means]), POOLING_WINDOW[axes - 1]
     field = field * ((2 * order - 1) / axes) + np.log(density)
-    return Stiffness(tensor, order, level, field, window * max(1.0, FEW_ROWS / rows) ** 2)
+    return Stiffness(tensor, order, level, field, window * max(1.0, FULL_WINDOW_ROWS / rows) ** 2)
 
 
 def _cell_widths(axis: Axis) -> Array:

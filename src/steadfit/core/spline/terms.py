@@ -11,7 +11,7 @@ from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.stiffness import Stiffness
 
-MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
+SIGNIFICANCE_MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
 SHRUNK_MARGIN = 2.0  # so much less in a table, whose interactions shrink to nothing if they are idle
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
@@ -79,7 +79,7 @@ class Patterns:
     ) -> list[Inputs]:
         if not candidates:
             return []
-        needed = np.sqrt(2 * np.log(3 * len(candidates))) + MARGIN[len(candidates[0]) - 1] - less
+        needed = np.sqrt(2 * np.log(3 * len(candidates))) + SIGNIFICANCE_MARGIN[len(candidates[0]) - 1] - less
         scores = dict(
             zip(candidates, self.binned.scores(candidates, residual, weight).max(axis=1).tolist(), strict=True)
         )

@@ -6,7 +6,7 @@ The rows in reach of those four stand in a square window, which they take turns 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import lane, load, plus, store
 
 
@@ -26,14 +26,14 @@ def _add_tile(tile: Array, window: Array, source: int, target: int, count: int) 
 @formula
 def _subtract(window: Array, factor: float, source: int, target: int) -> None:
     for j in range(window.shape[1]):
-        window[U(target), j] -= factor * window[U(source), j]
+        window[uint(target), j] -= factor * window[uint(source), j]
 
 
 @formula
 def _clear(window: Array, top: int, rows: int) -> None:
     for k in range(top, top + rows):
         for j in range(window.shape[1]):
-            window[U(k), j] = 0.0
+            window[uint(k), j] = 0.0
 
 
 @formula
@@ -44,9 +44,9 @@ def _fetch(band: Array, first: int, window: Array, top: int, left: int) -> None:
     for k in range(4):
         count = min(width, size - first - k)
         for a in range(min(count, side - left - k)):
-            window[U(top + k), U(left + k + a)] = band[U(first + k), a]
+            window[uint(top + k), uint(left + k + a)] = band[uint(first + k), a]
         for a in range(side - left - k, count):
-            window[U(top + k), U(left + k + a - side)] = band[U(first + k), U(a)]
+            window[uint(top + k), uint(left + k + a - side)] = band[uint(first + k), uint(a)]
 
 
 @loop
@@ -63,15 +63,15 @@ def _factor(band: Array, x: Array, window: Array, tile: Array) -> None:
             for m in range(k + 1, 4):
                 _subtract(window, row[m] * pivot, top + k, top + m)
             for a in range(1, min(width, size - i)):
-                band[U(i), a] = row[U(k + a)] * pivot
-                x[U(i + a)] -= row[U(k + a)] * pivot * own
+                band[uint(i), a] = row[uint(k + a)] * pivot
+                x[uint(i + a)] -= row[uint(k + a)] * pivot * own
             band[i, 0], x[i] = pivot, own * pivot
         count, target = min(side, (size - first + 3) // 4 * 4), top
         for a in range(4, count, 4):
             target = target + 4 if target + 4 < side else 0
             for m in range(4):
                 for k in range(4):
-                    tile[m, k] = -window[U(top + k), U(a + m)] * band[U(first + k), 0]
+                    tile[m, k] = -window[uint(top + k), uint(a + m)] * band[uint(first + k), 0]
             _add_tile(tile, window, top * side + a, target * side, count - a)
         _fetch(band, first + side, window, top, 0)
 
@@ -87,7 +87,7 @@ def _finish_row(window: Array, top: int, k: int) -> None:
     for m in range(3, k - 1, -1):
         total = pivot * (m == k)
         for j in range(side):
-            total -= factors[j] * window[U(top + m), j]
+            total -= factors[j] * window[uint(top + m), j]
         window[top + k, top + m] = window[top + m, top + k] = total
 
 
@@ -104,21 +104,21 @@ def _invert(factor: Array, x: Array, window: Array, tile: Array, inverse: Array)
             source = source + 4 if source + 4 < side else 0
             for k in range(4):
                 for m in range(4):
-                    tile[k, m] = -window[U(side + k), U(source + m)]
+                    tile[k, m] = -window[uint(side + k), uint(source + m)]
             _add_tile(tile, window, source * side, top * side, side)
         for k in range(min(4, size - first) - 1, -1, -1):
             _finish_row(window, top, k)
-            i, count, total = U(first + k), min(width, size - first - k), 0.0
+            i, count, total = uint(first + k), min(width, size - first - k), 0.0
             for a in range(1, count):
-                total += factor[i, a] * x[i + U(a)]
+                total += factor[i, a] * x[i + uint(a)]
             x[i] -= total
             for a in range(min(count, side - top - k)):
-                inverse[i, a] = window[U(top + k), U(top + k + a)]
+                inverse[i, a] = window[uint(top + k), uint(top + k + a)]
             for a in range(side - top - k, count):
-                inverse[i, U(a)] = window[U(top + k), U(top + k + a - side)]
+                inverse[i, uint(a)] = window[uint(top + k), uint(top + k + a - side)]
         for j in range(side):
             for k in range(4):
-                window[j, U(top + k)] = window[U(top + k), j]
+                window[j, uint(top + k)] = window[uint(top + k), j]
 
 
 def solve_band(band: Array, x: Array, inverse: Array) -> None:

@@ -13,7 +13,7 @@ from steadfit.core.arrays import Array, is_empty
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import SUSPECT
 from steadfit.core.model.grid import Grid
-from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING, STUCK, SUSPECT_REGION
+from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING_INPUT, STUCK, SUSPECT_REGION
 from steadfit.core.model.mixture import REASONS as JUDGED
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
@@ -211,7 +211,7 @@ class SteadyModel:
         parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
         expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
         return Screening(
-            expected, scale, score, (reason > 0) & (reason != MISSING) & (reason != OUTSIDE), REASONS.take(reason)
+            expected, scale, score, (reason > 0) & (reason != MISSING_INPUT) & (reason != OUTSIDE), REASONS.take(reason)
         )
 
     def _screen(
@@ -225,7 +225,7 @@ class SteadyModel:
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == SUSPECT]] = SUSPECT_REGION
         scale *= self.judge_.labels.unit
-        expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING
+        expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING_INPUT
         with np.errstate(over="ignore"):
             score = np.clip((y - expected) / scale, -1e300, 1e300)
         if self.extrapolate == "nan":

@@ -7,10 +7,10 @@ from made_up_surfaces import uneven_edges
 
 from steadfit.core.robust.proposals import two_lines
 from steadfit.core.robust.refine import misfit, noise_scale, secondary_curves, shares
-from steadfit.core.robust.start.neighbour_graph import links_of
+from steadfit.core.robust.start.neighbour_graph import neighbour_graph
 from steadfit.core.robust.start.neighbours import neighbours
 from steadfit.core.robust.start.segments import JOINED, segments_of
-from steadfit.core.spline.stiffness import supple
+from steadfit.core.spline.stiffness import flexible_start
 from steadfit.core.spline.tensor import Axis, Tensor
 
 
@@ -30,26 +30,28 @@ def rows_with_a_block(rng, rows, inputs):
 def test_links(rng, rows, inputs):
     X, y = rows_with_a_block(rng, rows, inputs)
     near = neighbours(X)
-    for ours, slow in zip(links_of(X, y, near, 1e-3), naive.links(X, y, near, 1e-3), strict=True):
+    for ours, slow in zip(neighbour_graph(X, y, near, 1e-3), naive.links(X, y, near, 1e-3), strict=True):
         assert ours == pytest.approx(slow)
 
 
 @pytest.mark.parametrize(("rows", "inputs"), [(30, 1), (420, 1), (300, 2)])
 def test_segments_merge_as_they_would_one_boundary_at_a_time(rng, rows, inputs):
-    graph = segments_of(*rows_with_a_block(rng, rows, inputs), 1e-3).graph
-    slow = naive.merged(graph.near, graph.links.touch, graph.links.alike, JOINED[inputs > 1])
-    assert ((graph.segment[:, None] == graph.segment) == (slow[:, None] == slow)).all()
-    assert set(graph.segment) == set(range(len(set(slow))))
+    chosen = segments_of(*rows_with_a_block(rng, rows, inputs), 1e-3).representatives
+    slow = naive.merged(chosen.near, chosen.graph.touch, chosen.graph.alike, JOINED[inputs > 1])
+    assert ((chosen.segment[:, None] == chosen.segment) == (slow[:, None] == slow)).all()
+    assert set(chosen.segment) == set(range(len(set(slow))))
 
 
-@pytest.mark.parametrize("nodes", [2, 17, noise_scale.MOST_NODES + 1])
+@pytest.mark.parametrize("nodes", [2, 17, noise_scale.MAX_SCALE_NODES + 1])
 def test_the_noise_along_a_grid(rng, nodes):
     node, weight = np.append(np.arange(nodes), rng.integers(0, nodes, 900 - nodes)), rng.random(900)
     squares = rng.normal(0, 1 + 3 * node / nodes) ** 2
     gain, factors = noise_scale._table(
         (np.arange(nodes), node, node, node), squares, np.full(900, 2.0), weight, 3.0, False
     )
-    assert np.append(factors, gain) == pytest.approx(naive.local_scales(node, squares / 4, weight, noise_scale.WIDTHS))
+    assert np.append(factors, gain) == pytest.approx(
+        naive.local_scales(node, squares / 4, weight, noise_scale.SCALE_BANDWIDTHS)
+    )
 
 
 @pytest.mark.parametrize("shape", [(40,), (6, 7)], ids=str)
@@ -59,7 +61,7 @@ def test_the_mixtures_shares(rng, shape):
     belongs[:, cell < 5] = belongs[::-1, cell < 5]
     belongs *= rng.random(900) > 0.1
     rows = rng.normal(size=900), np.zeros(900), np.ones(900), weight, cell
-    found = shares.tallies(rows, belongs, 1.0, 0, np.prod(shape), np.array(shape))[0]
+    found = shares.learn_mixture(rows, belongs, 1.0, 0, np.prod(shape), np.array(shape))[0]
     assert found == pytest.approx(naive.shares(cell, weight, belongs, shape, shares.RADII[len(shape) - 1]))
 
 
@@ -67,7 +69,7 @@ def test_the_mixtures_shares(rng, shape):
 def test_a_sheet_is_a_weighted_regression(rng, flat):
     fitted, scale, belongs, weight = rng.normal(size=200), rng.uniform(0.1, 0.2, 200), *rng.uniform(0.1, 1, (2, 200))
     y, sheet = 3 + (not flat) * 0.5 * fitted + rng.normal(0, scale), np.empty(5)
-    assert secondary_curves._fit_sheet((belongs, weight, y, fitted, scale), flat, sheet)
+    assert secondary_curves._fit_secondary((belongs, weight, y, fitted, scale), flat, sheet)
     assert sheet == pytest.approx(naive.sheet(y, fitted, scale, belongs * weight, flat))
 
 
@@ -84,7 +86,7 @@ def test_a_turn_of_two_lines(rng, follows):
 
 def test_a_step_of_the_stiffness(rng):
     tensor = Tensor((Axis(0, uneven_edges(rng, 12), np.empty(0)),))
-    part, mass = supple(tensor, 3, 1e4, 0.6, 500), rng.uniform(100, 900, tensor.size)
+    part, mass = flexible_start(tensor, 3, 1e4, 0.6, 500), rng.uniform(100, 900, tensor.size)
     coef, freedom = rng.normal(0, 0.05, tensor.size), rng.uniform(0.2, 0.9, tensor.size)
     part.observe(np.column_stack([mass, mass]))
     bending = part.weights() * part.rows[0].times(coef) ** 2

@@ -4,23 +4,36 @@ from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.models import curves, rougher, wander
 from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
-from steadfit.core.robust.proposals.populations import branches, core, sheet, shortcuts
+from steadfit.core.robust.proposals.populations import branches, core, secondary_curve, shortcuts
 from steadfit.core.robust.proposals.values import repeats
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.start.first_guess import Start
+from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 
-Proposer = Callable[[Sample, Start, State], Iterator[Proposal]]
+Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
-    "curve": (repeats, stretches, sheet, wander, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
-    "surface": (repeats, sheet, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
+    "curve": (
+        repeats,
+        stretches,
+        secondary_curve,
+        wander,
+        everything,
+        segments,
+        shortcuts,
+        branches,
+        peaks,
+        gaps,
+        core,
+        curves,
+    ),
+    "surface": (repeats, secondary_curve, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
     "rough": (repeats, shortcuts, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
     "wandering": (repeats, stretches, everything, gaps),
 }
 
 
-def proposals_from(sample: Sample, first: Start, state: State) -> Iterator[Proposal]:
-    kind = "curve" if sample.line is not None else "surface" if state.smoother.order == 3 else "rough"
+def proposals_from(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    kind = "curve" if sample.only_input is not None else "surface" if state.smoother.order == 3 else "rough"
     kind = kind if state.wander is None else "wandering"
     for propose in (wander,) * bool(sample.periods) + PROPOSERS[kind]:  # beside seasons, wander is the rule
-        yield from propose(sample, first, state)
+        yield from propose(sample, initial, state)

@@ -1,23 +1,30 @@
-"""The search for a sheet: two lines in the labels against the fit, as a gain, a shift or a level leaves them."""
+"""Looks for a secondary curve as two lines of the labels against the fit: a gain, a shift or a level."""
 
 from math import log
 
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
-from steadfit.core.robust.refine.secondary_curves import CLEAR, CLEAR_SHARE, LEAST_ROWS, WIDTHS
+from steadfit.core.robust.refine.secondary_curves import (
+    MIN_SECONDARY_ROWS,
+    SECONDARY_WIDTHS,
+    SEPARATED_SHARE,
+    SEPARATION,
+)
 from steadfit.core.runtime.elementary import exp
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 
 SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cost time in every fit
 BANDS = 5  # of the fit's values, each with a noise of its own here
 OTHERS = 0.1  # the most of its present density that a row keeps if it lies on neither line
-HOPE = 0.3  # log-likelihood per row of a sheet that the search may lose, since it cannot move the fit
+ALLOWED_LOSS = 0.3  # log-likelihood per row of a secondary curve that the search may lose, since it cannot move the fit
 SLIGHT = (0.05, 1.4)  # a line with a smaller share of the rows and a greater width is taken for junk,
 EVIDENT = 10.0  # unless it adds so much log-likelihood
 TURNS = (4, 12)  # from each start, and then from the best
 FIT, LABEL, ONE, REST = range(4)  # of each row, in units of its noise. REST is the density of all but the lines
-OFFSET, GAIN, SHARE, WIDTH, FOLLOWS = range(5)  # of a line. An offset that FOLLOWS the noise is in units of it
+LINE_OFFSET, LINE_GAIN, LINE_SHARE, LINE_WIDTH, FOLLOWS = range(
+    5
+)  # of a line. An offset that FOLLOWS the noise is in units of it
 
 
 @formula
@@ -33,15 +40,15 @@ def _expect(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array
     for b in range(len(factors)):
         for k in range(2):
             offset, gain, follows, per_spread = (
-                lines[k, OFFSET],
-                lines[k, GAIN],
+                lines[k, LINE_OFFSET],
+                lines[k, LINE_GAIN],
                 lines[k, FOLLOWS],
-                1 / (factors[b] * lines[k, WIDTH]),
+                1 / (factors[b] * lines[k, LINE_WIDTH]),
             )
-            height = 0.39894228 * lines[k, SHARE] * per_spread
+            height = 0.39894228 * lines[k, LINE_SHARE] * per_spread
             for i in range(ends[b], ends[b + 1]):
-                square = (_off(rows, U(i), offset, gain, follows)[0] * per_spread) ** 2
-                parts[k, U(i)] = height * exp(-0.5 * min(square, 49.0)) * (square < 49)
+                square = (_off(rows, uint(i), offset, gain, follows)[0] * per_spread) ** 2
+                parts[k, uint(i)] = height * exp(-0.5 * min(square, 49.0)) * (square < 49)
     for i in range(len(density)):
         density[i] = parts[0, i] + parts[1, i] + rows[REST, i]
         per_density = 1 / density[i]
@@ -51,12 +58,12 @@ def _expect(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array
 @formula
 def _maximise(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, sums: Array) -> None:
     for k in range(2):
-        offset, gain, follows = lines[k, OFFSET], lines[k, GAIN], lines[k, FOLLOWS]
+        offset, gain, follows = lines[k, LINE_OFFSET], lines[k, LINE_GAIN], lines[k, FOLLOWS]
         oo_all = ou_all = uu_all = or_all = ur_all = 1e-300
         for b in range(len(factors)):
             count = oo = ou = uu = ro = ru = rr = 0.0
             for i in range(ends[b], ends[b + 1]):
-                (r, o), u, w = _off(rows, U(i), offset, gain, follows), rows[FIT, U(i)], parts[k, U(i)]
+                (r, o), u, w = _off(rows, uint(i), offset, gain, follows), rows[FIT, uint(i)], parts[k, uint(i)]
                 count, oo, ou, uu = count + w, oo + w * o * o, ou + w * o * u, uu + w * u * u
                 ro, ru, rr = ro + w * o * r, ru + w * u * r, rr + w * r * r
             own, w = sums[k, b], 1 / factors[b] ** 2
@@ -70,22 +77,22 @@ def _maximise(rows: Array, ends: Array, lines: Array, factors: Array, parts: Arr
             )
         turn = (ur_all - ou_all * or_all / oo_all) / (max(uu_all - ou_all * ou_all / oo_all, 0.0) + 1)
         rise = (or_all - turn * ou_all) / oo_all
-        lines[k, OFFSET], lines[k, GAIN] = offset + rise, gain + turn
+        lines[k, LINE_OFFSET], lines[k, LINE_GAIN] = offset + rise, gain + turn
         for b in range(len(factors)):
             own = sums[k, b]
             less = rise * (2 * own[5] - rise * own[2] - 2 * turn * own[3]) + turn * (2 * own[6] - turn * own[4])
             own[1] = max(own[1] - less, 0.0)
     relative = first = second = 0.1
     for b in range(len(factors)):
-        pooled = sums[0, b, 1] + sums[1, b, 1] / lines[1, WIDTH] ** 2 + 2 * factors[b] ** 2
-        factors[b] = max(np.sqrt(pooled / (sums[0, b, 0] + sums[1, b, 0] + 2)), WIDTHS[0])
+        pooled = sums[0, b, 1] + sums[1, b, 1] / lines[1, LINE_WIDTH] ** 2 + 2 * factors[b] ** 2
+        factors[b] = max(np.sqrt(pooled / (sums[0, b, 0] + sums[1, b, 0] + 2)), SECONDARY_WIDTHS[0])
         relative, first, second = (
             relative + sums[1, b, 1] / factors[b] ** 2,
             first + sums[0, b, 0],
             second + sums[1, b, 0],
         )
-    lines[0, SHARE], lines[1, SHARE] = first / rows.shape[1], second / rows.shape[1]
-    lines[1, WIDTH] = min(max(np.sqrt(relative / second), 0.05), WIDTHS[1])
+    lines[0, LINE_SHARE], lines[1, LINE_SHARE] = first / rows.shape[1], second / rows.shape[1]
+    lines[1, LINE_WIDTH] = min(max(np.sqrt(relative / second), 0.05), SECONDARY_WIDTHS[1])
 
 
 @loop
@@ -116,11 +123,15 @@ def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> Array:
     starts = [(side * 3.0, 1.0, 1.0) for side in (-1, 1)]  # the second line's offset, gain and width
     starts += [(pivot * (1 - gain), gain, 0.6) for pivot in (low, high) for gain in (0.4, 2.0)]
     starts += [((low + high) / 2 * (1 - gain), gain, width) for gain, width in ((0.45, 0.6), (-1.0, 1.0))]
-    if len(labels := y[np.abs(y - fitted) > 2 * noise]) > LEAST_ROWS:  # the densest level among the rows off the curve
+    if (
+        len(labels := y[np.abs(y - fitted) > 2 * noise]) > MIN_SECONDARY_ROWS
+    ):  # the densest level among the rows off the curve
         labels.sort()
-        run = max(LEAST_ROWS // 2, len(labels) // 12)
+        run = max(MIN_SECONDARY_ROWS // 2, len(labels) // 12)
         starts.append((labels[(labels[run:] - labels[:-run]).argmin() + run // 2], 0.0, 0.2))
-    if len(rejected := (trust < 0.5).nonzero()[0]) > 3 * LEAST_ROWS:  # and Tukey's line through the rejected ones
+    if (
+        len(rejected := (trust < 0.5).nonzero()[0]) > 3 * MIN_SECONDARY_ROWS
+    ):  # and Tukey's line through the rejected ones
         thirds = rejected[: len(rejected) // 3], rejected[-(len(rejected) // 3) :]
         (u0, y0), (u1, y1) = ((fitted[third[len(third) // 2]], ranked(y.take(third))) for third in thirds)
         if u1 > u0:
@@ -140,7 +151,7 @@ def _evidence(ratio: Array, share: float) -> float:
     return total(np.log(1 + 0.5 * (np.minimum(ratio, 400 * share) - share)))
 
 
-def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | None:
+def find_secondary_curve(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | None:
     """Looks among some `rows`. `known` holds all rows' fit, label, noise, trust, and density under the present mixture.
 
     Returns the responsibilities of the larger line and of the smaller, and whether that is a level; or None if they are
@@ -162,21 +173,23 @@ def seek_sheet(rows: Array, known: tuple[Array, ...]) -> tuple[Array, bool] | No
         ratio /= now
         # Junk stays as well explained.
         gained = total(np.log(ratio)) - log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
-        first, second = (0, 1) if pair[0, 0, SHARE] >= pair[0, 1, SHARE] else (1, 0)
-        share = pair[0, second, SHARE]
-        is_slight = share < SLIGHT[0] and pair[0, 1, WIDTH] > SLIGHT[1]
-        if gained <= -HOPE * share * count or (is_slight and _evidence(ratio * parts[second], share) < EVIDENT):
+        first, second = (0, 1) if pair[0, 0, LINE_SHARE] >= pair[0, 1, LINE_SHARE] else (1, 0)
+        share = pair[0, second, LINE_SHARE]
+        is_slight = share < SLIGHT[0] and pair[0, 1, LINE_WIDTH] > SLIGHT[1]
+        if gained <= -ALLOWED_LOSS * share * count or (is_slight and _evidence(ratio * parts[second], share) < EVIDENT):
             continue
         every = [values.take(rows.take(order)) for values in known]
         parts = improved(scaled := _in_noise(*every), ends, pair, own, 0)[1]
-        offset, gain = pair[0, 0, [OFFSET, GAIN]] - pair[0, 1, [OFFSET, GAIN]]
+        offset, gain = pair[0, 0, [LINE_OFFSET, LINE_GAIN]] - pair[0, 1, [LINE_OFFSET, LINE_GAIN]]
         apart = np.abs(offset * (1 if pair[0, 0, FOLLOWS] else scaled[ONE]) + gain * scaled[FIT])
-        clear = apart > (CLEAR * np.sqrt((1 + pair[0, 1, WIDTH] ** 2) / 2) * own[0]).repeat(ends[1:] - ends[:-1])
+        clear = apart > (SEPARATION * np.sqrt((1 + pair[0, 1, LINE_WIDTH] ** 2) / 2) * own[0]).repeat(
+            ends[1:] - ends[:-1]
+        )
         size, mixed = total(parts[second]), total(parts[second] * every[3])
-        if total(parts[second] * clear) > max(CLEAR_SHARE * size, LEAST_ROWS) and mixed > max(
-            LEAST_ROWS / 2, 0.02 * size
+        if total(parts[second] * clear) > max(SEPARATED_SHARE * size, MIN_SECONDARY_ROWS) and mixed > max(
+            MIN_SECONDARY_ROWS / 2, 0.02 * size
         ):
-            belongs = np.empty(parts.shape)
-            belongs[0, order], belongs[1, order] = parts[first], parts[second]
-            return belongs, bool(abs(pair[0, second, GAIN]) < 0.1 * abs(pair[0, first, GAIN]))
+            responsibility = np.empty(parts.shape)
+            responsibility[0, order], responsibility[1, order] = parts[first], parts[second]
+            return responsibility, bool(abs(pair[0, second, LINE_GAIN]) < 0.1 * abs(pair[0, first, LINE_GAIN]))
     return None

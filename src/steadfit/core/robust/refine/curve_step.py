@@ -7,7 +7,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.spline.stiffness import Stiffness
 
 FADED = 0.01  # of the noise's variance: a wander that has shrunk to this is not followed further down
@@ -15,27 +15,29 @@ SHAPE_OF_SEASON = 3  # the harmonic at which the noise's power is read, for a se
 
 
 @loop
-def _precision(rows: tuple[Array, ...], say: Array, quietest: float, dispersion: float, out: Array) -> None:
-    weight, trust, extra, scale, spread, cell = rows
+def _precision(rows: tuple[Array, ...], weight_factor: Array, min_scale: float, dispersion: float, out: Array) -> None:
+    weight, trust, misfit_weight, scale, spread, cell = rows
     for i in range(len(out)):
-        noise = max(scale[i], quietest) * spread[i]
-        out[i] = weight[i] * trust[i] * extra[i] * say[U(cell[i]), 1] / (dispersion * noise * noise)
+        noise = max(scale[i], min_scale) * spread[i]
+        out[i] = (
+            weight[i] * trust[i] * misfit_weight[i] * weight_factor[uint(cell[i]), 1] / (dispersion * noise * noise)
+        )
 
 
 def precision(sample: Sample, state: State) -> Array:
     rows, out = (
-        (sample.weight, state.trust, state.extra, state.scale, sample.spread, state.cell),
+        (sample.weight, state.trust, state.misfit_weight, state.scale, sample.noise_factor, state.cell),
         np.empty(len(sample.y)),
     )
-    _precision(rows, state.say, state.quietest(), state.dispersion, out)
+    _precision(rows, state.weight_factor, state.min_scale(), state.dispersion, out)
     return out
 
 
 @loop
-def _leverage(weight: Array, variance: Array, free: Array) -> None:
-    for i in range(len(free)):
+def _leverage(weight: Array, variance: Array, residual_dof: Array) -> None:
+    for i in range(len(residual_dof)):
         variance[i] = max(variance[i], 0.0)
-        free[i] = max(1 - weight[i] * variance[i], 1e-3)
+        residual_dof[i] = max(1 - weight[i] * variance[i], 1e-3)
 
 
 def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> bool:
@@ -57,8 +59,8 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
         state.fitted[order] += wander
         faded = state.wander.size < min(before.size, FADED * state.noise.level**2)
         settled &= bool(faded or abs(log(state.wander.size / before.size)) < 0.1)
-    state.residual, state.free = sample.y - state.fitted, np.empty(len(weight))
-    _leverage(weight, state.variance, state.free)
+    state.residual, state.residual_dof = sample.y - state.fitted, np.empty(len(weight))
+    _leverage(weight, state.variance, state.residual_dof)
     return settled
 
 

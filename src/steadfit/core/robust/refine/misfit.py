@@ -9,10 +9,10 @@ import numpy as np
 from steadfit.core.arrays import Array, plain, ranked
 from steadfit.core.runtime.jit import loop
 
-BESIDE = 4  # rows on each side of a row, in the window that shows misfit
+MISFIT_RADIUS = 4  # rows on each side of a row, in the window that shows misfit
 LOUD = 2.0  # times the typical noise: only such stretches can hide a feature
-PLAINLY, FAINTLY = 4.0, 1.5  # the residuals' variance over their roughness, past which they show a curve
-BY_CHANCE = 8.0  # of the residuals' variance over that of their jumps
+CLEAR_PATTERN, FAINT_PATTERN = 4.0, 1.5  # the residuals' variance over their roughness, past which they show a curve
+MISFIT_RATIO = 8.0  # of the residuals' variance over that of their jumps
 
 
 @loop
@@ -35,7 +35,7 @@ def roughness(x: Array, residual: Array) -> Array:
     return out
 
 
-def is_smooth(x: Array, residual: Array, times: float = PLAINLY) -> bool:
+def is_smooth(x: Array, residual: Array, times: float = CLEAR_PATTERN) -> bool:
     """Whether the residuals move gradually from row to row, as those of a cycle that the fit has missed do."""
     if (rows := len(x)) <= 2:
         return False
@@ -49,10 +49,10 @@ def _extra(rough: Array, residual: Array, scale: Array, rows: Array, typical: fl
         most = (scale[rows[at]] / typical) ** 2
         if most > LOUD**2:
             squares, jumps = 0.0, 1e-300
-            for j in range(max(at - BESIDE, 0), min(at + BESIDE + 1, len(rows))):
+            for j in range(max(at - MISFIT_RADIUS, 0), min(at + MISFIT_RADIUS + 1, len(rows))):
                 squares, jumps = squares + residual[j] ** 2, jumps + rough[min(max(j - 1, 0), len(rough) - 1)]
-            ratio = min(squares / jumps, most * BY_CHANCE)
-            factor[rows[at]] = max(min((ratio / BY_CHANCE) ** 2, min(ratio, most)), 1.0)
+            ratio = min(squares / jumps, most * MISFIT_RATIO)
+            factor[rows[at]] = max(min((ratio / MISFIT_RATIO) ** 2, min(ratio, most)), 1.0)
 
 
 def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Array | None:
@@ -60,7 +60,7 @@ def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Arr
     loudest = scale[scale.argmax()]
     if loudest < LOUD * scale[scale.argmin()] or loudest < LOUD * (typical := ranked(scale[::8])):
         return None
-    if len(rows := trusted.nonzero()[0]) < 4 * (2 * BESIDE + 1):
+    if len(rows := trusted.nonzero()[0]) < 4 * (2 * MISFIT_RADIUS + 1):
         return None
     residual, factor = residual.take(rows), np.ones(len(x))
     _extra(roughness(x.take(rows), residual), residual, scale, rows, typical, factor)

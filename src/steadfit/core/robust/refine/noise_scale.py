@@ -9,21 +9,23 @@ from scipy.special import gammaln
 from steadfit.core.arrays import Array
 from steadfit.core.model.noise import FITTED, Factor, Noise, locate_nodes
 from steadfit.core.runtime.elementary import exp, log
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.order import select
 from steadfit.core.runtime.simd import load, plus, store, zero
 from steadfit.core.spline.ruler import Ruler, ruler_of
 
-ROWS_PER_NODE, MOST_NODES = 8, 97
-WIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
+ROWS_PER_SCALE_NODE, MAX_SCALE_NODES = 8, 97
+SCALE_BANDWIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
 MOST_FACTORS = 4  # besides one for each derived column
 SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
 PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
-RUNGS = len(WIDTHS)
-APART = np.abs(np.arange(-MOST_NODES, MOST_NODES + 16))  # in nodes, from one end of a blur to the other
-BLURS = (np.exp(-0.5 * np.minimum(APART / WIDTHS[:, None], 20) ** 2) + 1e-30) * (APART > 0)
-FADES = np.vstack([BLURS, 0.5 * (np.exp(-APART / 5.0) + 0.03)])  # the last pools the errors of the others
+N_BANDWIDTHS = len(SCALE_BANDWIDTHS)
+NODE_DISTANCES = np.abs(
+    np.arange(-MAX_SCALE_NODES, MAX_SCALE_NODES + 16)
+)  # in nodes, from one end of a blur to the other
+BLURS = (np.exp(-0.5 * np.minimum(NODE_DISTANCES / SCALE_BANDWIDTHS[:, None], 20) ** 2) + 1e-30) * (NODE_DISTANCES > 0)
+FADES = np.vstack([BLURS, 0.5 * (np.exp(-NODE_DISTANCES / 5.0) + 0.03)])  # the last pools the errors of the others
 
 
 @formula
@@ -32,7 +34,7 @@ def _blurred(fade: Array, values: Array, out: Array) -> None:
     for i in range(0, len(values), 16):
         a = b = c = d = zero()
         for j in range(len(values)):
-            at, value = MOST_NODES - j + i, values[j]
+            at, value = MAX_SCALE_NODES - j + i, values[j]
             a, b = plus(a, value, load(fade, at)), plus(b, value, load(fade, at + 4))
             c, d = plus(c, value, load(fade, at + 8)), plus(d, value, load(fade, at + 12))
         store(out, i, a)
@@ -48,8 +50,8 @@ def _blurs(squares: Array, counts: Array, dispersion: float, fades: Array, fits:
     for i in range(nodes):
         total, count = total + squares[i], count + counts[i]
     for i in range(nodes):
-        fits[RUNGS, i] = total / count
-    for k in range(RUNGS - 1, -1, -1):
+        fits[N_BANDWIDTHS, i] = total / count
+    for k in range(N_BANDWIDTHS - 1, -1, -1):
         _blurred(fades[k], squares, fits[k])
         _blurred(fades[k], counts, loss[k])
         for i in range(nodes):
@@ -63,25 +65,25 @@ def _local_scales(squares: Array, counts: Array, dispersion: float, fades: Array
     """Mixes blurs by how well each predicts the nodes around, which it leaves out. Returns the gain over the widest."""
     fits, loss, pooled, nodes, gain = work[0], work[1], work[2], len(counts), 0.0
     _blurs(squares, counts, dispersion, fades, fits, loss)
-    for k in range(RUNGS):
-        _blurred(fades[RUNGS], loss[k, :nodes], pooled[k])
+    for k in range(N_BANDWIDTHS):
+        _blurred(fades[N_BANDWIDTHS], loss[k, :nodes], pooled[k])
     for i in range(nodes):
         best = np.inf
-        for k in range(RUNGS):
+        for k in range(N_BANDWIDTHS):
             best = min(best, pooled[k, i] - 0.4 * k)
-        pooled[RUNGS, i] = best
-    for k in range(RUNGS):
+        pooled[N_BANDWIDTHS, i] = best
+    for k in range(N_BANDWIDTHS):
         for i in range(nodes):
-            pooled[k, i], fits[k, i] = exp(pooled[RUNGS, i] - pooled[k, i] + 0.4 * k), log(fits[k, i])
+            pooled[k, i], fits[k, i] = exp(pooled[N_BANDWIDTHS, i] - pooled[k, i] + 0.4 * k), log(fits[k, i])
     for i in range(nodes):
         total = value = mixed = 0.0
-        for k in range(RUNGS):
+        for k in range(N_BANDWIDTHS):
             total, value, mixed = (
                 total + pooled[k, i],
                 value + pooled[k, i] * fits[k, i],
                 mixed + pooled[k, i] * loss[k, i],
             )
-        gain += loss[RUNGS - 1, i] - mixed / total
+        gain += loss[N_BANDWIDTHS - 1, i] - mixed / total
         own = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)
         out[i] = np.sqrt(max(exp(value / total), own))  # a node that is plainly noisier is believed
     return gain
@@ -91,7 +93,7 @@ def _local_scales(squares: Array, counts: Array, dispersion: float, fades: Array
 def _tally(node: Array, squares: Array, scale: Array, weight: Array, sums: Array, work: Array) -> float:
     """Fills the first two rows of `sums` with each node's weight and relative squares. Returns their kurtosis."""
     for i in range(len(node)):
-        at, relative = U(node[i]), squares[i] / (scale[i] * scale[i])
+        at, relative = uint(node[i]), squares[i] / (scale[i] * scale[i])
         sums[0, at] += weight[i]
         sums[1, at] += weight[i] * relative
         sums[2, at] += weight[i] * relative * relative
@@ -126,7 +128,7 @@ class NoiseLearner:
         self.most = MOST_FACTORS + sum(ruler.derived for ruler in rulers.values())
         self.named = {j for j, ruler in rulers.items() if ruler.counts is not None}
         self.holes = {j for j in self.named if rulers[j].derived}
-        self.cells = min(MOST_NODES, len(X) // ROWS_PER_NODE) // 2 * 2
+        self.cells = min(MAX_SCALE_NODES, len(X) // ROWS_PER_SCALE_NODE) // 2 * 2
         self.grids = {j: self._grid(j, ruler, X[:, 0]) for j, ruler in rulers.items()} if self.cells else {}
 
     def _grid(self, column: int, ruler: Ruler, fitted: Array) -> tuple[Array, Array, Array, Array]:
@@ -182,4 +184,6 @@ def _table(
     counts, squares = sums[0], sums[1]
     if named:
         return _variance_by_level(squares / dispersion, counts / dispersion)
-    return _local_scales(squares, counts, dispersion, FADES, np.empty((3, RUNGS + 1, nodes + 15)), factors), factors
+    return _local_scales(
+        squares, counts, dispersion, FADES, np.empty((3, N_BANDWIDTHS + 1, nodes + 15)), factors
+    ), factors

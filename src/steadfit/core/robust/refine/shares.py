@@ -6,7 +6,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.mixture import HONEST, JUNK, JUNK_WIDTHS, junk_slot, shape_place
 from steadfit.core.model.noise_shapes import NODES
 from steadfit.core.robust.cells import add_windows
-from steadfit.core.runtime.jit import U, loop
+from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.order import select
 
 RADII = ((12, 4, 1, 0), (4, 2, 1, 0), (2, 1, 0))  # in cells, by number of inputs: the windows that shares are seen in
@@ -14,9 +14,9 @@ CLEARLY = 3.0  # standard deviations by which a window must differ from the wide
 LEAST_JUNK = 0.002  # of the rows anywhere: more flags nearer rows in clean data
 LOPSIDED = 3.0  # how much denser junk may be near the curve than past that, or on the other side
 EVERYWHERE = 0.9  # of a typical place's share of junk, which every place is taken to have
-TAINT = (0.1, 0.02)  # the excess of rejected rows, and of near ones, that halves a place's say in noise and curve
-LEAST_SAY = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
-LEAST_SHARE = 1e-4
+TAINT = (0.1, 0.02)  # the excess of rejected rows, and of near ones, that halves a place's weight in noise and curve
+MIN_WEIGHT_FACTOR = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
+MIN_MIXING_WEIGHT = 1e-4
 IN_THE_TAIL = 4.0  # rows in each of junk's nearest bins that are put down to a tail longer than the shape's
 UNSEEN_JUNK = 1.0  # rows in each of junk's bins before any is seen
 APPROACHING = 6.0  # in noise scales: rejected rows so near the curve suggest others that are nearer still
@@ -25,21 +25,21 @@ _RADII = [np.array(radii) for radii in RADII]
 
 @loop
 def _tally(
-    rows: tuple[Array, ...], belongs: Array, per_level: float, counts: Array, scores: Array, junk: Array
+    rows: tuple[Array, ...], responsibility: Array, per_level: float, counts: Array, scores: Array, junk: Array
 ) -> None:
     """The last column of `counts` takes all rows."""
-    (y, fitted, scale, weight, cell), kinds = rows, len(belongs)
+    (y, fitted, scale, weight, cell), kinds = rows, len(responsibility)
     for i in range(len(y)):
-        c, residual, own = U(cell[i]), y[i] - fitted[i], weight[i]
-        honest, diffuse = own * belongs[HONEST, i], own * belongs[JUNK, i]
+        c, residual, own = uint(cell[i]), y[i] - fitted[i], weight[i]
+        honest, diffuse = own * responsibility[HONEST, i], own * responsibility[JUNK, i]
         counts[c, HONEST] += honest
         counts[c, JUNK] += diffuse
         counts[c, kinds] += own
-        scores[U(shape_place(residual, scale[i]) + 0.5)] += honest
-        junk[U(junk_slot(residual, per_level))] += diffuse
+        scores[uint(shape_place(residual, scale[i]) + 0.5)] += honest
+        junk[uint(junk_slot(residual, per_level))] += diffuse
     for k in range(JUNK + 1, kinds):
         for i in range(len(y)):
-            counts[U(cell[i]), k] += weight[i] * belongs[k, i]
+            counts[uint(cell[i]), k] += weight[i] * responsibility[k, i]
 
 
 @loop
@@ -78,16 +78,16 @@ def _local_shares(counts: Array, shape: Array, radii: Array, shares: Array, sums
         for c in range(cells):
             at, rows = c * (kinds + 1), 1e-9
             for k in range(kinds):
-                rows += sums[U(at + k)]
+                rows += sums[uint(at + k)]
             for k in range(kinds):
                 share = shares[c, k]
-                off, chance = sums[U(at + k)] - share * rows, share * (1 - share) * rows + 0.2
+                off, chance = sums[uint(at + k)] - share * rows, share * (1 - share) * rows + 0.2
                 surprise = off * off * off * off
                 shares[c, k] += off * surprise / (rows * (surprise + CLEARLY**4 * chance * chance))
     for c in range(cells):
         total = 0.0
         for k in range(kinds):
-            shares[c, k] = max(shares[c, k], LEAST_JUNK if k == JUNK else LEAST_SHARE)
+            shares[c, k] = max(shares[c, k], LEAST_JUNK if k == JUNK else MIN_MIXING_WEIGHT)
             total += shares[c, k]
         for k in range(kinds):
             shares[c, k] /= total
@@ -107,23 +107,23 @@ def _scatter(around: Array, shares: Array, work: Array) -> None:
         for k in range(kinds):
             weighed += around[c, k]
         more = usual * around[c, kinds] / weighed - shares[c, JUNK]
-        more = min(max(more, 0.0), (1 - LEAST_SHARE) * shares[c, HONEST])
+        more = min(max(more, 0.0), (1 - MIN_MIXING_WEIGHT) * shares[c, HONEST])
         shares[c, JUNK] += more
         shares[c, HONEST] -= more
 
 
-def tallies(
-    rows: tuple[Array, ...], belongs: Array, level: float, side: int, cells: int, shape: Array
+def learn_mixture(
+    rows: tuple[Array, ...], responsibility: Array, level: float, side: int, cells: int, shape: Array
 ) -> tuple[Array, Array, Array]:
     """The shares, the honest rows at each node of the shape's table, and junk's density.
 
     `rows` holds their labels, fit, noise scale, weight and cell.
     """
-    counts, scores, junk = np.zeros((cells, len(belongs) + 1)), np.zeros(NODES), np.zeros(2 * len(JUNK_WIDTHS))
-    _tally(rows, belongs, 1 / level, counts, scores, junk)
+    counts, scores, junk = np.zeros((cells, len(responsibility) + 1)), np.zeros(NODES), np.zeros(2 * len(JUNK_WIDTHS))
+    _tally(rows, responsibility, 1 / level, counts, scores, junk)
     flat, shares, sums, work = (
         counts.ravel(),
-        np.empty((cells, len(belongs))),
+        np.empty((cells, len(responsibility))),
         np.empty(counts.size),
         np.empty(counts.size),
     )
@@ -135,12 +135,12 @@ def tallies(
 
 @loop
 def _count_rejected(rows: tuple[Array, ...], counts: Array) -> None:
-    residual, scale, spread, rejected, aside, cell = rows
+    residual, scale, spread, rejected, excluded, cell = rows
     for i in range(len(cell)):
-        at = U(3 * cell[i])
-        counts[at] += not aside[i]
-        counts[at + U(1)] += rejected[i]
-        counts[at + U(2)] += rejected[i] * (abs(residual[i]) < APPROACHING * scale[i] * spread[i])
+        at = uint(3 * cell[i])
+        counts[at] += not excluded[i]
+        counts[at + uint(1)] += rejected[i]
+        counts[at + uint(2)] += rejected[i] * (abs(residual[i]) < APPROACHING * scale[i] * spread[i])
 
 
 @loop
@@ -157,26 +157,26 @@ def _raise_to_excess(sums: Array, kind: int, excess: Array, work: Array) -> None
 
 
 @loop
-def _say(rejected: Array, near: Array, say: Array) -> None:
-    for c in range(len(say)):
-        say[c, 0] = max(1 / (1 + max(rejected[c] / TAINT[0], near[c] / TAINT[1]) ** 2), 1e-4)
-        say[c, 1] = max(1 / (1 + (near[c] / TAINT[1]) ** 2), LEAST_SAY)
+def _weight_factor(rejected: Array, near: Array, weight_factor: Array) -> None:
+    for c in range(len(weight_factor)):
+        weight_factor[c, 0] = max(1 / (1 + max(rejected[c] / TAINT[0], near[c] / TAINT[1]) ** 2), 1e-4)
+        weight_factor[c, 1] = max(1 / (1 + (near[c] / TAINT[1]) ** 2), MIN_WEIGHT_FACTOR)
 
 
-def says(rows: tuple[Array, ...], cells: int, shape: Array) -> Array:
+def learn_weight_factors(rows: tuple[Array, ...], cells: int, shape: Array) -> Array:
     """Per cell, a factor for its rows' weight in the noise, and one for that in the curve.
 
     Beside a place with far more bad rows than most, those that lie near the curve pass for noise; and where a stream of
     them runs into the curve, they would draw it after them. The latter are also sought in wide windows.
-    `rows` holds their residual, scale, spread and share in junk, whether they are aside, and their cell.
+    `rows` holds their residual, scale, spread and share in junk, whether they are excluded, and their cell.
     """
     counts, sums, work = np.zeros(3 * cells), np.empty(3 * cells), np.empty(3 * cells)
-    rejected, near, say = np.zeros(cells), np.zeros(cells), np.empty((cells, 2))
+    rejected, near, weight_factor = np.zeros(cells), np.zeros(cells), np.empty((cells, 2))
     _count_rejected(rows, counts)
     for radius in RADII[len(shape) - 1][:-1]:
         add_windows(counts, shape, radius, sums, work)
         _raise_to_excess(sums, 2, near, work)
     _raise_to_excess(sums, 1, rejected, work)
     add_windows(rejected, shape, 2 if len(shape) == 1 else 1, rejected, work)
-    _say(rejected, near, say)
-    return say
+    _weight_factor(rejected, near, weight_factor)
+    return weight_factor

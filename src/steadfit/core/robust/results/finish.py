@@ -33,7 +33,10 @@ def _bounds(sample: Sample, state: State) -> tuple[float, float]:
     labels = sample.labels
     low, high = -np.inf if _trusted_range(sample, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
     for floor in state.mixture.floors[:, 0].tolist():
-        on, value = sample.y == floor, float(sample.values[np.abs(labels.scaled(sample.values) - floor).argmin()])
+        on, value = (
+            sample.y == floor,
+            float(sample.repeated_values[np.abs(labels.scaled(sample.repeated_values) - floor).argmin()]),
+        )
         if ranked(np.abs(state.fitted - floor)[on] / state.noise.level, 0.3) < 0.05:
             others = state.trusted & ~on
             above = ranked(state.fitted[others] if others.any() else state.fitted) > floor
@@ -82,7 +85,7 @@ def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, hi
         level = labels.centre + labels.unit * float(state.fitted[0])
         return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
     period, monotone = _where_used(hints, "period", used), _where_used(hints, "monotone", used)
-    few = len(sample.y) <= 3 and monotone is None and period is None and not sample.factors.any()
+    few = len(sample.y) <= 3 and monotone is None and period is None and not sample.is_nominal.any()
     terms, derived = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), sample.derived
     if wander is not None:
         terms, derived = (*terms, wander), np.vstack([derived, [hints.time, 0, np.inf]])
@@ -140,7 +143,9 @@ def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
 def bands_of(sample: Sample, state: State, score: Array, varies: bool) -> Bands:
     """`score` is each row's distance from the fit without it."""
     smoother, weight = state.smoother, sample.weight * state.trust
-    column, along = (FITTED, state.fitted) if sample.line is None else (next(iter(sample.rulers)), sample.line)
+    column, along = (
+        (FITTED, state.fitted) if sample.only_input is None else (next(iter(sample.rulers)), sample.only_input)
+    )
     quantiles, skew = noise_shapes(score, weight, along, column)
     if not varies:
         return Bands(None, state.variance[:1, None], quantiles)

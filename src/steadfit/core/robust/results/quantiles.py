@@ -7,15 +7,18 @@ from scipy.special import ndtr, stdtrit
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.bands import SCORES, Skew
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 
-ROWS_PER_NODE, MOST_NODES = 400, 9  # along which the noise's shape may change: more follow it closer, each less surely
+ROWS_PER_SKEW_NODE, MAX_SKEW_NODES = (
+    400,
+    9,
+)  # along which the noise's shape may change: more follow it closer, each less surely
 AS_IF_NORMAL = 60  # rows: with this many, the noise's shape is taken half from them and half from the normal law
 SHARES = ndtr(SCORES)
 AS_IF = AS_IF_NORMAL * 0.025 / ndtr(-np.maximum(np.abs(SCORES), 2))  # more in the tails, where fewer rows tell
 # The logarithm of Student's quantiles over the normal ones, at even steps of 1 / freedom. It is nearly straight.
 STUDENT = np.log(stdtrit(1 / np.linspace(1e-12, 1, 129)[:, None], ndtr(SCORES + 1e-4)) / (SCORES + 1e-4))
-ROWS, SQUARES, BELOW, LAST_AT, LAST_SCORE, DONE = range(6)  # what is tallied for each set of quantiles
+ROWS, SUM_OF_SQUARES, WEIGHT_BELOW, LAST_AT, LAST_SCORE, DONE = range(6)  # what is tallied for each set of quantiles
 _WANTED = np.append(SHARES, np.inf)
 
 
@@ -24,8 +27,8 @@ def _part(weight: float, place: float, which: int) -> tuple[np.uint64, float]:
     """A row counts in three sets: the first and, if it is well trusted, those of the two nodes around it."""
     node, near = int(place), weight * (weight > 0.5)
     if not which:
-        return U(0), weight
-    return U(node + which), near * (place - node if which == 2 else node + 1 - place)
+        return uint(0), weight
+    return uint(node + which), near * (place - node if which == 2 else node + 1 - place)
 
 
 @loop
@@ -34,24 +37,28 @@ def _add_up(score: Array, weight: Array, place: Array, tally: Array) -> None:
         for which in range(3):
             s, part = _part(weight[i], place[i], which)
             tally[s, ROWS] += part
-            tally[s, SQUARES] += part * min(score[i] * score[i], 25.0)
+            tally[s, SUM_OF_SQUARES] += part * min(score[i] * score[i], 25.0)
 
 
 @loop
 def _cross(order: Array, score: Array, weight: Array, place: Array, tally: Array, seen: Array) -> None:
     """Goes up the scores, and notes where each set passes each of `SHARES`. A row stands at its weight's middle."""
     for step in range(len(order)):
-        i = U(order[step])
+        i = uint(order[step])
         for which in range(3):
             s, part = _part(weight[i], place[i], which)
             if part > 0:
-                at = tally[s, BELOW] + part / 2
-                while at >= tally[s, ROWS] * _WANTED[U(tally[s, DONE])]:
-                    k = U(tally[s, DONE])
-                    back = (at - tally[s, ROWS] * SHARES[k]) / (at - tally[s, LAST_AT]) * (tally[s, BELOW] > 0)
+                at = tally[s, WEIGHT_BELOW] + part / 2
+                while at >= tally[s, ROWS] * _WANTED[uint(tally[s, DONE])]:
+                    k = uint(tally[s, DONE])
+                    back = (at - tally[s, ROWS] * SHARES[k]) / (at - tally[s, LAST_AT]) * (tally[s, WEIGHT_BELOW] > 0)
                     seen[s, k] = score[i] - back * (score[i] - tally[s, LAST_SCORE])
                     tally[s, DONE] += 1
-                tally[s, BELOW], tally[s, LAST_AT], tally[s, LAST_SCORE] = tally[s, BELOW] + part, at, score[i]
+                tally[s, WEIGHT_BELOW], tally[s, LAST_AT], tally[s, LAST_SCORE] = (
+                    tally[s, WEIGHT_BELOW] + part,
+                    at,
+                    score[i],
+                )
 
 
 @loop
@@ -59,7 +66,7 @@ def _temper(tally: Array, seen: Array) -> None:
     """Draws each set towards the quantiles that so many rows of normal noise would have. An empty one is the first."""
     for s in range(len(seen)):
         rows, least = tally[s, ROWS], -np.inf
-        spread = np.sqrt(tally[s, SQUARES] / rows) if rows > 20 else 1.0
+        spread = np.sqrt(tally[s, SUM_OF_SQUARES] / rows) if rows > 20 else 1.0
         at = (len(STUDENT) - 1) / max(rows / 2, 1.0)
         step = min(int(at), len(STUDENT) - 2)
         for k in range(len(SCORES)):
@@ -83,7 +90,7 @@ def _nodes(along: Array, count: int) -> Array:
 def noise_shapes(score: Array, weight: Array, along: Array, column: int) -> tuple[Array, Skew | None]:
     """The quantiles at `SCORES`; and how they change along that column, if there are rows enough to see."""
     nodes, place = np.empty(0), np.zeros(len(score))
-    if (count := min(int(weight.sum() / ROWS_PER_NODE), MOST_NODES)) > 1 and len(kept := along[weight > 0.5]):
+    if (count := min(int(weight.sum() / ROWS_PER_SKEW_NODE), MAX_SKEW_NODES)) > 1 and len(kept := along[weight > 0.5]):
         nodes = _nodes(kept, count)
         place = np.interp(along, nodes, np.arange(float(len(nodes))))
     tally, seen = np.zeros((len(nodes) + 3, DONE + 1)), np.empty((len(nodes) + 3, len(SCORES)))

@@ -8,7 +8,7 @@ from steadfit.core.model.findings import SuspectRegion
 from steadfit.core.model.grid import Grid, patches
 from steadfit.core.robust.cells import window_sums
 
-BY_CHANCE = 1e-3  # how often scattered bad rows may make up a region somewhere on the grid
+FALSE_REGIONS = 1e-3  # how often scattered bad rows may make up a region somewhere on the grid
 
 
 def _closed(chosen: Array, radius: int) -> Array:
@@ -57,7 +57,7 @@ def suspect_regions(
         size, off = sizes[k], offs[k]
         others = min((all_rejected - off + 0.5) / (all_rows - size + 1), 0.5)
         # The incomplete beta function is the chance of so many or more.
-        if off >= 4 and off > 0.5 * size and betainc(off, size - off + 1, others) * len(rows) < BY_CHANCE:
+        if off >= 4 and off > 0.5 * size and betainc(off, size - off + 1, others) * len(rows) < FALSE_REGIONS:
             covered |= (cells := number == k)
             regions.append(SuspectRegion(*_box(grid, cells, rejected, low, high), int(size), off / size))
     return regions, covered

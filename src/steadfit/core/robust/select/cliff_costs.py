@@ -9,7 +9,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.disputes import Dispute
 from steadfit.core.robust.start.breaks import cliffs_of
 from steadfit.core.robust.start.cliffs import cliff_around
-from steadfit.core.robust.start.first_guess import Start
+from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.runtime.jit import formula, loop
 
 CLIFF = (0.08, 0.08, 0.21)  # a cliff's cost, what doubling its height adds, and the most: more rejects longer stretches
@@ -22,9 +22,11 @@ RIM = 1.3  # a cliff with several inputs costs as much as so many along one
 SMALL_RIM = 3.0  # times the rows of its place: the most that a rim costs, so that a few rows decide nothing large
 
 
-def _costs(sample: Sample, first: Start, height: Array) -> Array:
+def _costs(sample: Sample, initial: InitialFit, height: Array) -> Array:
     """Of cliffs that are believed. They add in quadrature: a curve that has some may well have more."""
-    each = np.minimum(CLIFF[0] + CLIFF[1] * np.log2(1 + np.abs(height) / min(first.size, first.reach)), CLIFF[2])
+    each = np.minimum(
+        CLIFF[0] + CLIFF[1] * np.log2(1 + np.abs(height) / min(initial.curve_range, initial.label_range)), CLIFF[2]
+    )
     return np.ones(len(height)) if "lipschitz" in sample.hints.given else each
 
 
@@ -69,12 +71,12 @@ def _disputed_costs(
     return inside, outside
 
 
-def line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: Array) -> float:
+def line_cliffs(sample: Sample, initial: InitialFit, where: Dispute, old: Array, new: Array) -> float:
     """What the new rows save. Away from the dispute the old cliffs stand for both, so that chance there has no say."""
-    x, share, squares = sample.line, 1.0 if "lipschitz" in sample.hints.given else ONE_SIDED, []
+    x, share, squares = sample.only_input, 1.0 if "lipschitz" in sample.hints.given else ONE_SIDED, []
     assert x is not None
     for own, other in ((old, new), (new, old)):
-        before, after, height, belief = cliffs_of(sample, first, own)
+        before, after, height, belief = cliffs_of(sample, initial, own)
         if not len(height):
             squares.append((0.0, 0.0))
             continue
@@ -83,27 +85,29 @@ def line_cliffs(sample: Sample, first: Start, where: Dispute, old: Array, new: A
             x.searchsorted(after, "right"),
             plain(height),
             plain(belief),
-            _costs(sample, first, height),
+            _costs(sample, initial, height),
         )
         ends = (other := other.nonzero()[0]).searchsorted([x.searchsorted(before, "right"), x.searchsorted(after)])
         squares.append(
-            _disputed_costs(cliffs, (x, sample.plain, where.place, other, ends), share, np.zeros(where.places + 1))
+            _disputed_costs(
+                cliffs, (x, sample.deseasonalised, where.place, other, ends), share, np.zeros(where.places + 1)
+            )
         )
     (with_old, elsewhere), (with_new, _) = squares
     return sqrt(elsewhere + with_old) - sqrt(elsewhere + with_new)
 
 
-def rim_cliffs(sample: Sample, first: Start, where: Dispute, own: Array, other: Array, fitted: Array) -> float:
+def rim_cliffs(sample: Sample, initial: InitialFit, where: Dispute, own: Array, other: Array, fitted: Array) -> float:
     """The cost of the cliffs around the rows of `own` that `other` lacks, as seen from the curve `fitted`."""
     axes = [[*sample.rulers].index(j) for j in where.grid.inputs]
-    axes = [a for a in axes if not sample.factors[a]] or axes * (len(axes) > 1)
+    axes = [a for a in axes if not sample.is_nominal[a]] or axes * (len(axes) > 1)
     if not axes:
         return 0.0
-    U, height, shared = sample.unit[:, axes], sample.y - fitted, np.flatnonzero(own & other)
+    unit_X, height, shared = sample.unit_X[:, axes], sample.y - fitted, np.flatnonzero(own & other)
     found = np.zeros((where.places + 1, 2))
     for place in np.flatnonzero(np.bincount(where.place[own & ~other], minlength=2)[1:] >= 5) + 1:
         inner = np.flatnonzero(own & ~other & (where.place == place))
-        found[place] = cliff_around(U, height, inner, shared, sample.labels.floor)
-        cost = RIM * _costs(sample, first, found[place, :1])[0]
+        found[place] = cliff_around(unit_X, height, inner, shared, sample.labels.floor)
+        cost = RIM * _costs(sample, initial, found[place, :1])[0]
         found[place, 1] *= min(1.0, SMALL_RIM * (sample.mass @ (where.place == place)) / cost)
-    return RIM * sqrt(total((_costs(sample, first, found[:, 0]) * found[:, 1] ** 2) ** 2))
+    return RIM * sqrt(total((_costs(sample, initial, found[:, 0]) * found[:, 1] ** 2) ** 2))

@@ -9,20 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.model.mixture import FAINTEST, FIRST_SHEET, HONEST
+from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEGLIGIBLE_NOISE
 from steadfit.core.robust.cells import pair_sums, window_sums
-from steadfit.core.robust.refine.secondary_curves import CLEAR
+from steadfit.core.robust.refine.secondary_curves import SEPARATION
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.cliff_costs import line_cliffs, rim_cliffs
 from steadfit.core.robust.select.disputes import Dispute, dispute, straight_way
-from steadfit.core.robust.start.first_guess import Start
+from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import State
 from steadfit.core.runtime.jit import loop
 
 EACH_ROW = 0.1  # what trusting a row is worth where its place is covered anyway: more keeps second curves in the noise
 SATURATION = 5  # how soon a place counts as covered: with 5, 30% of its rows are worth 83% of all
 ONE_SIDE = 3.0  # how much less the number of trusted rows matters if the user has named the side of the bad ones
-BY_CHANCE = 0.15  # of a place's rows: fewer count for less, since junk lies near any curve
+CHANCE_COVERAGE = 0.15  # of a place's rows: fewer count for less, since junk lies near any curve
 DETOUR = 0.45  # the cost of a row's place, where the curve leaves and comes back but need not
 CAPPED = 0.3  # a way whose noise falls to this share is a machine held at a level, however straight it is
 LOCAL = 0.35  # of the rows: a larger departure is no detour
@@ -31,16 +31,18 @@ SPANS_BOTH = 2.5  # a noise that is so much wider than its rival's holds that ri
 WIDESPREAD = 0.2  # of the rows: such a sheet is a second curve throughout, and offers no shorter way
 SURE_NOISE = 200  # rows, from which that holds: with fewer, trimming any of them narrows the noise by as much
 SURPRISE = 6.0  # the most log-likelihood that one row can bring
-SHEET_ROW = 0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
+SECONDARY_ROW_COST = (
+    0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
+)
 WANDER = 0.045  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
 TUNED = (0.4, 60)  # log-likelihood that a curve owes to its tuning, for each degree of freedom past so many
-SHEET = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
+SECONDARY_COST = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
 
 
-class Margin(NamedTuple):
+class ScoreChange(NamedTuple):
     """What a proposal gains over the present state."""
 
-    cover: float
+    coverage: float
     cliffs: float
     detour: float = 0.0
     likelihood: float = 0.0
@@ -51,46 +53,48 @@ class Margin(NamedTuple):
 
 
 @loop
-def _cover(counts: Array, around: Array, lenient: float) -> float:
+def _coverage(counts: Array, around: Array, lenient: float) -> float:
     """The columns hold the trusted rows and all rows."""
     covered, each = 0.0, EACH_ROW / lenient
     for c in range(len(counts)):
         if counts[c, 0] > 0:
             share = min((counts[c, 0] / counts[c, 1] + around[c, 0] / around[c, 1]) / 2, 1.0)
-            bare = (1 - share * min(share / BY_CHANCE, 1.0)) ** (SATURATION * lenient)
+            bare = (1 - share * min(share / CHANCE_COVERAGE, 1.0)) ** (SATURATION * lenient)
             covered += (1 - each) * counts[c, 1] * (1 - bare) + each * counts[c, 0]
     return covered
 
 
-def cover(sample: Sample, where: Dispute, trust: Array) -> float:
+def coverage(sample: Sample, where: Dispute, trust: Array) -> float:
     counts = pair_sums(where.cell, where.grid.size, sample.mass * trust, sample.mass)
-    return _cover(counts, window_sums(counts, where.grid.shape, 1), ONE_SIDE if sample.hints.side else 1.0)
+    return _coverage(counts, window_sums(counts, where.grid.shape, 1), ONE_SIDE if sample.hints.side else 1.0)
 
 
-def foresee(sample: Sample, first: Start, state: State, trust: Array, seen_from: Array | None = None) -> Margin:
+def prior_terms(
+    sample: Sample, initial: InitialFit, state: State, trust: Array, seen_from: Array | None = None
+) -> ScoreChange:
     """The terms that need no fit. `seen_from` stands for the curve without the rows that the proposal drops."""
-    present = state.covering(trust)
+    present = state.coverage_trust(trust)
     old, new = present > 0.5, trust > 0.5
     where = dispute(sample, state, old != new)
-    if sample.line is not None:
-        saved = line_cliffs(sample, first, where, old, new)
+    if sample.only_input is not None:
+        saved = line_cliffs(sample, initial, where, old, new)
     else:
-        saved = rim_cliffs(sample, first, where, old, new, first.pilot if seen_from is None else seen_from)
-        saved -= rim_cliffs(sample, first, where, new, old, state.fitted)
-    return Margin(cover(sample, where, trust) - cover(sample, where, present), saved)
+        saved = rim_cliffs(sample, initial, where, old, new, initial.pilot if seen_from is None else seen_from)
+        saved -= rim_cliffs(sample, initial, where, new, old, state.fitted)
+    return ScoreChange(coverage(sample, where, trust) - coverage(sample, where, present), saved)
 
 
-def _detour(sample: Sample, first: Start, where: Dispute, old: State, new: State) -> float:
+def _detour(sample: Sample, initial: InitialFit, where: Dispute, old: State, new: State) -> float:
     """Where two curves part and meet again, the one that holds the bump between them makes a detour."""
     if not where.places:
         return 0.0
-    gain, sheets = 0.0, old.belongs[FIRST_SHEET:]
-    swapped = (old.trust - new.trust) * (1 - sheets[sheets @ sample.mass > WIDESPREAD].sum(axis=0))
+    gain, secondaries = 0.0, old.responsibility[FIRST_SECONDARY:]
+    swapped = (old.trust - new.trust) * (1 - secondaries[secondaries @ sample.mass > WIDESPREAD].sum(axis=0))
     for place in range(1, where.places + 1):
         patch = where.place == place
         straight, around = straight_way(sample, where, patch, (old.fitted + new.fitted) / 2)
         if (share := sample.mass @ patch) < LOCAL and around.any():
-            straight = straight if len(where.grid.inputs) == len(sample.rulers) else first.pilot
+            straight = straight if len(where.grid.inputs) == len(sample.rulers) else initial.pilot
             bump = (old.fitted - new.fitted)[patch]
             held = (
                 (old.fitted - straight)[patch] @ bump / (bump @ bump + 1e-300)
@@ -109,35 +113,42 @@ def _log_density(state: State, rival: State) -> Array:
     return np.log(np.maximum(state.density[0], rejected * rival.density[1] * (1 - state.trust)) + 1e-300)
 
 
-def apart(old: State, new: State) -> Array:
+def curve_distance(old: State, new: State) -> Array:
     """How far two curves lie from each other at each row, in noise scales."""
-    return np.abs(old.fitted - new.fitted) / np.maximum(np.minimum(old.scale, new.scale), old.quietest())
+    return np.abs(old.fitted - new.fitted) / np.maximum(np.minimum(old.scale, new.scale), old.min_scale())
 
 
-def compare(sample: Sample, first: Start, old: State, new: State, same_rows: bool) -> Margin:
+def compare(sample: Sample, initial: InitialFit, old: State, new: State, same_rows: bool) -> ScoreChange:
     """`same_rows` says that the proposal was about the curve, and not about which rows to trust."""
-    margin = foresee(sample, first, old, new.covering(old.trust), new.fitted)
-    moved = apart(old, new)
+    margin = prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)
+    moved = curve_distance(old, new)
     differs = (np.abs(old.trust - new.trust) > 0.2) | same_rows
     place, wider = dispute(sample, old, differs).place, np.maximum(old.scale, new.scale)
     # Where the curves lie apart, or only one has rows, the question is which is true, and not how many there are.
     both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
-    which = (np.abs(old.fitted - new.fitted) > CLEAR * wider) | ~both[old.cell]
+    which = (np.abs(old.fitted - new.fitted) > SEPARATION * wider) | ~both[old.cell]
     clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0
     other_noise = (wider > OTHER_NOISE * np.minimum(old.scale, new.scale)) & (len(wider) >= SURE_NOISE)
     counted = np.where(place > 0, ~clear[place], other_noise)
-    weight = np.maximum(old.trust, new.trust) * (counted & (wider > FAINTEST * old.noise.level))
-    weight *= (sample.repeat < 0) & (old.honest == new.honest).all()  # a point mass has no density to compare
+    weight = np.maximum(old.trust, new.trust) * (counted & (wider > NEGLIGIBLE_NOISE * old.noise.level))
+    weight *= (sample.value_index < 0) & (
+        old.honest_values == new.honest_values
+    ).all()  # a point mass has no density to compare
     gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)
     rows = sample.weight.sum()
-    gained -= np.clip(gained, -1 / rows, 1 / rows) + SHEET * np.log(rows) / rows * (len(new.level) - len(old.level))
+    gained -= np.clip(gained, -1 / rows, 1 / rows) + SECONDARY_COST * np.log(rows) / rows * (
+        len(new.is_flat) - len(old.is_flat)
+    )
     gained -= (
-        SHEET_ROW
+        SECONDARY_ROW_COST
         * sample.mass
-        @ (new.belongs[FIRST_SHEET:].sum(axis=0) * old.trust - old.belongs[FIRST_SHEET:].sum(axis=0) * new.trust)
+        @ (
+            new.responsibility[FIRST_SECONDARY:].sum(axis=0) * old.trust
+            - old.responsibility[FIRST_SECONDARY:].sum(axis=0) * new.trust
+        )
     )
     if old.wander is None and new.wander is not None:  # only its likelihood can speak for it
-        margin = Margin(min(margin.cover, 0.0), min(margin.cliffs, 0.0))
-        gained += TUNED[0] * max(old.smoother.freedom_along(sample.hints.time) - TUNED[1], 0) / rows - WANDER
+        margin = ScoreChange(min(margin.coverage, 0.0), min(margin.cliffs, 0.0))
+        gained += TUNED[0] * max(old.smoother.dof_along(sample.hints.time) - TUNED[1], 0) / rows - WANDER
     swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
-    return margin._replace(detour=_detour(sample, first, swapped, old, new), likelihood=float(gained))
+    return margin._replace(detour=_detour(sample, initial, swapped, old, new), likelihood=float(gained))

@@ -7,8 +7,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 
-LARGEST_SAY = 0.15  # of one group, unless that is less than a typical group has
-APART = 5.0  # in standard deviations among groups: how far a group's mean score must lie from the others'
+MAX_GROUP_SHARE = 0.15  # of one group, unless that is less than a typical group has
+GROUP_OUTLIER_SCORE = 5.0  # in standard deviations among groups: how far a group's mean score must lie from the others'
 
 
 def group_keys(groups: Array) -> Array:
@@ -31,16 +31,16 @@ class GroupSizes(NamedTuple):
     def joined(self, other: "GroupSizes") -> "GroupSizes":
         return GroupSizes.of(np.concatenate([self.keys, other.keys]), np.concatenate([self.sizes, other.sizes]))
 
-    def limited(self) -> "Says | None":
+    def limited(self) -> "GroupWeights | None":
         """The groups that have too large a say, if any."""
         cap, typical = self.sizes.max(), np.quantile(self.sizes, 0.5, method="lower")
-        while cap > typical and cap > LARGEST_SAY * np.minimum(self.sizes, cap).sum():
+        while cap > typical and cap > MAX_GROUP_SHARE * np.minimum(self.sizes, cap).sum():
             cap = max(0.95 * cap, typical)
         large = self.sizes > 1.25 * cap
-        return Says(self.keys[large], cap / self.sizes[large]) if large.any() else None
+        return GroupWeights(self.keys[large], cap / self.sizes[large]) if large.any() else None
 
 
-class Says(NamedTuple):
+class GroupWeights(NamedTuple):
     keys: Array
     shares: Array  # what each row of these groups counts for
 
@@ -60,5 +60,7 @@ def bad_groups(keys: Array, score: Array, trust: Array) -> Array:
     means = np.bincount(which, trust * np.clip(score, -10, 10)) / (kept + 1e-9)
     if np.count_nonzero(~bad) >= 5:
         apart = np.abs(means - np.median(means[~bad]))
-        bad |= (apart > APART * np.sqrt((1.5 * np.median(apart[~bad])) ** 2 + 1 / (kept + 1e-9))) & (apart > 1)
+        bad |= (apart > GROUP_OUTLIER_SCORE * np.sqrt((1.5 * np.median(apart[~bad])) ** 2 + 1 / (kept + 1e-9))) & (
+            apart > 1
+        )
     return distinct[bad] if rows[bad].sum() < 0.5 * len(keys) else distinct[:0]

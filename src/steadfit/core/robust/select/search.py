@@ -9,9 +9,9 @@ from steadfit.core.robust.proposals import proposals_from
 from steadfit.core.robust.proposals.pieces import tidied, without_strays
 from steadfit.core.robust.refine.em import refine
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.select.comparison import DETOUR, Margin, apart, compare, foresee
+from steadfit.core.robust.select.comparison import DETOUR, ScoreChange, compare, curve_distance, prior_terms
 from steadfit.core.robust.select.doubts import Doubt, close_call, doubt_at
-from steadfit.core.robust.start.first_guess import informed, start
+from steadfit.core.robust.start.first_guess import initial_fit, updated_by_fit
 from steadfit.core.robust.state import Proposal, State
 
 MOST_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more faults, and cost time where none help
@@ -36,7 +36,7 @@ def _model(proposal: Proposal) -> tuple[object, ...]:
     if proposal.name in ("stretches", "wander"):  # these are not undone by another proposal of the same rows
         return (proposal.name,)
     jumps = None if proposal.jumps is None else len(proposal.jumps)
-    return jumps, proposal.narrow, len(proposal.level), int(proposal.honest.sum()), proposal.order
+    return jumps, proposal.normal_rounds, len(proposal.is_flat), int(proposal.honest_values.sum()), proposal.order
 
 
 def edit_of(state: State, trust: Array) -> Array:
@@ -44,7 +44,7 @@ def edit_of(state: State, trust: Array) -> Array:
     return np.asarray((trust > 0.5).astype(np.int8) - state.trusted)
 
 
-def _hope(sample: Sample, proposal: Proposal, edit: Array) -> float:
+def _upper_bound(sample: Sample, proposal: Proposal, edit: Array) -> float:
     """The most that the terms which need a fit can bring."""
     gained, lost = sample.mass @ (edit > 0), sample.mass @ (edit < 0)
     return np.inf if proposal.name in BY_LIKELIHOOD else (DETOUR * gained + lost) * (gained > 0.1 * lost)
@@ -52,62 +52,64 @@ def _hope(sample: Sample, proposal: Proposal, edit: Array) -> float:
 
 def _differs(old: State, new: State) -> bool:
     """Whether the proposal has led to another fixed point at all."""
-    same_model = old.level == new.level and (old.honest == new.honest).all()
-    return bool(not same_model or apart(old, new).max() > 0.5 or np.abs(old.trust - new.trust).mean() > 0.01)
+    same_model = old.is_flat == new.is_flat and (old.honest_values == new.honest_values).all()
+    return bool(not same_model or curve_distance(old, new).max() > 0.5 or np.abs(old.trust - new.trust).mean() > 0.01)
 
 
 class Search:
     def __init__(self, sample: Sample) -> None:
-        counts = np.bincount(sample.repeat + 1, minlength=len(sample.values) + 1)[1:]
+        counts = np.bincount(sample.value_index + 1, minlength=len(sample.repeated_values) + 1)[1:]
         honest, fewest = np.zeros(len(counts), np.bool_), max(FEWEST_OTHERS[0], FEWEST_OTHERS[1] * len(sample.y))
-        while not honest.all() and np.count_nonzero(~sample.aside(honest)) < fewest:
+        while not honest.all() and np.count_nonzero(~sample.excluded(honest)) < fewest:
             honest[np.argmax(counts * ~honest)] = True
-        aside = sample.aside(honest)
-        self.sample, self.guess = sample, start(sample, aside)
+        excluded = sample.excluded(honest)
+        self.sample, self.guess = sample, initial_fit(sample, excluded)
         self.trials: list[Trial] = []
-        self.left = MOST_REFINEMENTS[sample.line is None] * (len(sample.y) >= FEWEST_ROWS)
-        first = informed(sample, self.guess, self.guess.pilot, self.guess.rough, self.guess.trusted, aside)
-        self._take(refine(sample, first, Proposal("start", first.trusted * 1.0, honest, np.zeros((0, len(aside))))))
+        self.left = MOST_REFINEMENTS[sample.only_input is None] * (len(sample.y) >= FEWEST_ROWS)
+        initial = updated_by_fit(sample, self.guess, self.guess.pilot, self.guess.scale, self.guess.trusted, excluded)
+        self._take(
+            refine(sample, initial, Proposal("start", initial.trusted * 1.0, honest, np.zeros((0, len(excluded)))))
+        )
 
     def _take(self, state: State) -> None:
-        scale = state.scale * self.sample.spread
+        scale = state.scale * self.sample.noise_factor
         self.state = state
-        self.first = informed(self.sample, self.guess, state.fitted, scale, state.trusted, state.aside)
+        self.initial = updated_by_fit(self.sample, self.guess, state.fitted, scale, state.trusted, state.excluded)
         if state.wander is not None:  # a step that the wander could take is no cliff
-            self.first = self.first._replace(
-                step=np.maximum(self.first.step, np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1))
+            self.initial = self.initial._replace(
+                step=np.maximum(self.initial.step, np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1))
             )
 
     def _is_new(self, proposal: Proposal, edit: Array) -> bool:
         model, least = _model(proposal), SAME * np.count_nonzero(edit) if proposal.name != "wander" else np.inf
         return not any(trial.model == model and np.count_nonzero(trial.edit != edit) <= least for trial in self.trials)
 
-    def _foreseen(self, proposal: Proposal, asked: Array) -> tuple[Proposal, Margin, bool]:
+    def _screened(self, proposal: Proposal, asked: Array) -> tuple[Proposal, ScoreChange, bool]:
         """The proposal without its strays and blocks; the terms that need no fit; and whether it could still win."""
-        known = self.sample, self.first, self.state
+        known = self.sample, self.initial, self.state
         proposal = proposal._replace(trust=without_strays(*known, proposal.trust))
-        margin, tidy = foresee(*known, proposal.trust), proposal
+        margin, tidy = prior_terms(*known, proposal.trust), proposal
         if margin.cliffs < 0:
             kept = without_strays(*known, tidied(*known, proposal.trust))
-            tidy = proposal._replace(trust=kept, held=self.state.held | (proposal.trust - kept > 0.5))
+            tidy = proposal._replace(trust=kept, locked_out=self.state.locked_out | (proposal.trust - kept > 0.5))
         edit = edit_of(self.state, tidy.trust)
         if proposal.name not in OTHER_CURVE and asked.any() and np.mean((edit == asked)[asked != 0]) <= SAME:
             return proposal, margin, False
-        margin = margin if tidy is proposal else foresee(*known, tidy.trust)
-        has_rows = np.count_nonzero((tidy.trust > 0.5) & ~self.sample.aside(tidy.honest)) > 0
-        return tidy, margin, bool(has_rows and margin.total + _hope(self.sample, tidy, edit) > 0)
+        margin = margin if tidy is proposal else prior_terms(*known, tidy.trust)
+        has_rows = np.count_nonzero((tidy.trust > 0.5) & ~self.sample.excluded(tidy.honest_values)) > 0
+        return tidy, margin, bool(has_rows and margin.total + _upper_bound(self.sample, tidy, edit) > 0)
 
     def _weigh(self, proposal: Proposal) -> bool:
         """Returns whether the proposal has won."""
         sample, state, asked, new = self.sample, self.state, edit_of(self.state, proposal.trust), None
         if not self._is_new(proposal, asked):
             return False
-        proposal, margin, hopeful = self._foreseen(proposal, asked)
-        if hopeful:
-            new = refine(sample, self.first, proposal, state)
+        proposal, margin, could_win = self._screened(proposal, asked)
+        if could_win:
+            new = refine(sample, self.initial, proposal, state)
             size, width = new.smoother.basis.band_shape
             self.left = max(self.left - min(1 + int(size * width**2 / COSTLY[0]), COSTLY[1]), 0)
-            margin = compare(sample, self.first, state, new, proposal.name in OTHER_CURVE)
+            margin = compare(sample, self.initial, state, new, proposal.name in OTHER_CURVE)
             proposal = proposal if proposal.name == "peaks" else proposal._replace(trust=new.trust)
         kind = close_call(sample, state, proposal, margin)
         trial = Trial(
@@ -115,20 +117,20 @@ class Search:
         )
         won = new is not None and margin.total > 0 and _differs(state, new)
         if won and new is not None:
-            moved, far = apart(state, new) > MOVED, np.abs(new.trust - state.trust).mean() > SAME
+            moved, far = curve_distance(state, new) > MOVED, np.abs(new.trust - state.trust).mean() > SAME
             self.trials = [
                 t
                 for t in self.trials
                 if np.count_nonzero(t.edit[moved]) <= 0.5 * np.count_nonzero(t.edit) and (t.doubt or not far)
             ]
-            self.trials.append(Trial(_model(new.but("back", state.trust)), edit_of(new, state.trust), None))
+            self.trials.append(Trial(_model(new.with_trust("back", state.trust)), edit_of(new, state.trust), None))
             self._take(new)
         self.trials.append(trial)
         return won
 
     def run(self) -> "Search":
         while self.left and any(
-            self.left and self._weigh(p) for p in proposals_from(self.sample, self.first, self.state)
+            self.left and self._weigh(p) for p in proposals_from(self.sample, self.initial, self.state)
         ):
             pass
         self.left = 0

@@ -5,7 +5,7 @@ import numpy as np
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.cliffs import Cliffs, cliffs_along
-from steadfit.core.robust.start.first_guess import Start
+from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.spline.knots import NO_JUMPS
 
 MOST_JUMPS = 64
@@ -14,52 +14,55 @@ BESIDE_JUMP = 5  # rows on each side, at least
 WITNESSES = 8  # rows on each side of a plain cliff: any set that has most of them has that cliff
 
 
-def _scanned(sample: Sample, first: Start, trusted: Array) -> Cliffs:
+def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
     """A refinement trims the rows at a cliff, which blurs it. So each plain one is remembered, with its witnesses."""
-    assert sample.line is not None
+    assert sample.only_input is not None
     rows, limit = trusted.nonzero()[0], sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
-    x = sample.line.take(rows)
-    cliffs = cliffs_along(x, sample.plain.take(rows), first.step.take(rows), float(limit), first.slope)
-    if not len(cliffs.before) and not first.plain:
+    x = sample.only_input.take(rows)
+    cliffs = cliffs_along(x, sample.deseasonalised.take(rows), initial.step.take(rows), float(limit), initial.slope)
+    if not len(cliffs.before) and not initial.clear_cliffs:
         return cliffs
     found = np.array(cliffs).T
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
         left, right = x.searchsorted(before, "right"), x.searchsorted(after)
         sides = [rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]]
         if sides[1][0] - sides[0][0] < 3 and all(
-            np.ptp(sample.plain[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides
+            np.ptp(sample.deseasonalised[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides
         ):
-            level = [side[np.abs(sample.plain[side] - sample.plain[side[0]]) < 0.7 * abs(height)] for side in sides]
-            first.plain.setdefault((before, after, height > 0), (height, level[0][::-1], level[1]))
-    for (before, after, _), (height, *sides) in first.plain.items():
+            level = [
+                side[np.abs(sample.deseasonalised[side] - sample.deseasonalised[side[0]]) < 0.7 * abs(height)]
+                for side in sides
+            ]
+            initial.clear_cliffs.setdefault((before, after, height > 0), (height, level[0][::-1], level[1]))
+    for (before, after, _), (height, *sides) in initial.clear_cliffs.items():
         if all(2 * np.count_nonzero(trusted[side]) > len(side) for side in sides):
-            near = (found[:, 0] <= sample.line[sides[1][-1]]) & (found[:, 1] >= sample.line[sides[0][0]])
+            near = (found[:, 0] <= sample.only_input[sides[1][-1]]) & (found[:, 1] >= sample.only_input[sides[0][0]])
             found = np.vstack([found[~(near & (found[:, 2] * height > 0))], [before, after, height, 1.0]])
     return Cliffs(*found[np.argsort(found[:, 0])].T)
 
 
-def cliffs_of(sample: Sample, first: Start, trusted: Array) -> Cliffs:
-    if (key := trusted.tobytes()) not in first.cliffs:
-        first.cliffs[key] = _scanned(sample, first, trusted)
-    return first.cliffs[key]
+def cliffs_of(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
+    if (key := trusted.tobytes()) not in initial.cliffs:
+        initial.cliffs[key] = _scanned(sample, initial, trusted)
+    return initial.cliffs[key]
 
 
-def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
+def jumps_of(sample: Sample, initial: InitialFit, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
-    if sample.line is None or sample.hints.given & {"lipschitz", "period"}:
+    if sample.only_input is None or sample.hints.given & {"lipschitz", "period"}:
         return NO_JUMPS
-    if not len((found := cliffs_of(sample, first, trusted)).before):
+    if not len((found := cliffs_of(sample, initial, trusted)).before):
         return NO_JUMPS
-    x, rows = sample.line, trusted.nonzero()[0]
+    x, rows = sample.only_input, trusted.nonzero()[0]
     places = x.take(rows)
     jumps: list[float] = []
     for before, after, belief in zip(found.before, found.after, found.belief, strict=True):
         left, right = places.searchsorted(before, "right"), places.searchsorted(after)
         if belief > 0.5 and left >= BESIDE_JUMP and right + BESIDE_JUMP <= len(rows) and len(jumps) < MOST_JUMPS:
             sides = rows[left - BESIDE_JUMP : left], rows[right : right + BESIDE_JUMP]
-            low, high = (ranked(sample.plain[side]) for side in sides)
+            low, high = (ranked(sample.deseasonalised[side]) for side in sides)
             near = slice(sides[0][0], sides[1][-1] + 1)
-            misses = np.minimum(np.abs(sample.plain[near] - [[low], [high]]), abs(high - low) / 2) ** 2
+            misses = np.minimum(np.abs(sample.deseasonalised[near] - [[low], [high]]), abs(high - low) / 2) ** 2
             cost, middles = np.cumsum(misses[0] - misses[1])[:-1], x[near][:-1] / 2 + x[near][1:] / 2
             cost[(middles <= x[near][:-1]) | (middles >= x[near][1:])] = np.inf
             if np.isfinite(cost.min()):
@@ -70,9 +73,9 @@ def jumps_of(sample: Sample, first: Start, trusted: Array) -> Array:
 
 def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: Array) -> Array:
     """Where the curve runs into an exact floor or ceiling, along one input."""
-    if sample.line is None or not floors or sample.periods or "period" in sample.hints.given:
+    if sample.only_input is None or not floors or sample.periods or "period" in sample.hints.given:
         return NO_JUMPS
-    x, on = sample.line[trusted], np.isin(sample.y[trusted], floors)
+    x, on = sample.only_input[trusted], np.isin(sample.y[trusted], floors)
     places, starts, rows = np.unique(x, return_index=True, return_counts=True)
     flat = np.concatenate([[False], np.add.reduceat(on, starts) == rows, [False]])
     first, end = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2).T
@@ -81,7 +84,9 @@ def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: A
     ends = np.union1d(first[long], end[long])
     ends = ends[(ends >= BESIDE_JUMP) & (ends <= len(places) - BESIDE_JUMP)]
     kinks = places[ends - 1] / 2 + places[ends] / 2
-    hidden = np.searchsorted(sample.line, places[ends]) - np.searchsorted(sample.line, places[ends - 1], "right")
+    hidden = np.searchsorted(sample.only_input, places[ends]) - np.searchsorted(
+        sample.only_input, places[ends - 1], "right"
+    )
     apart = np.diff(np.concatenate([[-np.inf], ends, [np.inf]]))
     kinks = kinks[
         (np.minimum(apart[1:], apart[:-1]) >= BESIDE_JUMP)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.runtime.jit import U, formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 
 WINDOWS = (4, 12, 32, 1)  # places on each side of a cliff: few see a short block, and many a low one
 TIED = 3  # rows at one place, for it to be a window by itself
@@ -14,7 +14,7 @@ STRAY = 5.0  # in noise scales from the rows on both sides
 ON_THE_FACE = (0, 2, 5)  # stray rows that may lie on a cliff without hiding it
 LOWEST = 3.0  # in noise scales: a lower step is no cliff
 SURE = (4.8, 7.0)  # standard errors at which a step starts to count as a cliff, and counts in full
-STEEPER = 2.5  # times the slope beside it that the curve may have between two places
+CLIFF_SLOPE_FACTOR = 2.5  # times the slope beside it that the curve may have between two places
 GAP_STEP = 0.002  # of the range: `usual` holds a slope that the curve may have in a gap, for each such step of width
 RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
 TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
@@ -58,14 +58,14 @@ def _strays(x: Array, y: Array, rough: Array, stray: Array) -> None:
     for i in range(len(x)):
         if i == end:
             first = i
-            while end < len(x) and x[U(end)] == x[i]:
+            while end < len(x) and x[uint(end)] == x[i]:
                 end += 1
         if end - first >= TIED:  # tied rows are in the order of their labels
             stray[i] = abs(y[i] - y[(first + end) // 2]) > STRAY * rough[i]
         elif 2 <= i < len(x) - 2:
             higher = lower = 0
             for j in range(5):
-                rise = y[U(i + j - 2)] - y[i]
+                rise = y[uint(i + j - 2)] - y[i]
                 higher, lower = higher + (rise > STRAY * rough[i]), lower + (rise < -STRAY * rough[i])
             stray[i] = max(higher, lower) > 2
 
@@ -90,7 +90,7 @@ def _sites(x: Array, y: Array, rough: Array, stray: Array, sites: Array) -> int:
             sites[k, 1] += step / sites[k, 2]
             sites[k, 3] += step * (y[i] - sites[k, 1])
         else:
-            at, count = U(count), count + 1
+            at, count = uint(count), count + 1
             sites[at, 1], sites[at, 2], sites[at, 3], sites[at, 4], sites[at, 5] = y[i], 1.0, 0.0, rough[i], x[i]
     for k in range(count):
         sites[k, 0] = (sites[k, 5] - sites[0, 5]) / (sites[count - 1, 5] - sites[0, 5] + 1e-300)
@@ -129,7 +129,9 @@ def _sureness(
         allowed = (
             limit * gap
             if limit
-            else max(STEEPER * steepest * gap, usual[min(int(gap / GAP_STEP), len(usual) - 1)] * (gap - 1 / count))
+            else max(
+                CLIFF_SLOPE_FACTOR * steepest * gap, usual[min(int(gap / GAP_STEP), len(usual) - 1)] * (gap - 1 / count)
+            )
         )
         size = min(abs(rise), abs(step) + 2 * noise / np.sqrt(min(sites[k, 2], sites[m, 2]))) - allowed
         sureness = min(size / np.sqrt(left[1] + right[1]), size * SURE[0] / LOWEST) / noise
@@ -144,7 +146,7 @@ def _scan(sites: Array, limit: float, usual: Array, left: Array, right: Array, f
     for k in range(len(sites) - 1):
         for between in ON_THE_FACE:
             m = k + 1 + between
-            if m >= len(sites) or abs(sites[U(m), 1] - sites[k, 1]) < LOWEST * min(sites[k, 4], sites[U(m), 4]):
+            if m >= len(sites) or abs(sites[uint(m), 1] - sites[k, 1]) < LOWEST * min(sites[k, 4], sites[uint(m), 4]):
                 continue
             if m > k + 1 and (sites[k + 1, 2] + sites[m - 1, 2] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
                 continue

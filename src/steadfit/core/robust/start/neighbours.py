@@ -12,8 +12,8 @@ from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop
 from steadfit.core.runtime.simd import any_below, full, load, ordered, plus, store, tagged
 
-STEPS = (1, 2, 3, 5, 8, 12)  # to the neighbours on each side, along one input: far ones reach past bad rows
-OFFSETS = np.outer(STEPS, [1, -1]).ravel()
+NEIGHBOUR_LAGS = (1, 2, 3, 5, 8, 12)  # to the neighbours on each side, along one input: far ones reach past bad rows
+OFFSETS = np.outer(NEIGHBOUR_LAGS, [1, -1]).ravel()
 NEIGHBOURS = 12
 KEPT = NEIGHBOURS + 1  # with the row itself
 LEAF = 4
@@ -109,10 +109,10 @@ def _search(columns: Array, order: Array, spans: Array, boxes: Array, mask: int,
                     _offer(columns, first, other, mask, order[other], best)
 
 
-def _in_space(U: Array) -> Array:
-    (rows, inputs), leaves = U.shape, -(-len(U) // LEAF)
+def _in_space(unit_X: Array) -> Array:
+    (rows, inputs), leaves = unit_X.shape, -(-len(unit_X) // LEAF)
     depth, mask = (leaves - 1).bit_length() + 1, (1 << rows.bit_length()) - 1
-    columns, order = np.array(U.T, np.float64, order="C"), np.arange(rows, dtype=np.uint32)
+    columns, order = np.array(unit_X.T, np.float64, order="C"), np.arange(rows, dtype=np.uint32)
     spans, boxes = np.zeros((1 << depth, 2), np.int64), np.empty((1 << depth, inputs, 2))
     _grow(columns, order, spans, boxes)
     keys, near = np.full((leaves, KEPT, LEAF), np.inf), np.empty((rows, min(NEIGHBOURS, rows - 1)), np.int32)
@@ -133,9 +133,9 @@ def _along_line(near: Array) -> None:
             near[i, k] = j if (j >= 0) & (j < rows) else min(max(i - OFFSETS[k], 0), rows - 1)
 
 
-def neighbours(U: Array) -> Array:
+def neighbours(unit_X: Array) -> Array:
     """Rows of one input must be in order."""
-    if U.shape[1] > 1:
-        return _in_space(U)
-    _along_line(near := np.empty((len(U), 2 * bisect(STEPS, max(2, len(U) // 6))), np.int32))
+    if unit_X.shape[1] > 1:
+        return _in_space(unit_X)
+    _along_line(near := np.empty((len(unit_X), 2 * bisect(NEIGHBOUR_LAGS, max(2, len(unit_X) // 6))), np.int32))
     return near

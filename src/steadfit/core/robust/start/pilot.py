@@ -12,10 +12,12 @@ from steadfit.core.runtime.order import count_below
 from steadfit.papers.zhao_wan.lipschitz import slope_limiter
 
 LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quantiles: a median would forget dissent
-ROWS_PER_CELL = 24
-MOST_CELLS = (96, 324, 343)  # by number of inputs
-STEEPER = 3.0  # the slope limit over the typical slope: more lets wide blocks in, less leaves more to the chains
-FEW_ROWS = 4  # a level with no more has no median of its own
+ROWS_PER_PILOT_CELL = 24
+MAX_PILOT_CELLS = (96, 324, 343)  # by number of inputs
+PILOT_SLOPE_FACTOR = (
+    3.0  # the slope limit over the typical slope: more lets wide blocks in, less leaves more to the chains
+)
+SMALL_LEVEL = 4  # a level with no more has no median of its own
 MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows lie far apart
 FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
 
@@ -67,24 +69,24 @@ def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
     return median(slopes) if len(slopes) else np.inf
 
 
-def _interpolate(grid: Array, centres: list[Array], U: Array) -> Array:
+def _interpolate(grid: Array, centres: list[Array], unit_X: Array) -> Array:
     if len(centres) == 1:
-        return np.interp(U[:, 0], centres[0], grid)
-    cell, place = locate(U, tuple(range(len(centres))), tuple(centres))
-    out = np.zeros(len(U))
+        return np.interp(unit_X[:, 0], centres[0], grid)
+    cell, place = locate(unit_X, tuple(range(len(centres))), tuple(centres))
+    out = np.zeros(len(unit_X))
     for corner in product((0, 1), repeat=len(centres)):
         share = np.prod([t if far else 1 - t for far, t in zip(corner, place, strict=True)], axis=0)
         out += share * grid.ravel()[flat_index(cell + np.array(corner)[:, None], grid.shape)]
     return out
 
 
-def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
-    """For up to three inputs. `U` is (inputs, rows)."""
-    inputs, rows = U.shape
-    per_cell = min(max(rows / 40, 1) if inputs == 1 else max(rows / 30, 3), ROWS_PER_CELL)
-    count = max(2, round(min(rows / per_cell, MOST_CELLS[inputs - 1]) ** (1 / inputs)))
+def _slope_limited(unit_X: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
+    """For up to three inputs. `unit_X` is (inputs, rows)."""
+    inputs, rows = unit_X.shape
+    per_cell = min(max(rows / 40, 1) if inputs == 1 else max(rows / 30, 3), ROWS_PER_PILOT_CELL)
+    count = max(2, round(min(rows / per_cell, MAX_PILOT_CELLS[inputs - 1]) ** (1 / inputs)))
     cell, centres = np.zeros(rows, np.int64), {}
-    for a, u in enumerate(U):
+    for a, u in enumerate(unit_X):
         middles = np.empty(max(count, FEW_LEVELS - 1))
         if (cells := _cut(u, np.sort(u), count, np.empty(len(middles)), middles, cell)) > 1:
             centres[a] = middles[:cells]
@@ -98,10 +100,10 @@ def _slope_limited(U: Array, y: Array, weight: Array, limits: Array, floor: floa
         free = (
             len(middles) < FEW_LEVELS
             and rows >= 3 * cells
-            and len(np.unique(U[a, :: max(1, rows // 500)])) < FEW_LEVELS
+            and len(np.unique(unit_X[a, :: max(1, rows // 500)])) < FEW_LEVELS
         )
         slope = limits[a] or (
-            np.inf if free else STEEPER * _typical_slope(values[..., len(LEVELS) // 2], middles, axis)
+            np.inf if free else PILOT_SLOPE_FACTOR * _typical_slope(values[..., len(LEVELS) // 2], middles, axis)
         )
         steps.append(min(slope, 1e60) * (middles[1:] - middles[:-1]))
     fit, values = slope_limiter(values, counted := mass > 0, steps), np.where(counted, values, 0)
@@ -116,16 +118,16 @@ def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
     """Per code, the median of those rows' labels, drawn towards 0 where they are few."""
     order = rows[np.lexsort([y[rows], codes[rows]])]
     counts = np.bincount(codes[rows], minlength=codes.max() + 1)
-    return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > FEW_ROWS)
+    return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > SMALL_LEVEL)
 
 
-def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
+def _additive(unit_X: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
     """The pilot for many inputs, or for `factors` among them; and how much each other input adds to it.
 
     A sum of lines, and then of cubics, is fitted to ever fewer and nearer rows. Neither can turn fast enough to
     follow a block. Each level of a factor adds its median.
     """
-    codes, centred = [np.unique(u, return_inverse=True)[1] for u in U.T[factors]], 2 * U[:, ~factors] - 1
+    codes, centred = [np.unique(u, return_inverse=True)[1] for u in unit_X.T[factors]], 2 * unit_X[:, ~factors] - 1
     (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
     curve, parts, effects = np.full(rows, median(y[seen])), np.zeros((rows, inputs)), np.zeros((len(codes), rows))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
@@ -143,12 +145,12 @@ def _additive(U: Array, factors: Array, y: Array, weight: Array, floor: float) -
     return curve + effects.sum(axis=0), parts.std(axis=0)
 
 
-def pilot(U: Array, factors: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
+def pilot(unit_X: Array, factors: Array, y: Array, weight: Array, limits: Array, floor: float) -> tuple[Array, Array]:
     """The pilot at each row, and the inputs in which rows count as neighbours. `limits` holds known slopes, or 0."""
-    if U.shape[1] <= 3 and not np.count_nonzero(factors):
+    if unit_X.shape[1] <= 3 and not np.count_nonzero(factors):
         rows = (weight > 0).nonzero()[0]
-        seen = U.T.take(rows, axis=1), y.take(rows), weight.take(rows)
-        return _slope_limited(*seen, limits, floor, U), np.arange(U.shape[1])
-    fitted, importance = _additive(U, factors, y, weight, floor)
+        seen = unit_X.T.take(rows, axis=1), y.take(rows), weight.take(rows)
+        return _slope_limited(*seen, limits, floor, unit_X), np.arange(unit_X.shape[1])
+    fitted, importance = _additive(unit_X, factors, y, weight, floor)
     ordered = np.flatnonzero(~factors)[np.argsort(-importance, kind="stable")]
-    return fitted, (ordered if len(ordered) else np.arange(U.shape[1]))[:MOST_NEIGHBOURLY]
+    return fitted, (ordered if len(ordered) else np.arange(unit_X.shape[1]))[:MOST_NEIGHBOURLY]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.robust.start.neighbour_graph import USUAL, Links, links_of
+from steadfit.core.robust.start.neighbour_graph import EDGE_STEPS, NeighbourGraph, neighbour_graph
 from steadfit.core.robust.start.neighbours import neighbours
 from steadfit.core.runtime.jit import formula, loop
 
@@ -84,26 +84,26 @@ def _merge(pairs: tuple[Array, Array], joined: float, segment: Array, known: Arr
         segment[i] = known[NEXT, i]
 
 
-def _joined(near: Array, links: Links, joined: float) -> Array:
+def _joined(near: Array, graph: NeighbourGraph, joined: float) -> Array:
     """Each row's segment, numbered from 0."""
-    segment, rows = links.alike.copy(), len(near)
+    segment, rows = graph.alike.copy(), len(near)
     room = np.zeros((7, rows), np.int64), np.arange(rows), np.empty((2 * near.size + 2, 2), np.int64)
-    _merge((near, links.touch), joined, segment, *room)
+    _merge((near, graph.touch), joined, segment, *room)
     return segment
 
 
-def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
+def _representatives(unit_X: Array, y: Array) -> tuple[Array, Array]:
     """The rows that stand for the others, in order, and each row's nearest one. Tied rows are in order of y.
 
     Three rows stand for any number with the same inputs, so that usual steps are those from place to place.
     """
-    order, stands_for = U[:, 0].argsort(kind="stable"), np.empty(len(y), np.int64)
-    along = U[:, 0].take(order)
+    order, stands_for = unit_X[:, 0].argsort(kind="stable"), np.empty(len(y), np.int64)
+    along = unit_X[:, 0].take(order)
     if not np.count_nonzero(along[1:] == along[:-1]):
         stands_for[order] = np.arange(len(y))
         return order, stands_for
-    order = np.lexsort([y, *U.T[::-1]])
-    first = np.append(True, (U[order[1:]] != U[order[:-1]]).any(axis=1))
+    order = np.lexsort([y, *unit_X.T[::-1]])
+    first = np.append(True, (unit_X[order[1:]] != unit_X[order[:-1]]).any(axis=1))
     starts, site, ordered = first.nonzero()[0], first.cumsum() - 1, y.take(order)
     thirds = (THIRDS + 0.8 * (np.arange(len(starts))[:, None] ** 2 * GOLDEN % 1)) / 3  # as scattered as the rows
     picks = (starts[:, None] + (thirds * np.bincount(site)[:, None]).astype(np.int64)).take(site, axis=0)
@@ -114,48 +114,55 @@ def _representatives(U: Array, y: Array) -> tuple[Array, Array]:
     return order[chosen], stands_for
 
 
-class Graph(NamedTuple):
+class Representatives(NamedTuple):
     """The rows that stand for the others."""
 
     inputs: Array
     height: Array
     near: Array  # (rows, neighbours)
-    links: Links
+    graph: NeighbourGraph
     segment: Array
 
 
 class Segments(NamedTuple):
-    graph: Graph
+    representatives: Representatives
     number: int
     segment: Array  # per row
     step: Array
     follows: Array  # False for a row that lies far from the one that stands for it, or strays among calmer ones
 
 
-def _graph(V: Array, height: Array, every: Array, floor: float) -> Graph:
+def _segmented(V: Array, height: Array, every: Array, floor: float) -> Representatives:
     """`every` holds the heights of the other rows too."""
     if len(V) < 6:
         step, none = (
             np.full(len(V), max(1.7 * median(np.abs(every - median(every))), floor)),
             np.zeros(len(V), np.int64),
         )
-        off, links = np.abs(height - median(every)) > USUAL * step, Links(step, step, np.zeros(V.T.shape), none, none)
-        return Graph(V, height, np.zeros((len(V), 0), np.int32), links, off * np.cumsum(off))
+        off, graph = (
+            np.abs(height - median(every)) > EDGE_STEPS * step,
+            NeighbourGraph(step, step, np.zeros(V.T.shape), none, none),
+        )
+        return Representatives(V, height, np.zeros((len(V), 0), np.int32), graph, off * np.cumsum(off))
     if V.shape[1] > 1:  # a nudge far above rounding error settles ties between distances on a grid
         V = V + 1e-5 * (np.outer(np.arange(len(V)) ** 2 % 9973, GOLDEN ** np.arange(1, V.shape[1] + 1)) % 1)
-    links = links_of(V, height, near := neighbours(V), float(floor))
-    return Graph(V, height, near, links, _joined(near, links, JOINED[V.shape[1] > 1]))
+    graph = neighbour_graph(V, height, near := neighbours(V), float(floor))
+    return Representatives(V, height, near, graph, _joined(near, graph, JOINED[V.shape[1] > 1]))
 
 
-def segments_of(U: Array, height: Array, floor: float) -> Segments:
-    """`U` holds the inputs on [0, 1], and `floor` is the least step."""
-    chosen, stands_for = _representatives(U, height)
-    graph = _graph(U.take(chosen, axis=0), height.take(chosen), height, floor)
-    step, around, slope, _, _ = graph.links
+def segments_of(unit_X: Array, height: Array, floor: float) -> Segments:
+    """`unit_X` holds the inputs on [0, 1], and `floor` is the least step."""
+    chosen, stands_for = _representatives(unit_X, height)
+    representatives = _segmented(unit_X.take(chosen, axis=0), height.take(chosen), height, floor)
+    step, around, slope, _, _ = representatives.graph
     follows = ((step <= LOUDER * around) | (slope[0] != 0)).take(stands_for)  # a steep flank has large steps too
     if len(chosen) < len(height):
-        follows &= np.abs(height - graph.height[stands_for]) <= USUAL * step[stands_for]
-    segment = graph.segment.take(stands_for)
+        follows &= np.abs(height - representatives.height[stands_for]) <= EDGE_STEPS * step[stands_for]
+    segment = representatives.segment.take(stands_for)
     return Segments(
-        graph, int(segment[segment.argmax()]) + 1, segment, np.minimum(step, 2 * around).take(stands_for), follows
+        representatives,
+        int(segment[segment.argmax()]) + 1,
+        segment,
+        np.minimum(step, 2 * around).take(stands_for),
+        follows,
     )
