@@ -1,4 +1,4 @@
-"""The work done on every row once the sample has taught the rule: adding up the trusted ones, and counting."""
+"""The two passes over all rows, by the rule that the sample gave: to add up the trusted rows, and to count flags."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -16,47 +16,40 @@ from steadfit.core.passes.sample_fit import SampleFit
 from steadfit.core.passes.sources import CHUNK_VALUES, Batch, Source
 from steadfit.core.passes.table import NONE, Numbered, Table, numbered
 from steadfit.core.passes.table_loops import TABLE_BLOCK, UNCOUNTED, count_rows
-from steadfit.core.robust.select.comparison import CHANCE_COVERAGE
 from steadfit.core.robust.select.groups import GroupWeights
-from steadfit.core.spline.smoother import Sums
+from steadfit.core.robust.select.priors import CHANCE_COVERAGE
+from steadfit.core.spline.smoother import Smoother, Sums
 
-WORTH_A_TABLE = 30_000  # rows: a lone batch of fewer is counted sooner than a table is built
+WORTH_A_TABLE = 30_000  # rows: for fewer, building a `Table` takes longer than applying the rule directly
 
 
 class RowAccumulator:
-    """Judges a batch by `surface`, and adds up its trusted rows on the smoother's present knots. Holds no rows."""
+    """Weighs rows by their distance from `surface`, and adds up the normal equations on the `smoother`'s knots."""
 
     def __init__(
-        self, surface: Surface, sample_fit: SampleFit, group_weights: GroupWeights | None, unit_weight: float
+        self, surface: Surface, fit: SampleFit, smoother: Smoother, groups: GroupWeights | None, unit_weight: float
     ) -> None:
-        state, self.rule, self.group_weights, self.per_weight = (
-            sample_fit.state,
-            sample_fit.rule,
-            group_weights,
-            1 / unit_weight,
-        )
-        self.basis, self.base, self.curves = state.smoother.basis, state.smoother.coef, Curves(state.smoother.basis)
+        state, self.rule, self.group_weights, self.per_weight = fit.state, fit.rule, groups, 1 / unit_weight
+        self.basis, self.base, self.curves = smoother.basis, smoother.coef, Curves(smoother.basis)
         targets, cells = {}, 0
         for axis in self.curves.axes:
             targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
             cells += len(axis.pieces)
         self.table = Table(surface, self.rule, targets)
-        # Where hardly any row is honest, those near the curve are junk. Among many rows they would pull it.
-        peopled = (2 * state.mixture.shares[:, HONEST] / CHANCE_COVERAGE - 1).clip(0, 1)
-        self.weighing = peopled * state.weight_factor[:, 1] / state.dispersion, float(state.min_scale())
+        # In a cell with hardly any honest rows, those near the curve are junk. In large data they would pull the fit.
+        covered = (2 * state.mixture.shares[:, HONEST] / CHANCE_COVERAGE - 1).clip(0, 1)
+        self.weighing = covered * state.weight_factor[:, 1] / state.dispersion, float(state.min_scale())
 
     def _weight_factor(self, batch: Batch) -> Array:
-        """What each row counts for, by its weight and its group. It is empty if all count alike."""
-        weight_factor = (
-            None if self.group_weights is None or batch.groups is None else self.group_weights.of(batch.groups)
-        )
+        """The factor that each row's own weight and its group give it. It is empty if all rows count alike."""
+        factor = None if self.group_weights is None or batch.groups is None else self.group_weights.of(batch.groups)
         if batch.weight is not None:
             own = batch.weight > 0 if self.rule.unit_weight else self.per_weight * batch.weight
-            weight_factor = own if weight_factor is None else own * weight_factor
-        return NONE if weight_factor is None else plain(weight_factor)
+            factor = own if factor is None else own * factor
+        return NONE if factor is None else plain(factor)
 
     def _moments(self, batch: Batch, weight: Array = NONE) -> Moments:
-        """Also fills `weight` with the rows' weights, unless it is empty."""
+        """The batch's moments in each cell. Also fills `weight` with the rows' precisions, unless it is empty."""
         moments, splines = self.curves.zero(), self.curves.splines(TABLE_BLOCK)
         table_loops.add_up(
             *self.table.given(batch, self._weight_factor(batch)), self.weighing, splines, (weight, *moments)
@@ -105,7 +98,7 @@ class Counts(NamedTuple):
 
 
 class RowCounter:
-    """Judges a batch and counts its rows over a grid. With `masks`, it also says which rows are trusted."""
+    """Counts the trusted and the flagged rows over a grid. With `masks`, it also marks each trusted row."""
 
     def __init__(self, surface: Surface, rule: Rule, grid: Grid, masks: bool) -> None:
         self.surface, self.rule, self.grid, self.masks = surface, rule, grid, masks

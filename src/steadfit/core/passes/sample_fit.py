@@ -22,15 +22,17 @@ from steadfit.core.robust.state import State
 from steadfit.core.spline.ruler import category_ruler
 from steadfit.core.spline.terms import Patterns
 
-LEEWAY = 1.5  # of the user's slope limit: noise makes the fit steeper than the truth
-TOO_MANY = 0.25  # of the rows: if the slope limit rules out more, it is more likely wrong than they are
+SLOPE_LEEWAY = 1.5  # times the user's slope limit is allowed, since noise makes the fit steeper than the truth
+MAX_TOO_STEEP = 0.25  # of the rows: if the slope limit rules out more, it is more likely wrong than they are
 INVERSE_VARIANCES = 10.0  # the gain in log-likelihood for which weights are taken to give each row's noise
-BLIND_ROWS = 300  # at which the effect of a missing input is measured
-MOST_SEARCHES = 4
+BLIND_ROWS = 300  # at which the effect of a missing input is measured: time against precision
+MOST_SEARCHES = 4  # each further one first bars the rows that are too steep, or the bad groups
 MOST_INPUTS = 30  # with more, only those that show a pattern by themselves are used
 
 
 class SampleFit(NamedTuple):
+    """The result of the search. Later steps read it, and never change it."""
+
     sample: Sample
     state: State
     rule: Rule
@@ -45,12 +47,12 @@ def _too_steep(sample: Sample, state: State) -> Array:
         return np.zeros(len(sample.y), np.bool_)
     anywhere = np.full(len(limits), np.inf)
     surface = Surface(0.0, smoother.basis.terms(smoother.coef * sample.labels.unit), -anywhere, anywhere)
-    steep = (np.abs(surface.gradient(sample.X)) > LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
+    steep = (np.abs(surface.gradient(sample.X)) > SLOPE_LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
     return steep & (state.trust[steep].sum() > 0.5)
 
 
-def _are_inverse_variances(sample: Sample, state: State) -> bool:
-    """Whether the residuals shrink as the weights grow. Both guesses are scored under Laplace's law."""
+def _decide_inverse_variances(sample: Sample, state: State) -> bool:
+    """Whether the weights are inverse variances rather than counts. A likelihood ratio under Laplace noise decides."""
     rows = ~state.excluded & (np.abs(state.residual) < 100 * state.scale)
     sizes, root = np.abs(state.residual)[rows] / state.scale[rows] + 1e-9, np.sqrt(sample.weight[rows])
     return bool(
@@ -95,8 +97,8 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     )
 
 
-def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
-    """`Rule.blind`: how far the fit moves when each input is taken away."""
+def _unexplained_noise(sample: Sample, state: State, fill: Array) -> Array | None:
+    """`Rule.blind`: the root mean square change of the fit when each input is replaced by its `fill`."""
     if len(fill) == 1 or len(rows := np.flatnonzero(state.trusted)) < 2:
         return None
     smoother, spread = state.smoother, np.zeros(len(fill))
@@ -105,22 +107,22 @@ def _blind(sample: Sample, state: State, fill: Array) -> Array | None:
     for j in {j for inputs in smoother.terms for j in inputs if j < len(fill)}:
         without = np.where(np.arange(X.shape[1]) == j, fill[j], X)
         spread[j] = np.sqrt(np.mean((smoother.basis.rows(without).times(smoother.coef) - fitted) ** 2))
-    learnt = np.isin(np.arange(len(fill)), sample.derived[sample.derived[:, 2] == 0, 0])  # from the holes that it saw
+    learnt = np.isin(np.arange(len(fill)), sample.derived[sample.derived[:, 2] == 0, 0])  # the noise has learnt these
     return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
 
 
 def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
-    """The rows are as `prepare` leaves them."""
+    """Runs the search, and again if weights, groups or a slope limit change the sample. `batch` is from `prepare`."""
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
     search = searched(sample)
-    if batch.weight is not None and _are_inverse_variances(sample, search.state):
+    if batch.weight is not None and _decide_inverse_variances(sample, search.state):
         typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
         sample = replace(sample, weight=sample.noise_factor, mass=mass, noise_factor=np.sqrt(typical / batch.weight))
         noise_weight, search = typical * frame.unit_weight, searched(sample)
     for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
         state = search.state
         barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
-        if sample.mass @ barred > TOO_MANY:
+        if sample.mass @ barred > MAX_TOO_STEEP:
             contradictions.append(contradiction("lipschitz", "their curve is steeper", sample.inputs[barred]))
             break
         if batch.groups is not None and not barred.any():
@@ -133,7 +135,7 @@ def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
     sample, state = search.sample, search.state
     wander, noise = wander_term(sample, state)
     stuck, honest = sample.repeated_values[~state.honest_values], sample.repeated_values[state.honest_values]
-    extras = noise_weight, bad if len(bad) else None, _blind(sample, state, frame.fill)
+    extras = noise_weight, bad if len(bad) else None, _unexplained_noise(sample, state, frame.fill)
     rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
     doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
     return SampleFit(sample, state, rule, wander, doubts)

@@ -15,32 +15,33 @@ from steadfit.core.spline.ruler import Ruler, ruler_of
 from steadfit.core.spline.smoother import FEW_VALUES
 from steadfit.core.spline.terms import Patterns
 
-ROWS_PER_VALUE = 10  # that an input needs, for its few values to be taken for names
-ROWS_PER_PLACE = 12  # of the grid on which the mixture's shares are learnt
+ROWS_PER_VALUE = 10  # an input with few values, and so many rows for each, is treated as nominal
+ROWS_PER_SHARE_CELL = 12  # in the grid of mixing weights: fewer place a fault more sharply, and less surely
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows are in the order of their inputs."""
+    """The rows are sorted by their inputs."""
 
-    X: Array  # the inputs with their holes filled, and then the derived columns
+    X: Array  # the inputs with missing cells filled in, and then the derived columns
     y: Array  # scaled labels
     weight: Array  # how many rows each counts for in the fit
-    mass: Array  # the share of the data that each stands for
+    mass: Array  # the share of all the data that each row stands for; they add up to 1
     noise_factor: Array  # a factor of each row's noise: 1, unless the user's weights are inverse variances
     rulers: dict[int, Ruler]  # of the inputs that vary
     labels: Labels
     hints: Hints
-    repeated_values: Array  # the labels that repeat too often for chance, as the user has them
+    repeated_values: Array  # the labels that repeat too often for chance, in the user's units
     value_index: Array  # per row: which of those it has, or -1
     barred: Array  # rows that a hint or their group rules out
     derived: Array  # as a `Surface` has it
     more_rulers: dict[int, Ruler]  # of the derived columns
-    total: float  # the rows of the data
+    total: float  # the number of rows in all the data
     seasonal: Array | float = 0.0  # a first guess at the sum of the seasons
 
     @cached_property
     def axes(self) -> dict[int, Ruler]:
+        """The rulers of the inputs and of the derived columns."""
         return self.rulers | self.more_rulers
 
     @property
@@ -50,7 +51,7 @@ class Sample:
 
     @cached_property
     def deseasonalised(self) -> Array:
-        """The labels as cliffs are sought in them."""
+        """The labels less any seasons. Cliffs are sought in these."""
         return self.y - self.seasonal
 
     @cached_property
@@ -88,7 +89,7 @@ class Sample:
 
     @cached_property
     def is_nominal(self) -> Array:
-        """Per column of `unit`: whether its values may be mere names. Neighbours along it say nothing of each other."""
+        """Per column of `unit_X`: whether its values may be mere names, so that order and distance mean nothing."""
         few = min(FEW_VALUES, len(self.y) / ROWS_PER_VALUE) * (len(self.rulers) > 1)
         return np.array([ruler.counts is not None or ruler.distinct <= few for ruler in self.rulers.values()])
 
@@ -110,23 +111,21 @@ class Sample:
 
     @cached_property
     def only_input(self) -> Array | None:
-        """The input, if there is just one."""
-        return (
-            np.ascontiguousarray(self.X[:, next(iter(self.rulers))])
-            if len(self.rulers) == 1 and not self.is_nominal[0]
-            else None
-        )
+        """The input's values, if just one input varies and it is ordered. The fit is then a curve along it."""
+        if len(self.rulers) > 1 or self.is_nominal[0]:
+            return None
+        return np.ascontiguousarray(self.X[:, next(iter(self.rulers))])
 
     @cached_property
     def gaps(self) -> tuple[Array, Array]:
-        """Along a single input: marks the steps from row to row that move on, and gives their widths."""
+        """Along one input: marks the pairs of successive rows whose inputs differ, and gives those differences."""
         assert self.only_input is not None
         widths = self.only_input[1:] - self.only_input[:-1]
         return widths > 0, widths[widths > 0]
 
     @cached_property
     def unit_X(self) -> Array:
-        """The inputs on [0, 1], each turned the same way whichever way the user's axis runs."""
+        """The varying inputs on [0, 1]. Each runs the way that the labels rise, so its sign does not matter."""
         unit_X, height = np.empty((len(self.y), len(self.rulers))), np.tanh(self.y)
         for a, (j, ruler) in enumerate(self.rulers.items()):
             u = (self.X[:, j] - ruler.marks[0]) / ruler.span
@@ -134,9 +133,13 @@ class Sample:
             unit_X[:, a] = 1 - u if total(centred * (height + 1e-3 * centred * centred)) < 0 else u
         return unit_X
 
+    def unit_columns(self, grid: Grid) -> list[int]:
+        """The columns of `unit_X` along which a grid runs."""
+        return [[*self.rulers].index(j) for j in grid.inputs]
+
     @cached_property
     def slope_limits(self) -> Array:
-        """The hint `lipschitz`, in scaled labels along `unit`."""
+        """The hint `lipschitz`, in scaled labels per unit of `unit_X`."""
         return np.array([self.hints.lipschitz[j] * ruler.span for j, ruler in self.rulers.items()]) / self.labels.unit
 
     @cached_property
@@ -149,7 +152,7 @@ class Sample:
 
     @cached_property
     def unrepeated(self) -> Array:
-        """Marks the rows whose label is none of the repeated `values`."""
+        """Marks the rows whose label is none of the `repeated_values`."""
         return self.value_index < 0
 
     @cached_property
@@ -161,12 +164,12 @@ class Sample:
         return {}
 
     def grid_along(self, inputs: list[int]) -> tuple[Grid, Array]:
-        """The grid on which shares are learnt along those inputs, and each row's cell."""
+        """The grid of mixing weights along those inputs, and each row's cell in it."""
         if (key := tuple(inputs)) not in self._grids:
-            grid = grid_for(self.rulers, inputs, len(self.y), ROWS_PER_PLACE)
+            grid = grid_for(self.rulers, inputs, len(self.y), ROWS_PER_SHARE_CELL)
             self._grids[key] = grid, grid.cells(self.X)
         return self._grids[key]
 
     def excluded(self, honest: Array) -> Array:
-        """The rows that are not weighed, if the repeated values marked `honest` are."""
+        """Marks the barred rows, and those with a repeated value that is not marked `honest`."""
         return self.barred | ~np.append(honest, True)[self.value_index] if len(honest) else self.barred

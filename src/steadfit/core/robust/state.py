@@ -14,74 +14,89 @@ from steadfit.core.model.noise import Noise
 from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.spline.smoother import Smoother
 
-MIN_RELATIVE_SCALE = (
-    0.03  # of the typical noise: no row weighs as if it had less, so that exact rows do not rule the fit
-)
+MIN_RELATIVE_SCALE = 0.03  # of the typical noise: no row is weighted as if it had less, or exact rows would rule
 MAX_LOUDNESS = 4.0  # the most that wander grows or shrinks with the noise: more would let it leap in a wild stretch
 
 
 class Proposal(NamedTuple):
-    name: str
-    trust: Array
+    """A starting point for the refinement."""
+
+    trust: Array  # per row: the probability that it is honest
     honest_values: Array  # per repeated value: whether its rows are weighed like any others
-    secondaries: Array  # (sheets, rows): how far each row belongs to each
-    is_flat: tuple[bool, ...] = ()  # per sheet: whether it is flat
+    secondaries: Array  # (secondary curves, rows): their responsibilities
+    is_flat: tuple[bool, ...] = ()  # per secondary curve: whether it is a constant level
     floors: tuple[float, ...] = ()  # the honest repeated values that the curve does not cross, in scaled labels
-    locked_out: Array | None = None  # rows behind cliffs, which the fit may not grow into
-    jumps: Array | None = None  # by default, the cliffs among the trusted rows
+    locked_out: Array | None = None  # rows behind cliffs, which the refinement may not trust again
+    jumps: Array | None = None  # where the curve may jump; by default, at the cliffs among the trusted rows
     wanders: bool = False
     order: int = 3  # of the derivative that is penalised
-    terms: tuple[tuple[int, ...], ...] = ()  # by default, those that the residuals call for
-    normal_rounds: int = 0  # rounds in which the noise is taken to be normal
+    terms: tuple[tuple[int, ...], ...] = ()  # the inputs of each term; by default, those that the residuals call for
+    normal_rounds: int = 0  # the first so many rounds take the noise to be normal, so that its tails cannot grow back
+    # What the search needs to know of it. The first two can win on likelihood alone, whatever the prior terms say.
+    changes_noise: bool = False  # it splits the noise into two populations
+    changes_curve: bool = False  # it fits another curve to about the same rows, so likelihood counts at every row
+    drops_blocks: bool = False  # it locks rows out, so it is worth trying even if merely dropping them has failed
+    bridges_peak: bool = False  # if it loses narrowly, the peak is reported as a doubt
+    adds_wander: bool = False  # it is tried once, whichever rows it trusts
 
 
 @dataclass(eq=False)
 class State:
-    """One explanation of the sample. The refinement's first round sets the fields that it does not start with."""
+    """A curve, a noise and a mixture, with each row's place in them.
+
+    Only `refine` changes a state, and its first round sets the fields that have no initial value. In the state that it
+    returns, `fitted`, `residual` and `variance` are those of `smoother`, and they stay so.
+    """
 
     smoother: Smoother
-    grid: Grid
-    cell: Array
-    grid_shape: Array  # of the grid
-    honest_values: Array
-    excluded: Array
+    grid: Grid  # over which the mixing weights vary
+    cell: Array  # per row, in that grid
+    grid_shape: Array  # as kernels take it
+    honest_values: Array  # as in `Proposal`, like the next two
     locked_out: Array
     is_flat: tuple[bool, ...]
-    floors: Array  # as the mixture has them
+    excluded: Array  # rows that belong to no component: those of stuck values, and barred ones
+    floors: Array  # as in `Mixture`
     noise: Noise
-    scale: Array  # per row, before `Sample.noise_factor`
-    weight_factor: Array  # (cells, 2): factors for the rows' weight in the noise and in the curve
-    misfit_weight: Array  # a factor for the weight of rows in a feature that the fit has missed
+    scale: Array  # of the noise at each row, before `Sample.noise_factor`
+    weight_factor: Array  # (cells, 2): for the rows' weight in the noise and in the curve; below 1 near many bad rows
+    misfit_weight: Array  # per row: a factor above 1 in a sharp feature that the fit has missed
     wander: Wander | None = None
     mean: Array | None = None  # with wander: the fit without it
-    dispersion: float = 1.0
-    responsibility: Array = field(init=False)  # (components, rows)
-    trust: Array = field(init=False)  # its first row
-    trusted: Array = field(init=False)
+    dispersion: float = 1.0  # the mean squared residual in units of `scale`
+    responsibility: Array = field(init=False)  # (components, rows): the probability that a row comes from each
+    trust: Array = field(init=False)  # the responsibility of the honest component
+    trusted: Array = field(init=False)  # where that is above a half
     mixture: Mixture = field(init=False)
     fitted: Array = field(init=False)
     residual: Array = field(init=False)
-    variance: Array = field(init=False)  # of the fit
-    residual_dof: Array = field(init=False)  # 1 less the leverage
-    density: Array = field(init=False)  # of each row under the mixture, and under its honest part alone
+    variance: Array = field(init=False)  # the posterior variance of `fitted`
+    residual_dof: Array = field(init=False)  # per row: 1 less its leverage
+    density: Array = field(init=False)  # (2, rows): under the mixture, and under its honest component alone
 
     def assign(self, responsibility: Array) -> None:
         self.responsibility, self.trust = responsibility, responsibility[HONEST]
         self.trusted = self.trust > 0.5
 
+    @property
+    def secondaries(self) -> Array:
+        """(secondary curves, rows): their responsibilities."""
+        return self.responsibility[FIRST_SECONDARY:]
+
     @cached_property
     def median_scale(self) -> float:
-        """The median noise scale, once the refinement is over."""
+        """It is cached, so read it only once the refinement is over."""
         return ranked(self.scale)
 
-    def coverage_trust(self, other: Array) -> Array:
-        """The trust; but a row on the curve that the `other` trusts does not uncover its place for a sheet there."""
+    def coverage_trust(self, rival: Array) -> Array:
+        """The trust by which coverage is measured, against a `rival` trust.
+
+        Where a secondary curve crosses the main one, rows fit both. They count as coverage if the rival trusts them.
+        """
         if not self.is_flat:
             return self.trust
         on_curve = np.abs(self.residual) < NEVER_FLAGGED * self.scale
-        return self.trust + np.minimum(
-            self.responsibility[FIRST_SECONDARY:].sum(axis=0) * on_curve, np.maximum(other - self.trust, 0)
-        )
+        return self.trust + np.minimum(self.secondaries.sum(axis=0) * on_curve, np.maximum(rival - self.trust, 0))
 
     def min_scale(self) -> float:
         return MIN_RELATIVE_SCALE * self.noise.level
@@ -91,17 +106,20 @@ class State:
         return np.minimum(np.maximum(self.scale / self.noise.level, 1 / MAX_LOUDNESS), MAX_LOUDNESS)
 
     def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
-        """Per row: the share that `rows` have of `among` in its cell and those within `radius` of it."""
-        counts = pair_sums(self.cell, len(self.weight_factor), rows, among)
+        """Per row: the sum of `rows` over that of `among`, in its cell and those within `radius` cells of it."""
+        counts = pair_sums(self.cell, self.grid.size, rows, among)
         counts = window_sums(counts, self.grid.shape, radius) if radius else counts
         return (counts[:, 0] / (counts[:, 1] + 1e-9)).take(self.cell)
 
-    def with_trust(self, name: str, trust: Array) -> Proposal:
-        """The same with other rows trusted. Rows that lose their trust go to the sheet that has lost its own."""
-        secondaries, gained = self.responsibility[FIRST_SECONDARY:], np.maximum(trust - self.trust, 0)
+    def with_trust(self, trust: Array) -> Proposal:
+        """Proposes the same model with other rows trusted.
+
+        If the newly trusted rows come mostly from one secondary curve, the two swap: the dropped rows go to that curve.
+        """
+        secondaries, gained = self.secondaries, np.maximum(trust - self.trust, 0)
         if len(secondaries):
             taken, secondaries = secondaries @ gained, secondaries * (1 - gained)
             secondaries[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
         model = self.honest_values, secondaries, self.is_flat, tuple(self.floors[:, 0]), self.locked_out
         jumps = None if self.wander is None else self.smoother.true_jumps  # wander takes any new cliff
-        return Proposal(name, trust * 1.0, *model, jumps, self.wander is not None, self.smoother.order)
+        return Proposal(trust * 1.0, *model, jumps, self.wander is not None, self.smoother.order)

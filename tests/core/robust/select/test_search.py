@@ -79,7 +79,7 @@ def test_a_proposal_that_trusts_no_row_is_passed_over(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.random((200, 1))
     y, fits = np.sin(3 * X[:, 0]) + rng.normal(0, 0.1, 200), []
-    for proposers in ((), (lambda _, __, state: [state.with_trust("core", 0 * state.trust)],)):
+    for proposers in ((), (lambda _, __, state: [state.with_trust(0 * state.trust)],)):
         monkeypatch.setitem(PROPOSERS, "curve", proposers)
         fits.append(SteadyRegressor().fit(X, y).predict(X))
     assert (fits[0] == fits[1]).all()

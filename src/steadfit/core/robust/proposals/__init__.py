@@ -1,32 +1,25 @@
-"""Other guesses at the honest rows, made from the present state. None decides anything: the comparison does."""
+"""Other guesses at the honest rows, made from the present state. The comparison chooses among them.
+
+A proposer yields only where it sees a reason to, which saves time. One gate does more: `values._decide_floor`.
+"""
 
 from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.models import curves, rougher, wander
 from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
-from steadfit.core.robust.proposals.populations import branches, core, secondary_curve, shortcuts
+from steadfit.core.robust.proposals.populations import branches, core, secondary, shortcuts
 from steadfit.core.robust.proposals.values import repeats
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 
 Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
-PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # in the order in which they are tried
+PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the order in which they are tried
     "curve": (
-        repeats,
-        stretches,
-        secondary_curve,
-        wander,
-        everything,
-        segments,
-        shortcuts,
-        branches,
-        peaks,
-        gaps,
-        core,
-        curves,
+        *(repeats, stretches, secondary, wander, everything, segments),
+        *(shortcuts, branches, peaks, gaps, core, curves),
     ),
-    "surface": (repeats, secondary_curve, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
+    "surface": (repeats, secondary, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
     "rough": (repeats, shortcuts, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
     "wandering": (repeats, stretches, everything, gaps),
 }

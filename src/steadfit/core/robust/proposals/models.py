@@ -8,35 +8,36 @@ from steadfit.core.arrays import total
 from steadfit.core.robust.refine.misfit import FAINT_PATTERN, is_smooth
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.breaks import jumps_of
-from steadfit.core.robust.start.first_guess import InitialFit, bare_rows
+from steadfit.core.robust.start.first_guess import InitialFit, rejected_runs
 from steadfit.core.robust.state import Proposal, State
 
 BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander
 CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree, to suggest it
 FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of the rows
-SMALL_MAP = 500  # rows
-LARGE_SUM = 700  # coefficients: a rough sum of terms needs more still, and its solves cost their cube
-ROUGH = 15  # degrees of freedom from which a surface may be rough
+SMALL_MAP = 500  # rows: with fewer, residuals seldom show that the two coordinates of a map interact
+LARGE_SUM = 700  # coefficients: a larger sum of terms is not made rougher, since a solve costs their cube
+ROUGH_DOF = 15  # a surface with fewer degrees of freedom is smooth, and is not made rougher
 WELL_KNOWN_ROWS_PER_DOF = 500  # with more, a surface is too well known for another penalty to move it by half the noise
 
 
 def curves(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
-    """The same rows from a supple start: with other jumps, or if the residuals still show a curve."""
-    assert sample.only_input is not None
-    held, noisy = state.smoother.true_jumps, (state.trusted & sample.unrepeated).nonzero()[0]
-    wanted = jumps_of(sample, initial, state.trusted)
-    if wanted.tolist() != held.tolist() or is_smooth(
-        sample.only_input.take(noisy), state.residual.take(noisy), FAINT_PATTERN
-    ):
-        yield state.with_trust("curves", state.trust)._replace(jumps=wanted)
-    if not len(held):
+    """Along one input, fits the rows afresh: if their cliffs are not the curve's jumps, or the residuals show a curve.
+
+    Then it tries a steep ramp in the place of each jump that has rows partway up.
+    """
+    x, jumps, rows = sample.only_input, state.smoother.true_jumps, (state.trusted & sample.unrepeated).nonzero()[0]
+    assert x is not None
+    cliffs = jumps_of(sample, initial, state.trusted)
+    if cliffs.tolist() != jumps.tolist() or is_smooth(x.take(rows), state.residual.take(rows), FAINT_PATTERN):
+        yield state.with_trust(state.trust)._replace(jumps=cliffs, changes_curve=True)
+    if not len(jumps):
         return
-    near = np.clip(np.searchsorted(sample.only_input, held)[:, None] + np.arange(-3, 3), 0, len(sample.y) - 1)
+    near = np.clip(np.searchsorted(x, jumps)[:, None] + np.arange(-3, 3), 0, len(x) - 1)
     low, high = state.fitted[near].min(axis=1, keepdims=True), state.fitted[near].max(axis=1, keepdims=True)
-    on_face = np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * initial.step[near]
-    if (on_face := on_face & ~state.excluded[near]).any():
-        trust = np.maximum(state.trust, np.isin(np.arange(len(sample.y)), near[on_face]))
-        yield state.with_trust("curves", trust)._replace(jumps=held[~on_face.any(axis=1)])
+    partway = np.abs(sample.y[near] - (low + high) / 2) < 0.4 * (high - low) - 2 * initial.step[near]
+    if (partway := partway & ~state.excluded[near]).any():
+        trust = np.maximum(state.trust, np.isin(np.arange(len(x)), near[partway]))
+        yield state.with_trust(trust)._replace(jumps=jumps[~partway.any(axis=1)], changes_curve=True)
 
 
 def wander(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
@@ -51,26 +52,25 @@ def wander(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propos
     if correlated or state.smoother.dof_along(sample.hints.time) > max(BUSY[0], BUSY[1] * len(score)):
         trust = state.trust
         if sample.only_input is not None:
-            trust = np.maximum(
-                trust, bare_rows(sample, trusted, state.excluded) & (np.abs(state.residual) < initial.label_range)
-            )
+            near = np.abs(state.residual) < initial.label_range
+            trust = np.maximum(trust, rejected_runs(sample, trusted, state.excluded) & near)
         # Wander looks like a change in a season, so each such change must show itself again.
         terms = tuple(inputs for inputs in state.smoother.terms if len(inputs) == 1 or not sample.is_seasonal(inputs))
-        yield state.with_trust("wander", trust)._replace(wanders=True, terms=terms)
+        yield state.with_trust(trust)._replace(wanders=True, terms=terms, changes_curve=True, adds_wander=True)
 
 
 def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
     """Penalises a lower derivative, which suits a field that has detail at every scale.
 
-    A small map has too few rows for its residuals to show that its two coordinates interact, so it gets that term too.
+    On a small map, the two coordinates also get one joint term.
     """
-    smoother, pair = state.smoother, tuple(sample.rulers)
+    smoother = state.smoother
     if smoother.order == 1 or smoother.tabular or smoother.hinted:
         return
     if len(smoother.parts) > 1 and len(smoother.coef) > LARGE_SUM:
         return
     is_map = len(sample.axes) == 2 and not sample.is_nominal.any() and len(smoother.terms) == 2
-    if is_map and len(sample.y) < SMALL_MAP:
-        yield state.with_trust("rougher", state.trust)._replace(order=smoother.order - 1, terms=(pair,))
-    elif smoother.effective_dof() > max(ROUGH, len(sample.y) / WELL_KNOWN_ROWS_PER_DOF) * (smoother.order == 3):
-        yield state.with_trust("rougher", state.trust)._replace(order=smoother.order - 1)
+    terms = (tuple(sample.rulers),) if is_map and len(sample.y) < SMALL_MAP else ()
+    least_dof = max(ROUGH_DOF, len(sample.y) / WELL_KNOWN_ROWS_PER_DOF) if smoother.order == 3 else 0
+    if terms or smoother.effective_dof() > least_dof:
+        yield state.with_trust(state.trust)._replace(order=smoother.order - 1, terms=terms, changes_curve=True)

@@ -1,10 +1,14 @@
-"""From the refined spline to the surface that users get: bounds, bridges, ends and the hints on its shape."""
+"""From the search's state and a spline to what users get: the constrained spline, its surface and its bands.
+
+The spline is the state's own or, for large data, one that was refitted on all rows. Nothing here changes either.
+"""
 
 from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import Doubt, Jump
@@ -17,19 +21,22 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction
 from steadfit.core.robust.state import State
 from steadfit.core.spline.constraints import hold_bridges, hold_ends, make_monotone
+from steadfit.core.spline.smoother import Smoother
 
-PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it a bridge or an end may go
-SURE_END = (3.0, 0.02)  # in typical noise, and of the labels' range: the error up to which a curve outruns its rows
-CONTRADICTED = (1.0, 4.0, 0.02)  # a hint must move the fit by so many noise scales and standard errors, at so many rows
+PAST_LABELS = 0.15  # of the trusted labels' range: how far beyond it the curve may go where it has no rows
+# Past its last row, the curve goes on until its standard error exceeds both of these, and then holds.
+END_ERROR_IN_NOISE, END_ERROR_IN_RANGE = 3.0, 0.02
+# A hint is contradicted if it moves the fit by a noise scale and by so many standard errors, at this share of the rows.
+CONTRADICTION_ERRORS, CONTRADICTION_SHARE = 4.0, 0.02
 
 
 def _trusted_range(sample: Sample, state: State) -> tuple[float, float]:
-    labels = sample.y.take(state.trusted.nonzero()[0])
-    return (labels.item(labels.argmin()), labels.item(labels.argmax())) if len(labels) else (np.inf, -np.inf)
+    labels = sample.y[state.trusted]
+    return float(labels.min(initial=np.inf)), float(labels.max(initial=-np.inf))
 
 
 def _bounds(sample: Sample, state: State) -> tuple[float, float]:
-    """The user's, narrowed to a floor or ceiling that the curve runs along, and to 0 if no trusted label is less."""
+    """The user's bounds, narrowed to any floor or ceiling that the curve runs along, and to 0 if no label is less."""
     labels = sample.labels
     low, high = -np.inf if _trusted_range(sample, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
     for floor in state.mixture.floors[:, 0].tolist():
@@ -78,9 +85,11 @@ def _where_used(hints: Hints, name: str, used: Array) -> Array | None:
     return None
 
 
-def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, high: Array, fill: Array) -> Surface:
-    """`low` and `high` are infinite for an input that does not vary."""
-    smoother, labels, hints, used = state.smoother, sample.labels, sample.hints, np.isfinite(low)
+def surface_of(
+    sample: Sample, state: State, smoother: Smoother, wander: Term | None, box: tuple[Array, Array], fill: Array
+) -> Surface:
+    """The `smoother`'s curve in the user's units. The `box` is infinite along an input that does not vary."""
+    (low, high), labels, hints, used = box, sample.labels, sample.hints, np.isfinite(box[0])
     if not np.count_nonzero(used):
         level = labels.centre + labels.unit * float(state.fitted[0])
         return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
@@ -95,6 +104,7 @@ def surface_of(sample: Sample, state: State, wander: Term | None, low: Array, hi
 
 
 def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
+    """Where the curve jumps, and by how much in the user's units."""
     at = state.smoother.true_jumps
     if not len(at):
         return []
@@ -105,13 +115,13 @@ def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
     ]
 
 
-def _broken(sample: Sample, state: State, setting: str, how: str, moved: Array) -> list[Doubt]:
-    far = np.abs(moved) > np.maximum(CONTRADICTED[0] * state.scale, CONTRADICTED[1] * np.sqrt(state.variance))
-    far &= state.trusted
-    return [contradiction(setting, how, sample.inputs[far])] if sample.mass @ far > CONTRADICTED[2] else []
+def _contradicted(sample: Sample, state: State, setting: str, how: str, moved: Array) -> list[Doubt]:
+    """A doubt if obeying a setting has `moved` the fit far at many trusted rows."""
+    far = state.trusted & (np.abs(moved) > np.maximum(state.scale, CONTRADICTION_ERRORS * np.sqrt(state.variance)))
+    return [contradiction(setting, how, sample.inputs[far])] if sample.mass @ far > CONTRADICTION_SHARE else []
 
 
-def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
+def _period_contradicted(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
     """With a wrong period, the residuals still follow a curve along the input as the user gave it."""
     for j in np.flatnonzero(sample.hints.period):
         order = np.argsort(unwrapped[:, j], kind="stable")
@@ -121,28 +131,35 @@ def _period_broken(sample: Sample, state: State, unwrapped: Array) -> list[Doubt
     return []
 
 
-def finish(sample: Sample, state: State, unwrapped: Array) -> list[Doubt]:
-    """Changes the state's spline for the last time. Returns the hints that the rows contradict."""
-    smoother, hints, (low, high) = state.smoother, sample.hints, _trusted_range(sample, state)
+def constrained(sample: Sample, state: State, smoother: Smoother, unwrapped: Array) -> tuple[Smoother, list[Doubt]]:
+    """A copy of `smoother` that is tame in gaps and at its ends and obeys `monotone`; and the contradicted hints."""
+    smoother, hints, (low, high) = smoother.copy(), sample.hints, _trusted_range(sample, state)
     if low < high:
         room = PAST_LABELS * (high - low)
         hold_bridges(smoother, low - room, high + room)
-    doubts = _period_broken(sample, state, unwrapped) if "period" in hints.given else []
+    doubts = _period_contradicted(sample, state, unwrapped) if "period" in hints.given else []
     if "monotone" in hints.given:
-        free = smoother.rows(sample.X).times(smoother.coef)
+        unconstrained = smoother.rows(sample.X).times(smoother.coef)
         make_monotone(smoother)
-        moved = smoother.rows(sample.X).times(smoother.coef) - free
-        doubts += _broken(sample, state, "monotone", "their curve turns back", moved)
+        moved = smoother.rows(sample.X).times(smoother.coef) - unconstrained
+        doubts += _contradicted(sample, state, "monotone", "their curve turns back", moved)
     if hints.bounds != (-np.inf, np.inf):
         moved = np.clip(state.fitted, *sample.labels.scaled(np.array(hints.bounds))) - state.fitted
-        doubts += _broken(sample, state, "bounds", "their curve goes beyond them", moved)
-    hold_ends(smoother, max(SURE_END[0] * state.noise.level, SURE_END[1] * smoother.spread))
-    return doubts
+        doubts += _contradicted(sample, state, "bounds", "their curve goes beyond them", moved)
+    hold_ends(smoother, max(END_ERROR_IN_NOISE * state.noise.level, END_ERROR_IN_RANGE * smoother.spread))
+    return smoother, doubts
 
 
-def bands_of(sample: Sample, state: State, score: Array, varies: bool) -> Bands:
-    """`score` is each row's distance from the fit without it."""
-    smoother, weight = state.smoother, sample.weight * state.trust
+def noise_level(sample: Sample, state: State) -> float:
+    """The trusted rows' root mean square residual in the user's units, corrected for their leverage."""
+    left_out, mass = state.residual / state.residual_dof, state.trust * sample.mass * (state.trust > 1e-6)
+    return sample.labels.unit * sqrt(total(mass * left_out**2 * state.residual_dof) / total(mass))
+
+
+def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> Bands:
+    """The covariance is the `smoother`'s, and the noise's quantiles are from the state's leave-one-out residuals."""
+    variance = (state.scale * sample.noise_factor) ** 2 + state.variance / state.residual_dof
+    score, weight = state.residual / state.residual_dof / np.sqrt(variance), sample.weight * state.trust
     column, along = (
         (FITTED, state.fitted) if sample.only_input is None else (next(iter(sample.rulers)), sample.only_input)
     )

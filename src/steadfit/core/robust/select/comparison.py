@@ -1,46 +1,32 @@
-"""The one comparison, which accepts or refuses every proposal. All terms are in shares of the rows.
+"""The one comparison, which accepts or refuses every proposal. Its prices are in `priors`.
 
-Likelihood says how many populations there are, but not which is the truth: it would prefer a tight block. That is left
-to a prior: the truth has trusted rows nearly everywhere, few cliffs, and makes no needless detour.
+Likelihood says how many populations there are, but not which one is the truth: it would prefer a tight block of bad
+rows. So three prior terms are added: the true curve covers the inputs, has few cliffs, and makes no needless detour.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
-from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEGLIGIBLE_NOISE
+from steadfit.core.arrays import Array, ranked, total
+from steadfit.core.model.mixture import HONEST, NEGLIGIBLE_NOISE
 from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.robust.refine.secondary_curves import SEPARATION
 from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.select import priors
 from steadfit.core.robust.select.cliff_costs import line_cliffs, rim_cliffs
-from steadfit.core.robust.select.disputes import Dispute, dispute, straight_way
+from steadfit.core.robust.select.disputes import Dispute, dispute, straight_path
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import State
-from steadfit.core.runtime.jit import loop
 
-EACH_ROW = 0.1  # what trusting a row is worth where its place is covered anyway: more keeps second curves in the noise
-SATURATION = 5  # how soon a place counts as covered: with 5, 30% of its rows are worth 83% of all
-ONE_SIDE = 3.0  # how much less the number of trusted rows matters if the user has named the side of the bad ones
-CHANCE_COVERAGE = 0.15  # of a place's rows: fewer count for less, since junk lies near any curve
-DETOUR = 0.45  # the cost of a row's place, where the curve leaves and comes back but need not
-CAPPED = 0.3  # a way whose noise falls to this share is a machine held at a level, however straight it is
-LOCAL = 0.35  # of the rows: a larger departure is no detour
-OTHER_NOISE = 1.2  # where two noises differ by this factor, likelihood counts though few rows change sides
-SPANS_BOTH = 2.5  # a noise that is so much wider than its rival's holds that rival's rejected rows as a second hump
-WIDESPREAD = 0.2  # of the rows: such a sheet is a second curve throughout, and offers no shorter way
-SURE_NOISE = 200  # rows, from which that holds: with fewer, trimming any of them narrows the noise by as much
-SURPRISE = 6.0  # the most log-likelihood that one row can bring
-SECONDARY_ROW_COST = (
-    0.05  # the same for each honest row that a sheet takes: real noise is never quite like the library's
-)
-WANDER = 0.045  # the cost of wander in log-likelihood per row: less lets it stand in for a curve's own detail
-TUNED = (0.4, 60)  # log-likelihood that a curve owes to its tuning, for each degree of freedom past so many
-SECONDARY_COST = 2.0  # the cost of a sheet in log-likelihood, per logarithm of the rows
+MOVED = 3.0  # in noise scales: two curves that lie farther apart take different paths there
+SCALE_RATIO = 1.2  # where two noise scales differ by this factor, likelihood counts even if few rows change sides
+MIN_ROWS_FOR_SCALE = 200  # with fewer rows it does not: trimming a few of them narrows the noise by as much
+SPANS_BOTH = 2.5  # a noise that is so many times wider than its rival's also covers the rows that the rival rejects
 
 
 class ScoreChange(NamedTuple):
-    """What a proposal gains over the present state."""
+    """What a proposal gains over the present state, term by term, in shares of the rows. It wins above a total of 0."""
 
     coverage: float
     cliffs: float
@@ -52,65 +38,35 @@ class ScoreChange(NamedTuple):
         return sum(self)
 
 
-@loop
-def _coverage(counts: Array, around: Array, lenient: float) -> float:
-    """The columns hold the trusted rows and all rows."""
-    covered, each = 0.0, EACH_ROW / lenient
-    for c in range(len(counts)):
-        if counts[c, 0] > 0:
-            share = min((counts[c, 0] / counts[c, 1] + around[c, 0] / around[c, 1]) / 2, 1.0)
-            bare = (1 - share * min(share / CHANCE_COVERAGE, 1.0)) ** (SATURATION * lenient)
-            covered += (1 - each) * counts[c, 1] * (1 - bare) + each * counts[c, 0]
-    return covered
-
-
 def coverage(sample: Sample, where: Dispute, trust: Array) -> float:
+    """From 0 to 1: the share of the rows whose cell has enough trusted rows to show the curve."""
     counts = pair_sums(where.cell, where.grid.size, sample.mass * trust, sample.mass)
-    return _coverage(counts, window_sums(counts, where.grid.shape, 1), ONE_SIDE if sample.hints.side else 1.0)
+    occupied = counts[:, 0] > 0
+    trusted, rows = counts[occupied].T
+    trusted_nearby, rows_nearby = window_sums(counts, where.grid.shape, 1)[occupied].T
+    share = np.minimum((trusted / rows + trusted_nearby / rows_nearby) / 2, 1)
+    lenience = priors.ONE_SIDED_HINT if sample.hints.side else 1.0
+    uncovered = (1 - share * np.minimum(share / priors.CHANCE_COVERAGE, 1)) ** (priors.SATURATION * lenience)
+    per_row = priors.PER_ROW_CREDIT / lenience
+    return (1 - per_row) * total(rows * (1 - uncovered)) + per_row * total(trusted)
 
 
 def prior_terms(
-    sample: Sample, initial: InitialFit, state: State, trust: Array, seen_from: Array | None = None
+    sample: Sample, initial: InitialFit, state: State, trust: Array, fitted: Array | None = None
 ) -> ScoreChange:
-    """The terms that need no fit. `seen_from` stands for the curve without the rows that the proposal drops."""
+    """The change in coverage and cliffs if `trust` replaces the state's. These two terms need no new fit.
+
+    `fitted` is the curve through the newly trusted rows. Until there is one, the pilot stands in for it.
+    """
     present = state.coverage_trust(trust)
     old, new = present > 0.5, trust > 0.5
     where = dispute(sample, state, old != new)
     if sample.only_input is not None:
         saved = line_cliffs(sample, initial, where, old, new)
     else:
-        saved = rim_cliffs(sample, initial, where, old, new, initial.pilot if seen_from is None else seen_from)
+        saved = rim_cliffs(sample, initial, where, old, new, initial.pilot if fitted is None else fitted)
         saved -= rim_cliffs(sample, initial, where, new, old, state.fitted)
     return ScoreChange(coverage(sample, where, trust) - coverage(sample, where, present), saved)
-
-
-def _detour(sample: Sample, initial: InitialFit, where: Dispute, old: State, new: State) -> float:
-    """Where two curves part and meet again, the one that holds the bump between them makes a detour."""
-    if not where.places:
-        return 0.0
-    gain, secondaries = 0.0, old.responsibility[FIRST_SECONDARY:]
-    swapped = (old.trust - new.trust) * (1 - secondaries[secondaries @ sample.mass > WIDESPREAD].sum(axis=0))
-    for place in range(1, where.places + 1):
-        patch = where.place == place
-        straight, around = straight_way(sample, where, patch, (old.fitted + new.fitted) / 2)
-        if (share := sample.mass @ patch) < LOCAL and around.any():
-            straight = straight if len(where.grid.inputs) == len(sample.rulers) else initial.pilot
-            bump = (old.fitted - new.fitted)[patch]
-            held = (
-                (old.fitted - straight)[patch] @ bump / (bump @ bump + 1e-300)
-            )  # 1 if all in the old, 0 if in the new
-            winner, loser = (new, old) if held > 0.5 else (old, new)
-            if ranked(winner.scale[patch]) > CAPPED * min(ranked(loser.scale[patch]), ranked(winner.scale[around])):
-                rows = min(np.maximum(side * swapped[patch], 0).mean() for side in (-1, 1))  # a bridge is no other way
-                gain += DETOUR * share * min(1.0, rows / 0.12) * np.clip(3 * (held - 0.5), -1, 1)
-    return float(gain)
-
-
-def _log_density(state: State, rival: State) -> Array:
-    """A row that is rejected can be explained as well as its rival explains it, so that tightness decides nothing."""
-    rejected = 1 - state.mixture.shares[state.cell, HONEST]
-    rejected[rival.scale > SPANS_BOTH * state.scale] = 1.0  # its density is already shared between two populations
-    return np.log(np.maximum(state.density[0], rejected * rival.density[1] * (1 - state.trust)) + 1e-300)
 
 
 def curve_distance(old: State, new: State) -> Array:
@@ -118,37 +74,79 @@ def curve_distance(old: State, new: State) -> Array:
     return np.abs(old.fitted - new.fitted) / np.maximum(np.minimum(old.scale, new.scale), old.min_scale())
 
 
-def compare(sample: Sample, initial: InitialFit, old: State, new: State, same_rows: bool) -> ScoreChange:
-    """`same_rows` says that the proposal was about the curve, and not about which rows to trust."""
-    margin = prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)
-    moved = curve_distance(old, new)
-    differs = (np.abs(old.trust - new.trust) > 0.2) | same_rows
-    place, wider = dispute(sample, old, differs).place, np.maximum(old.scale, new.scale)
-    # Where the curves lie apart, or only one has rows, the question is which is true, and not how many there are.
-    both = np.minimum(*(np.bincount(old.cell, state.trust) for state in (old, new))) > 0.1 * np.bincount(old.cell)
-    which = (np.abs(old.fitted - new.fitted) > SEPARATION * wider) | ~both[old.cell]
-    clear = np.bincount(place, differs * np.where(which, 1, -1)) > 0
-    other_noise = (wider > OTHER_NOISE * np.minimum(old.scale, new.scale)) & (len(wider) >= SURE_NOISE)
-    counted = np.where(place > 0, ~clear[place], other_noise)
-    weight = np.maximum(old.trust, new.trust) * (counted & (wider > NEGLIGIBLE_NOISE * old.noise.level))
-    weight *= (sample.value_index < 0) & (
-        old.honest_values == new.honest_values
-    ).all()  # a point mass has no density to compare
-    gained = (weight * sample.mass) @ np.clip(_log_density(new, old) - _log_density(old, new), -SURPRISE, SURPRISE)
-    rows = sample.weight.sum()
-    gained -= np.clip(gained, -1 / rows, 1 / rows) + SECONDARY_COST * np.log(rows) / rows * (
-        len(new.is_flat) - len(old.is_flat)
+def _detour(sample: Sample, initial: InitialFit, old: State, new: State) -> float:
+    """Where two curves part and meet again, the one that lies farther from the straight path pays for a detour."""
+    where = dispute(sample, old, (curve_distance(old, new) > MOVED) & (np.abs(old.trust - new.trust) > 0.5))
+    widespread = old.secondaries[old.secondaries @ sample.mass > priors.WIDESPREAD_SHARE]
+    gain, lost_trust = 0.0, (old.trust - new.trust) * (1 - widespread.sum(axis=0))
+    for region in range(1, where.regions + 1):
+        inside = where.region == region
+        straight, around = straight_path(sample, where, inside, (old.fitted + new.fitted) / 2)
+        if (share := sample.mass @ inside) >= priors.MAX_DETOUR_SHARE or not around.any():
+            continue
+        straight = straight if len(where.grid.inputs) == len(sample.rulers) else initial.pilot
+        bump = (old.fitted - new.fitted)[inside]
+        in_old = (old.fitted - straight)[inside] @ bump / (bump @ bump + 1e-300)  # 1 if the new is straight, 0 the old
+        straighter, other = (new, old) if in_old > 0.5 else (old, new)
+        usual_scale = min(ranked(other.scale[inside]), ranked(straighter.scale[around]))
+        if ranked(straighter.scale[inside]) > priors.CAPPED_NOISE * usual_scale:
+            # Each curve needs rows of its own there: a bridge over no rows is not an alternative.
+            support = min(np.maximum(side * lost_trust[inside], 0).mean() for side in (-1, 1))
+            cost = priors.DETOUR_COST * share * min(1.0, support / priors.FULL_DETOUR_SUPPORT)
+            gain += cost * np.clip(3 * (in_old - 0.5), -1, 1)
+    return float(gain)
+
+
+def _log_density(state: State, rival: State) -> Array:
+    """Of each row under the state's mixture.
+
+    A rejected row may borrow the density that the rival's curve gives it. Else a tight block of bad rows would win
+    merely because the junk component is too diffuse to describe it.
+    """
+    rejected = 1 - state.mixture.shares[state.cell, HONEST]
+    rejected[rival.scale > SPANS_BOTH * state.scale] = 1.0  # that density is already shared between two populations
+    return np.log(np.maximum(state.density[0], rejected * rival.density[1] * (1 - state.trust)) + 1e-300)
+
+
+def _rows_for_likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> Array:
+    """Marks the rows at which the two states disagree about how many populations there are.
+
+    Where the curves are well separated, or only one has rows, the question is which is true. That is for the priors.
+    """
+    differs, wider = (np.abs(old.trust - new.trust) > 0.2) | changes_curve, np.maximum(old.scale, new.scale)
+    region = dispute(sample, old, differs).region
+    fewest_trusted = np.minimum(np.bincount(old.cell, old.trust), np.bincount(old.cell, new.trust))
+    both_have_rows = (fewest_trusted > 0.1 * np.bincount(old.cell))[old.cell]
+    separated = (np.abs(old.fitted - new.fitted) > SEPARATION * wider) | ~both_have_rows
+    mostly_separated = np.bincount(region, differs * np.where(separated, 1, -1)) > 0
+    scales_differ = (wider > SCALE_RATIO * np.minimum(old.scale, new.scale)) & (len(wider) >= MIN_ROWS_FOR_SCALE)
+    counted = np.where(region > 0, ~mostly_separated[region], scales_differ)
+    has_density = sample.unrepeated & (old.honest_values == new.honest_values).all()  # a point mass has none
+    return np.asarray(counted & has_density & (wider > NEGLIGIBLE_NOISE * old.noise.level))
+
+
+def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> float:
+    """The gain in log-likelihood per row, less the charges for secondary curves."""
+    weight = np.maximum(old.trust, new.trust) * _rows_for_likelihood(sample, old, new, changes_curve) * sample.mass
+    log_ratio = np.clip(_log_density(new, old) - _log_density(old, new), -priors.MAX_LOG_RATIO, priors.MAX_LOG_RATIO)
+    gain, rows = weight @ log_ratio, sample.weight.sum()
+    gain -= np.clip(gain, -1 / rows, 1 / rows)  # one unit of log-likelihood in all is no evidence
+    more_curves = len(new.secondaries) - len(old.secondaries)
+    taken_over = sample.mass @ (new.secondaries.sum(axis=0) * old.trust - old.secondaries.sum(axis=0) * new.trust)
+    charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves + priors.SECONDARY_ROW_COST * taken_over
+    return float(gain - charges)
+
+
+def _with_wander_added(sample: Sample, old: State, change: ScoreChange) -> ScoreChange:
+    """Correlated noise can follow any rows, so it earns nothing for coverage or cliffs."""
+    excess_dof = max(old.smoother.dof_along(sample.hints.time) - priors.FREE_DOF, 0)
+    likelihood = change.likelihood + priors.TUNING_COST * excess_dof / sample.weight.sum() - priors.WANDER_COST
+    return ScoreChange(min(change.coverage, 0.0), min(change.cliffs, 0.0), change.detour, float(likelihood))
+
+
+def compare(sample: Sample, initial: InitialFit, old: State, new: State, changes_curve: bool) -> ScoreChange:
+    """What `new` gains over `old`. With `changes_curve`, likelihood also counts where both trust the same rows."""
+    change = prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)._replace(
+        detour=_detour(sample, initial, old, new), likelihood=_likelihood(sample, old, new, changes_curve)
     )
-    gained -= (
-        SECONDARY_ROW_COST
-        * sample.mass
-        @ (
-            new.responsibility[FIRST_SECONDARY:].sum(axis=0) * old.trust
-            - old.responsibility[FIRST_SECONDARY:].sum(axis=0) * new.trust
-        )
-    )
-    if old.wander is None and new.wander is not None:  # only its likelihood can speak for it
-        margin = ScoreChange(min(margin.coverage, 0.0), min(margin.cliffs, 0.0))
-        gained += TUNED[0] * max(old.smoother.dof_along(sample.hints.time) - TUNED[1], 0) / rows - WANDER
-    swapped = dispute(sample, old, (moved > 3) & (np.abs(old.trust - new.trust) > 0.5))
-    return margin._replace(detour=_detour(sample, initial, swapped, old, new), likelihood=float(gained))
+    return _with_wander_added(sample, old, change) if old.wander is None and new.wander is not None else change

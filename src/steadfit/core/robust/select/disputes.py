@@ -1,4 +1,4 @@
-"""The places in which two explanations differ, and the straight way through each."""
+"""The regions in which two states trust different rows, and the straight path through each."""
 
 from typing import NamedTuple
 
@@ -7,44 +7,47 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.model.grid import Grid, informative_inputs, patches
 from steadfit.core.robust.cells import pair_sums, window_sums
-from steadfit.core.robust.sample import ROWS_PER_PLACE, Sample
+from steadfit.core.robust.sample import ROWS_PER_SHARE_CELL, Sample
 from steadfit.core.robust.state import State
 
 
 class Dispute(NamedTuple):
-    """Where two explanations differ."""
+    """Connected regions of a grid, numbered from 1."""
 
     grid: Grid
     cell: Array  # per row
-    place: Array  # per row: the number of its connected patch of disputed cells, or 0
-    places: int
+    region: Array  # per row: the number of its region, or 0 if it is in none
+    regions: int
 
 
-def dispute(sample: Sample, state: State, differs: Array) -> Dispute:
+def dispute(sample: Sample, state: State, marked: Array) -> Dispute:
+    """The regions made of the cells in which over a tenth of the rows are `marked`, and of their neighbours."""
     grid, cell = state.grid, state.cell
     if len(sample.rulers) > 3:
-        grid, cell = sample.grid_along(informative_inputs(sample.X, differs, sample.rulers, list(grid.inputs)))
-    counts = pair_sums(cell, grid.size, differs, sample.ones)
-    number, places = patches(grid, window_sums(1.0 * (counts[:, 0] > 0.1 * counts[:, 1]), grid.shape, 1) > 0)
-    return Dispute(grid, cell, number.take(cell), places)
+        grid, cell = sample.grid_along(informative_inputs(sample.X, marked, sample.rulers, list(grid.inputs)))
+    counts = pair_sums(cell, grid.size, marked, sample.ones)
+    number, regions = patches(grid, window_sums(1.0 * (counts[:, 0] > 0.1 * counts[:, 1]), grid.shape, 1) > 0)
+    return Dispute(grid, cell, number.take(cell), regions)
 
 
-def rows_around(sample: Sample, where: Dispute, patch: Array) -> Array:
+def rows_around(sample: Sample, where: Dispute, inside: Array) -> Array:
+    """Marks the rows within about one cell of a region, given those `inside` it."""
     if sample.only_input is None:
-        return (window_sums(np.bincount(where.cell, patch, where.grid.size), where.grid.shape, 1) > 0)[
-            where.cell
-        ] & ~patch
-    (first, last), around = np.flatnonzero(patch)[[0, -1]], np.zeros(len(patch), np.bool_)
-    around[max(first - ROWS_PER_PLACE, 0) : first] = around[last + 1 : last + 1 + ROWS_PER_PLACE] = True
+        near = window_sums(np.bincount(where.cell, inside, where.grid.size), where.grid.shape, 1) > 0
+        return near[where.cell] & ~inside
+    (first, last), around = np.flatnonzero(inside)[[0, -1]], np.zeros(len(inside), np.bool_)
+    around[max(first - ROWS_PER_SHARE_CELL, 0) : first] = around[last + 1 : last + 1 + ROWS_PER_SHARE_CELL] = True
     return around
 
 
-def straight_way(sample: Sample, where: Dispute, patch: Array, fitted: Array) -> tuple[Array, Array]:
-    """The line or plane through a curve around a patch of cells, and the rows around it, if they enclose it."""
-    around = rows_around(sample, where, patch)
-    unit_X = sample.unit_X[:, [[*sample.rulers].index(j) for j in where.grid.inputs]]
+def straight_path(sample: Sample, where: Dispute, inside: Array, fitted: Array) -> tuple[Array, Array]:
+    """The least-squares line or plane through `fitted` at the rows around a region; and those rows.
+
+    No row is marked if they do not enclose the region, as at an end of the range.
+    """
+    around, unit_X = rows_around(sample, where, inside), sample.unit_X[:, sample.unit_columns(where.grid)]
     if around.sum() <= unit_X.shape[1] + 1:
         return fitted, around & False
-    flat = np.column_stack([np.ones(len(patch)), unit_X - unit_X[around].mean(axis=0)])
-    enclosed = (flat[patch, 1:].mean(axis=0) ** 2).sum() < (flat[around, 1:] ** 2).sum(axis=1).mean()
-    return flat @ np.linalg.lstsq(flat[around], fitted[around])[0], around & enclosed
+    design = np.column_stack([np.ones(len(inside)), unit_X - unit_X[around].mean(axis=0)])
+    enclosed = (design[inside, 1:].mean(axis=0) ** 2).sum() < (design[around, 1:] ** 2).sum(axis=1).mean()
+    return design @ np.linalg.lstsq(design[around], fitted[around])[0], around & enclosed

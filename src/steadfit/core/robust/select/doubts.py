@@ -1,4 +1,4 @@
-"""Doubts: where the comparison was close, and where the rows contradict a hint."""
+"""Doubts to report: where the comparison was close, and where the rows contradict a hint. None changes the fit."""
 
 import numpy as np
 
@@ -6,81 +6,84 @@ from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.findings import Doubt
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.comparison import ScoreChange
-from steadfit.core.robust.state import Proposal, State
+from steadfit.core.robust.state import State
 
-MATERIAL = 4.0  # in noise scales: explanations that lie nearer each other than this are not worth a doubt
+# Each of these trades missed doubts against needless ones.
+MATERIAL = 4.0  # in noise scales: two fits that lie nearer each other are not worth a doubt
 MIN_DOUBT_ROWS = 5
-CLOSE_CLIFF = 0.25  # of all that was weighed: a smaller margin about a cliff is a doubt
-CLOSE_CURVES = 0.05  # of the disputed rows: the same between two curves
-FEW = 0.08  # of the rows: a peak that rests on fewer could have been planted
-TOWERS = 3.0  # times the range of the rest of the curve: such a peak is a doubt, even if no proposal could bridge it
-HALF = (0.48, 0.8)  # a rejected value with such a share of the rows may be the truth
+CLOSE_CLIFF = 0.25  # a call about a cliff is close if the total is under this share of the terms' absolute sum
+CLOSE_CURVES = 0.05  # a call between two curves is close if their shares of the rows are within this of a half
+PLANTABLE = 0.08  # of the rows: a peak that rests on fewer could have been planted
+TALL_PEAK = 3.0  # times the range of the rest of the curve: a taller peak is a doubt, even if no proposal bridged it
+ABOUT_HALF = (0.48, 0.8)  # a rejected repeated value with such a share of the rows may be the truth
 
+# A kind of doubt is its message, and the hint that would settle it.
 JUMP = "a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz"
 PEAK = "a few rows draw a tall peak or a steep end, which may be real or planted", "lipschitz"
 TWO_CURVES = "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
 ONE_VALUE = "about half of the rows or more repeat one value, which may be the truth or a fault", "outliers"
 
 
-def doubt_at(kind: tuple[str, str], X: Array) -> Doubt:
+def _doubt(kind: tuple[str, str], X: Array) -> Doubt:
     return Doubt(*kind, X.min(axis=0), X.max(axis=0))
 
 
 def contradiction(setting: str, how: str, X: Array) -> Doubt:
-    return doubt_at((f"the rows contradict the setting {setting}: {how}", ""), X)
+    """The doubt that the rows with inputs `X` contradict a setting."""
+    return _doubt((f"the rows contradict the setting {setting}: {how}", ""), X)
 
 
-def close_call(sample: Sample, state: State, proposal: Proposal, margin: ScoreChange) -> tuple[str, str] | None:
-    """The kind of doubt, if any, that the margin between a state and a proposal leaves."""
-    gained, lost = (proposal.trust > 0.5) & (state.trust < 0.5), (proposal.trust < 0.5) & state.trusted
-    if proposal.name == "peaks":
-        return PEAK if -FEW < margin.total < 0 and lost.sum() >= MIN_DOUBT_ROWS else None
-    if (gained | lost).sum() < MIN_DOUBT_ROWS:
+def kept_peak(sample: Sample, state: State, trust: Array, change: ScoreChange) -> Doubt | None:
+    """A doubt if the proposal `trust`, which bridges a peak, has lost only narrowly."""
+    if -PLANTABLE < change.total < 0 and np.count_nonzero((trust < 0.5) & state.trusted) >= MIN_DOUBT_ROWS:
+        return _doubt(PEAK, sample.inputs[(trust > 0.5) != state.trusted])
+    return None
+
+
+def close_call(sample: Sample, state: State, trust: Array, change: ScoreChange) -> Doubt | None:
+    """A doubt if the rows in `trust` differ materially from the state's, and yet score about as well."""
+    gained, lost = (trust > 0.5) & (state.trust < 0.5), (trust < 0.5) & state.trusted
+    if np.count_nonzero(gained | lost) < MIN_DOUBT_ROWS:
         return None
     if gained.any() and ranked((np.abs(state.residual) / state.scale)[gained]) < MATERIAL:
         return None
-    if abs(margin.cliffs) > CLOSE_CURVES and abs(margin.total) < CLOSE_CLIFF * sum(map(abs, margin)):
-        return JUMP
-    swapped = min(sample.mass @ gained, sample.mass @ lost)
-    return TWO_CURVES if swapped > FEW / 2 and abs(margin.total) < 2 * CLOSE_CURVES * swapped else None
+    changed, swapped = (trust > 0.5) != state.trusted, min(sample.mass @ gained, sample.mass @ lost)
+    if abs(change.cliffs) > CLOSE_CURVES and abs(change.total) < CLOSE_CLIFF * sum(map(abs, change)):
+        return _doubt(JUMP, sample.inputs[changed])
+    if swapped > PLANTABLE / 2 and abs(change.total) < 2 * CLOSE_CURVES * swapped:
+        return _doubt(TWO_CURVES, sample.inputs[changed])
+    return None
 
 
 def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
-    """Those that the final state shows by itself."""
+    """The doubts that the final state shows by itself, with no rival."""
     doubts = []
-    if len(state.honest_values):
-        shares = (
-            np.bincount(sample.value_index + 1, sample.mass, len(state.honest_values) + 1)[1:] * ~state.honest_values
-        )
-        if HALF[0] < shares.max() < HALF[1]:
-            doubts.append(doubt_at(ONE_VALUE, sample.inputs[sample.value_index == shares.argmax()]))
-    if state.is_flat and max(state.responsibility[2:] @ sample.mass) > (1 - 2 * CLOSE_CURVES) * (
-        sample.mass @ state.trust
-    ):
-        doubts.append(doubt_at(TWO_CURVES, sample.inputs))
-    return doubts + _towers(sample, state) + (_wild_on_clean_side(sample, state) if sample.hints.side else [])
+    if values := len(state.honest_values):
+        shares = np.bincount(sample.value_index + 1, sample.mass, values + 1)[1:] * ~state.honest_values
+        if ABOUT_HALF[0] < shares.max() < ABOUT_HALF[1]:
+            doubts.append(_doubt(ONE_VALUE, sample.inputs[sample.value_index == shares.argmax()]))
+    if state.is_flat and max(state.secondaries @ sample.mass) > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust):
+        doubts.append(_doubt(TWO_CURVES, sample.inputs))
+    return doubts + _tall_peaks(sample, state) + (_wild_on_clean_side(sample, state) if sample.hints.side else [])
 
 
-def _towers(sample: Sample, state: State) -> list[Doubt]:
-    fitted = state.fitted
-    low, high = ranked(fitted, FEW / 2), ranked(fitted, 1 - FEW / 2)
-    if max(low - fitted[fitted.argmin()], fitted[fitted.argmax()] - high) <= TOWERS * (high - low):
-        return []
-    height = TOWERS * (high - low + MATERIAL * state.median_scale)
-    tall = (fitted < low - height) | (fitted > high + height)
-    return [doubt_at(PEAK, sample.inputs[tall])] if tall.any() else []
+def _tall_peaks(sample: Sample, state: State) -> list[Doubt]:
+    low, high = ranked(state.fitted, PLANTABLE / 2), ranked(state.fitted, 1 - PLANTABLE / 2)
+    height = TALL_PEAK * (high - low + MATERIAL * state.median_scale)
+    tall = (state.fitted < low - height) | (state.fitted > high + height)
+    return [_doubt(PEAK, sample.inputs[tall])] if tall.any() else []
 
 
 def _wild_on_clean_side(sample: Sample, state: State) -> list[Doubt]:
     clean_side = -sample.hints.side * state.residual
-    typical = min(state.median_scale, 2 * ranked(np.abs(clean_side)))  # trusted wild rows widen the scale
-    if (wild := clean_side > 3 * MATERIAL * max(typical, sample.labels.floor)).sum() < MIN_DOUBT_ROWS:
+    scale = min(state.median_scale, 2 * ranked(np.abs(clean_side)))  # wild rows that are trusted inflate the former
+    if (wild := clean_side > 3 * MATERIAL * max(scale, sample.labels.floor)).sum() < MIN_DOUBT_ROWS:
         return []
     return [contradiction("outliers", "some lie far out on the side that it calls clean", sample.inputs[wild])]
 
 
 def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
-    """Without those that a hint has settled, and with one for each set of overlapping places of a kind."""
+    """Drops the doubts that a given hint settles, and those that overlap an earlier one of the same kind."""
     given = {"outliers": sample.hints.side, "lipschitz": "lipschitz" in sample.hints.given, "": False}
     kept: list[Doubt] = []
     for doubt in doubts:

@@ -1,4 +1,4 @@
-"""Episodes: each has a limited say, and one that disagrees with the others is rejected as a whole."""
+"""Groups of rows, such as episodes: none may dominate, and one that disagrees with the rest is rejected whole."""
 
 from hashlib import blake2b
 from typing import NamedTuple
@@ -7,12 +7,12 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 
-MAX_GROUP_SHARE = 0.15  # of one group, unless that is less than a typical group has
-GROUP_OUTLIER_SCORE = 5.0  # in standard deviations among groups: how far a group's mean score must lie from the others'
+MAX_GROUP_SHARE = 0.15  # of the total weight that one group may have, unless the median group has more
+GROUP_OUTLIER_SCORE = 5.0  # in standard deviations among groups: less finds smaller shifts, and rejects honest groups
 
 
 def group_keys(groups: Array) -> Array:
-    """A number for each row that depends only on how its group is spelt."""
+    """A 64-bit key for each row that depends only on how its group is spelt."""
     names, which = np.unique(groups.astype(str) if groups.dtype == object else groups, return_inverse=True)
     spelt = (str(int(n) if isinstance(n, float) and n.is_integer() else n) for n in names.tolist())
     digests = b"".join(blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest() for name in spelt)
@@ -32,7 +32,7 @@ class GroupSizes(NamedTuple):
         return GroupSizes.of(np.concatenate([self.keys, other.keys]), np.concatenate([self.sizes, other.sizes]))
 
     def limited(self) -> "GroupWeights | None":
-        """The groups that have too large a say, if any."""
+        """The factors that cut the largest groups down to `MAX_GROUP_SHARE`; None if no group is too large."""
         cap, typical = self.sizes.max(), np.quantile(self.sizes, 0.5, method="lower")
         while cap > typical and cap > MAX_GROUP_SHARE * np.minimum(self.sizes, cap).sum():
             cap = max(0.95 * cap, typical)
@@ -42,7 +42,7 @@ class GroupSizes(NamedTuple):
 
 class GroupWeights(NamedTuple):
     keys: Array
-    shares: Array  # what each row of these groups counts for
+    shares: Array  # the factor for the weight of each of these groups' rows
 
     def of(self, keys: Array) -> Array:
         place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
@@ -50,7 +50,11 @@ class GroupWeights(NamedTuple):
 
 
 def bad_groups(keys: Array, score: Array, trust: Array) -> Array:
-    """The groups whose rows are mostly rejected, or lie to one side of the others' by far more than groups vary."""
+    """Decides which groups are rejected whole, given each row's standardised residual and trust.
+
+    They are those whose rows are mostly rejected, or whose mean residual is an outlier among the groups' means. None
+    is, if together they would hold half of the rows.
+    """
     distinct, which, rows = np.unique(keys, return_inverse=True, return_counts=True)
     if len(distinct) < 3:
         return distinct[:0]
@@ -60,7 +64,6 @@ def bad_groups(keys: Array, score: Array, trust: Array) -> Array:
     means = np.bincount(which, trust * np.clip(score, -10, 10)) / (kept + 1e-9)
     if np.count_nonzero(~bad) >= 5:
         apart = np.abs(means - np.median(means[~bad]))
-        bad |= (apart > GROUP_OUTLIER_SCORE * np.sqrt((1.5 * np.median(apart[~bad])) ** 2 + 1 / (kept + 1e-9))) & (
-            apart > 1
-        )
+        deviation = np.sqrt((1.5 * np.median(apart[~bad])) ** 2 + 1 / (kept + 1e-9))  # between groups, and within
+        bad |= (apart > GROUP_OUTLIER_SCORE * deviation) & (apart > 1)
     return distinct[bad] if rows[bad].sum() < 0.5 * len(keys) else distinct[:0]

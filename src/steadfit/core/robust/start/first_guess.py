@@ -159,7 +159,7 @@ def _mark_bare(y: Array, trusted: Array, rows: Array, bare: Array) -> bool:
     return rejected >= MIN_SEGMENT_ROWS and 3 * marked > rejected  # or else they are chance among scattered rows
 
 
-def bare_rows(sample: Sample, trusted: Array, excluded: Array) -> Array:
+def rejected_runs(sample: Sample, trusted: Array, excluded: Array) -> Array:
     """Along one input: the rejected rows that come in runs, and follow each other closely enough to be a curve."""
     bare = np.zeros(len(excluded), np.bool_)
     return (
@@ -179,7 +179,7 @@ def updated_by_fit(
     step, slope = initial.step, initial.slope
     if sample.only_input is not None:
         trusted = trusted & sample.unrepeated
-        rows = (trusted | bare_rows(sample, trusted, excluded | ~sample.unrepeated)).nonzero()[0]
+        rows = (trusted | rejected_runs(sample, trusted, excluded | ~sample.unrepeated)).nonzero()[0]
         moving, gaps = sample.gaps
         if len(rows) >= 3 and len(gaps):
             if (rare := max(RARE, 6 / (len(rows) - 1))) < 0.1:
