@@ -2,8 +2,12 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import CertifiedRegressor, SteadyRegressor, load, save
@@ -66,7 +70,11 @@ def test_bands_and_flags_are_passed_on():
     assert not same[50]
     assert same[:30].all()
     assert_array_equal(model.inlier_mask_, own.inlier_mask_)
-    assert_array_equal(model.screen(X, y).flagged, own.screen(X, y).flagged)
+    found, whole = model.screen(X, y), ~model.clipped(X)
+    assert_array_equal(found.flagged[whole], own.screen(X, y).flagged[whole])
+    assert_allclose(found.score, (y - model.predict(X)) / found.scale, atol=1e-9)
+    assert found.flagged[~whole & (found.score > 8)].sum() == (~whole & (found.score > 8)).sum() > 0
+    assert not model.screen(GRID, expected).flagged.any()
     assert_array_equal(model.screen(GRID, expected).expected, expected)
     assert_allclose(model.screen(GRID, expected).score, 0, atol=1e-9)
     low, high = model.predict_interval(GRID, kind="curve")
@@ -91,6 +99,36 @@ def test_labels_that_break_the_fit_give_the_middle_of_the_corridor():
     with pytest.warns(UserWarning, match="PoissonRegressor failed"):
         model = CertifiedRegressor(estimator=PoissonRegressor()).fit(X, y)
     assert_allclose(model.predict(GRID), np.mean(model.corridor(GRID), axis=0))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("searched", [False, True])
+def test_weights_and_groups_reach_a_pipeline_or_a_search(routing, searched):
+    X, y = cosine(300)
+    weight, groups = np.exp(5 * X[:, 0]), np.arange(300) % 3 if searched else None
+    with config_context(enable_metadata_routing=routing):
+        last = LinearRegression()
+        last = last.set_fit_request(sample_weight=True) if routing else last
+        inner = make_pipeline(FunctionTransformer(), last)
+        inner = GridSearchCV(inner, {}, cv=GroupKFold(3), scoring=lambda *_: 0) if searched else inner
+        fits = [CertifiedRegressor(estimator=inner).fit(X, y, weight, groups)]
+        if routing:
+            params = {"sample_weight": weight} | ({"groups": groups} if searched else {})
+            everything = [(np.arange(300), np.arange(300))]
+            fits += cross_validate(
+                fits[0], X, y, cv=everything, params=params, scoring=lambda *_: 0, return_estimator=True
+            )["estimator"]
+        else:
+            fits.append(
+                CertifiedRegressor(estimator=inner).fit(X, y, None, groups, linearregression__sample_weight=weight)
+            )
+    for fit in fits:
+        assert_allclose(fit.estimator_.predict(GRID), LinearRegression().fit(X, y, weight).predict(GRID))
+
+
+def test_weights_that_nothing_takes_are_refused():
+    with pytest.raises(ValueError, match="KNeighborsRegressor takes no sample_weight"):
+        CertifiedRegressor(estimator=make_pipeline(KNeighborsRegressor())).fit(*cosine(30), np.ones(30))
 
 
 def test_it_is_saved_with_its_proof(tmp_path):

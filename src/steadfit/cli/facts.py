@@ -24,6 +24,10 @@ def counts_of(tally: Tally) -> Facts:
     }
 
 
+def clipping(clipped: int, tally: Tally) -> Facts:
+    return {"clipped": clipped, "clipped_share": clipped / tally.used if tally.used else None}
+
+
 def model_facts(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
     model, facts = judge.model, {"noise": judge.noise}
     if not fitted:

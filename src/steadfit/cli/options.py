@@ -38,9 +38,9 @@ Files = Annotated[
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit --model, or by steadfit.save.")]
 
 Inputs = Annotated[
-    list[str], option("--x", "COL", COLUMNS, "An input column: numbers, dates or text. Repeat for more.")
+    list[str] | None, option("--x", "COL", COLUMNS, "An input column: numbers, dates or text. Repeat for more.")
 ]
-Label = Annotated[str, option("--y", "COL", COLUMNS, "The column to explain.")]
+Label = Annotated[str | None, option("--y", "COL", COLUMNS, "The column to explain.")]
 OtherInputs = Annotated[
     list[str] | None, option("--x", "COL", COLUMNS, "The input columns in order, if not named as in the model.")
 ]

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from steadfit.cli.facts import Facts, counts_of, model_facts
+from steadfit.cli.facts import Facts, clipping, counts_of, model_facts
 from steadfit.core.arrays import Array
 from steadfit.files.annotate import Tallies
 from steadfit.files.bundle import Column
@@ -40,6 +40,7 @@ class Judging:
     def __init__(self, wanted: Wanted, models: dict[Any, Any]) -> None:
         self._wanted, self._judges = wanted, judges(models, wanted.levels)
         self._finder = EventFinder(wanted.time) if wanted.events else None
+        self._clipped = {value: 0 for value, model in models.items() if hasattr(model, "corridor_")}
         self.digests: dict[str | None, Any] = {}
         if wanted.digests:
             from steadfit.views.digest import Digest
@@ -50,6 +51,8 @@ class Judging:
         judge = self._judges[value]
         rows = judge.recoded(rows)
         verdict = judge.verdict(rows)
+        if value in self._clipped:
+            self._clipped[value] += judge.clipped(rows, verdict)
         if self._finder:
             self._finder.add(value, rows, verdict)
         if self.digests:
@@ -65,6 +68,8 @@ class Judging:
             value: {"value": value} | counts_of(tally) | model_facts(self._judges[value], inputs, fitted)
             for value, tally in tallies.items()
         }
+        for value in facts.keys() & self._clipped.keys():
+            facts[value] |= clipping(self._clipped[value], tallies[value])
         return Found(facts, self._finder.finish(batches) if self._finder else None, self.digests)
 
 

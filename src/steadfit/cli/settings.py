@@ -15,11 +15,14 @@ DIRECTIONS = {"up": 1, "increasing": 1, "+1": 1, "1": 1, "down": -1, "decreasing
 
 
 def make_estimator(name: str, settings: Sequence[str] | None = None) -> Any:
-    """`settings` are NAME=VALUE. An inner estimator is set as estimator=huber, and its own as estimator__NAME."""
     kinds = {**{kind.lower(): kind for kind in ESTIMATORS.values()}, **ESTIMATORS}
     if name.lower() not in kinds:
         raise ValueError(f"there is no estimator {name!r}; choose from {', '.join(ESTIMATORS)}")
-    estimator = getattr(steadfit, kinds[name.lower()])()
+    return with_settings(getattr(steadfit, kinds[name.lower()])(), settings)
+
+
+def with_settings(estimator: Any, settings: Sequence[str] | None) -> Any:
+    """`settings` are NAME=VALUE. An inner estimator is set as estimator=huber, and its own as estimator__NAME."""
     pairs = [setting.partition("=") for setting in settings or ()]
     for key, equals, text in sorted(pairs, key=lambda pair: pair[0].count("__")):
         if not equals:
@@ -35,14 +38,14 @@ def make_estimator(name: str, settings: Sequence[str] | None = None) -> Any:
     return estimator
 
 
-def certified(estimator: Any, budget: float) -> Any:
-    """The estimator within a corridor, which a slope narrows if every input has one."""
+def certified(estimator: Any, budget: float, trusted: bool) -> Any:
+    """The estimator within a corridor. A slope for every input narrows it, unless it lies around a `trusted` model."""
     if isinstance(estimator, steadfit.CertifiedRegressor):
         return estimator.set_params(budget=budget)
     if (beyond := getattr(estimator, "extrapolate", None)) in ("nan", "raise"):
         raise ValueError(f"--budget gives every row a value, so it cannot be used with --extrapolate {beyond}")
     slopes = getattr(estimator, "lipschitz", None)
-    sloped = isinstance(slopes, list) and all(slope and slope != math.inf for slope in slopes)
+    sloped = not trusted and isinstance(slopes, list) and all(slope and slope != math.inf for slope in slopes)
     return steadfit.CertifiedRegressor(estimator=estimator, budget=budget, lipschitz=slopes if sloped else None)
 
 

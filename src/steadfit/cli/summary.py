@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.cli.facts import Facts, counts_of
+from steadfit.cli.facts import Facts, clipping, counts_of
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle
@@ -35,6 +35,8 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome) -> Facts:
     }
     facts |= next(iter(outcome.each)) if data.by is None else {"models": outcome.each}
     facts.pop("value", None)
+    if hasattr(next(iter(bundle.examples)), "corridor_"):
+        facts |= clipping(sum(own["clipped"] for own in outcome.each), outcome.total)
     if outcome.events:
         facts |= _events(outcome.events, data.by)
     return facts | {"notes": outcome.notes, "written": outcome.written}
@@ -66,6 +68,9 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
     flagged = {reason: count for reason, count in facts["reasons"].items() if reason not in SKIPPED}
     yield from _entry("Rows", [f"{facts['used']:,} used, {facts['skipped']:,} skipped{_causes(skipped)}"])
     yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
+    if (clipped := facts.get("clipped")) is not None:
+        share = percent(facts["clipped_share"])
+        yield from _entry("Clipped", [f"{clipped:,} ({share}) of the predictions were moved into the corridor"])
     if categories := [f"{name} ({count:,} levels)" for name, count in facts["categories"].items()]:
         yield from _entry("Categories", [", ".join(_capped(categories))])
     if outside := facts["outside"]:

@@ -36,7 +36,7 @@ class Outcome:
 
 
 def notes_on(data: Dataset, counts: Counts) -> list[str]:
-    notes = [*data.table.notes, *(f"Column {name!r} has no values." for name in data.empty_columns)]
+    notes = data.notes
     if counts.unknown:
         notes.append(f"There is no model where {data.by!r} is {listed(counts.unknown)}.")
     return notes + [

@@ -1,5 +1,6 @@
 """For estimators that wrap another one."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,26 @@ def fit_rows(estimator: Any, table: Any, labels: Array, weight: Array | None, ro
     return estimator.fit(_tables.take(table, rows), labels[rows])
 
 
+def fit_parameters(estimator: Any, metadata: dict[str, Any]) -> dict[str, Any]:
+    """Weights and groups under the names by which an estimator takes them when scikit-learn does not route them."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    def name_in(model: Any, name: str) -> str:
+        if has_fit_parameter(model, name):
+            return name
+        if isinstance(model, Pipeline):
+            return f"{model.steps[-1][0]}__{name_in(model[-1], name)}"
+        if not any(each.kind is each.VAR_KEYWORD for each in signature(model.fit).parameters.values()):
+            raise ValueError(f"{type(model).__name__} takes no {name}")
+        if name == "groups" and hasattr(model, "cv"):  # a search splits by them
+            return name
+        inner = getattr(model, "estimator", getattr(model, "regressor", None))
+        return name if inner is None else name_in(inner, name)
+
+    return {name if "__" in name else name_in(estimator, name): value for name, value in metadata.items()}
+
+
 def predictions(estimator: Any, X: Any) -> Array:
     """`X` is a table as the estimator was fitted on or, for one of ours that has no categories, rows of numbers."""
     if type(X) is np.ndarray and X.dtype == np.float64 and not has_categories(estimator):
@@ -65,9 +86,10 @@ class WrapperMixin:
     estimator: Any
     _empty_form: Any  # the table without rows: points of our own, such as nodes, are passed on in its form
 
-    def _training(self, X: Any, y: Any) -> tuple[Any, Array, Array]:
-        """The table to pass on, its rows as numbers, and the labels."""
-        columns, rows = _columns.learn(X, "passed on")
+    def _training(self, X: Any, y: Any, like: Any = None) -> tuple[Any, Array, Array]:
+        """The table to pass on, its rows as numbers, and the labels. A model `like` says what each input is."""
+        columns, rows = _columns.learn(X, "passed on") if like is None else _columns.learn_like(like, X)
+        X = columns.marked(rows) if isinstance(X, _columns.Encoded) else X
         labels = _rows.labels(y, rows)
         _columns.remember(self, columns)
         self._empty_form = None

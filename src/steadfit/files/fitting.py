@@ -1,7 +1,7 @@
 """Fits an estimator to a table, or one to each value of a column, in bounded memory where the estimator can."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -28,7 +28,6 @@ MOST_CELLS_IN_MEMORY = 200_000_000  # for the estimators that need all rows at o
 
 
 class _Job(NamedTuple):
-    estimator: Any
     columns: Columns
     by: str | None
     encode: bool  # whether each model comes back as an `Entry`
@@ -52,18 +51,26 @@ def fit_table(
     on_progress: Callable[[float], None] = lambda share: None,
     jobs: int | None = None,
     on_warning: Callable[[str], None] = warnings.warn,
+    trusted: Mapping[Any, Any] | None = None,
 ) -> Bundle:
-    """`on_progress` hears the share of --by values that are done. They are spread over `jobs` cores."""
+    """`on_progress` hears the share of --by values that are done. They are spread over `jobs` cores.
+
+    `trusted` holds the estimator's `like`: one for all rows, or one for each value. A value without one is left out.
+    """
     names, kinds = zip(*((column.name, column.kind) for column in data.inputs), strict=True)
-    job, holes = _Job(estimator, Columns(names, kinds, data.levels), data.by, False), takes_holes(estimator)
+    job, holes = _Job(Columns(names, kinds, data.levels), data.by, False), takes_holes(estimator)
+    known = None if trusted is None or None in trusted else list(trusted)
 
     def usable() -> Iterator[Rows]:
-        return (_named(rows.usable(holes)) for rows in data.batches())
+        return (_named(rows.usable(holes), known) for rows in data.batches())
+
+    def with_estimators(lots: Iterable[Lot]) -> Iterator[tuple[Lot, dict[str | None, Any]]]:
+        return ((lot, {value: _like(estimator, trusted, value) for value in lot.counts}) for lot in lots)
 
     fits: Any = {}
     if data.by is None and (data.small or not data.table.is_text):
         values: Iterable[str | None] = [None] * any(map(len, usable()))
-        count, results = 1, (_fit(job, None, data.n_rows, usable) for _ in values)
+        count, results = 1, (_fit(job, _like(estimator, trusted, None), None, data.n_rows, usable) for _ in values)
     else:
         grouped = Grouped(data, usable(), partial(_check_values, data))
         if len(grouped) > max(MANY_MODELS, data.n_rows / 2):
@@ -72,14 +79,18 @@ def fit_table(
             )
         if len(grouped) > stored.FEW_MODELS:
             job, fits = job._replace(encode=True), StoredModels(Spool(), Spool())
-        small = map_fits(partial(_fit_lot, job), grouped.small(), grouped.small_lots, _settings.jobs(jobs))
-        lots = chain(small, map(partial(_fit_lot, job), grouped.large()))
+        small = map_fits(
+            partial(_fit_lot, job), with_estimators(grouped.small()), grouped.small_lots, _settings.jobs(jobs)
+        )
+        lots = chain(small, map(partial(_fit_lot, job), with_estimators(grouped.large())))
         values, count, results = grouped.values(), len(grouped), (fitted for lot in lots for fitted in lot)
     for value, model, remarks in results:
         fits[value] = model
         for remark in remarks:
             on_warning(remark)
         on_progress(len(fits) / count)
+    if not fits and known is not None:
+        raise ValueError(f"no row of {data.table.name} is complete and has a value of {data.by!r} that --like knows")
     if not fits:
         raise data.nothing_to_fit()
     if isinstance(fits, StoredModels):
@@ -90,9 +101,19 @@ def fit_table(
     return Bundle(fits, data.inputs, data.label, data.by, options)
 
 
-def _named(rows: Rows) -> Rows:
-    """Without the rows that lack their --by value, and without the times, which no fit uses."""
+def _like(estimator: Any, trusted: Mapping[Any, Any] | None, value: str | None) -> Any:
+    if trusted is None:
+        return estimator
+    own = copy(estimator)
+    own.like = trusted[None if None in trusted else value]
+    return own
+
+
+def _named(rows: Rows, known: list[str] | None) -> Rows:
+    """Without the rows that lack their --by value or a `known` one, and without the times, which no fit uses."""
     rows = replace(rows, time=None)
+    if rows.by is not None and known is not None:
+        return rows.take(np.flatnonzero(rows.by.is_in(known).fill_null(False)))
     return rows.take(np.flatnonzero(rows.by.is_not_null())) if rows.by is not None and rows.by.has_nulls() else rows
 
 
@@ -101,19 +122,20 @@ def _check_values(data: Dataset, values: int) -> None:
         raise ValueError(f"column {data.by!r} has over {MOST_MODELS:,} values, too many for --by")
 
 
-def _fit_lot(job: _Job, lot: Lot) -> list[_Fitted]:
+def _fit_lot(job: _Job, task: tuple[Lot, dict[str | None, Any]]) -> list[_Fitted]:
+    lot, estimators = task
     if len(lot.counts) == 1:
-        return [_fit(job, value, count, lot.batches) for value, count in lot.counts.items()]
+        return [_fit(job, estimators[value], value, count, lot.batches) for value, count in lot.counts.items()]
     (rows,) = lot.batches()
-    return [_fit(job, value, len(own), partial(iter, [own])) for value, _, own in rows.split()]
+    return [_fit(job, estimators[value], value, len(own), partial(iter, [own])) for value, _, own in rows.split()]
 
 
-def _fit(job: _Job, value: str | None, count: int, batches: Batches) -> _Fitted:
+def _fit(job: _Job, estimator: Any, value: str | None, count: int, batches: Batches) -> _Fitted:
     """Warnings come back as text, since this may run in another process."""
     where = "" if job.by is None else f"where {job.by!r} is {value!r}: "
     with warnings.catch_warnings(record=True) as caught:
         try:
-            model = _model(job.estimator, job.columns, batches, count)
+            model = _model(estimator, job.columns, batches, count)
         except ValueError as error:
             raise ValueError(f"{where}{error}") from None
     if getattr(model, "estimator_", True) is None:  # a certified model without its fit could judge no row
@@ -132,5 +154,5 @@ def _model(estimator: Any, columns: Columns, batches: Batches, count: int) -> An
         rows = joined(list(batches()))
         extra = {"sample_weight": rows.weights, "groups": rows.group_labels()}
         model.fit(typed(rows.X), rows.y, **{name: value for name, value in extra.items() if value is not None})
-    del model.feature_names_in_  # in Python it takes plain arrays without a warning; `columns_` has the names
+    vars(model).pop("feature_names_in_", None)  # so that it takes plain arrays without a warning in Python
     return model

@@ -58,10 +58,10 @@ def takes_holes(model: Any) -> bool:
 
 
 def proved_range(model: Any, X: Array) -> tuple[Array, Array]:
-    """Where a certified model's predictions stay, whatever its own budget of bad rows holds."""
+    """Where a certified model's predictions stay, if its own budget of rows is changed, added, blank or removed."""
     from steadfit.audit.certificates.poisoning import poisoning_range  # late, since few runs need the audit's imports
 
-    return poisoning_range(model, model.columns_.marked(X), model.budget_)
+    return poisoning_range(model, model.columns_.marked(X), model.budget_, any_rows=True)
 
 
 class Judge:
@@ -94,6 +94,11 @@ class Judge:
             return verdict
         reason = np.where(rows.weights == 0, "zero_weight", verdict.reason)
         return Verdict(verdict.expected, verdict.score, verdict.flagged, reason)
+
+    def clipped(self, rows: Rows, verdict: Verdict) -> int:
+        """How many of the judged rows a certified model gives another value than the fit within it does."""
+        own = self.model.estimator_.screen(self._typed(rows.X), rows.labels_in_use(), groups=rows.group_labels())
+        return int(np.count_nonzero((own.expected != verdict.expected) & ~np.isin(verdict.reason, SKIPPED)))
 
     def expected(self, X: Array) -> Array:
         known = self.placed(X)

@@ -1,7 +1,6 @@
 """Zhao and Wan's loss on the default fit's spline."""
 
 import warnings
-from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from steadfit.core.arrays import Array, plain
 from steadfit.core.certified.huber_spline import HuberSpline
 from steadfit.core.runtime.threads import map_chunks
+from steadfit.estimators._like import LikeMixin, trusted
 from steadfit.estimators._screening import MARGIN, ResidualNoiseMixin, beyond
-from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
+from steadfit.estimators.inputs import _columns, _dask, _rows
 from steadfit.estimators.steady.regressor import SteadyRegressor
 
 QUIETLY_LEFT_OUT = 0.01  # the share of rows beyond the knots above which a fit warns: lower also warns of stray inputs
 
 
-class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
+class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEstimator):
     """A spline with the terms, knots, penalty and local noise of a `SteadyRegressor`, fitted under Huber's loss.
 
     No label can pull by more than a fixed amount, so `poisoning_range` proves a narrow range, for any number of inputs.
@@ -44,11 +44,6 @@ class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
 
     def __init__(self, *, like: SteadyRegressor | None = None) -> None:
         self.like = like
-
-    def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
-        twin.like = copy(self.like)
-        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "spline_")  # set last, so that a fit that failed does not count
@@ -83,11 +78,10 @@ class HuberSplineRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         return self
 
     def _given(self) -> SteadyRegressor:
-        if not (isinstance(self.like, SteadyRegressor) and hasattr(self.like, "surface_")):
-            raise _settings.refusal("like", "None or a fitted SteadyRegressor", self.like)
-        if self.like.bands_.basis is not None and self.like.bands_.penalty is None:
+        like: SteadyRegressor = trusted(self.like)
+        if like.bands_.basis is not None and like.bands_.penalty is None:
             raise ValueError("like comes from a model file of format 1, which holds no penalty; fit it again")
-        return copy(self.like)
+        return like
 
     def _covered(self, rows: Array, used: Array) -> Array:
         surface = self.like_.surface_

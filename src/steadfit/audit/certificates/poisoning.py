@@ -1,6 +1,7 @@
 """Proves how far changed training rows can move a prediction, and how many it takes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -15,7 +16,8 @@ from steadfit.audit.certificates.poisoning_corrected import CorrectedCeiling
 from steadfit.audit.certificates.poisoning_huber import huber_ceiling, mirrored
 from steadfit.audit.certificates.poisoning_spline import SplineProof
 from steadfit.core.arrays import Array
-from steadfit.core.certified.corridor import middle, narrowed
+from steadfit.core.certified.corridor import around_centre, middle, narrowed
+from steadfit.core.certified.corridor_scale import rate_of, scale_bounds
 from steadfit.estimators._inner import has_categories, predictions
 from steadfit.estimators.inputs import _columns, _settings
 from steadfit.papers.zhao_wan.corrected_regressor import LipschitzCorrectedRegressor
@@ -125,14 +127,30 @@ def _holds_foreign_code(model: Any) -> bool:
     )
 
 
-def _corridor_range(model: CertifiedRegressor, inner: Proof | None, X: Array, budget: int) -> tuple[Array, Array]:
-    own = np.tile([[-np.inf], [np.inf]], len(X))
-    if inner is not None and (complete := ~np.isnan(X).any(axis=1)).any():
-        own[:, complete] = inner(X[complete], np.full(complete.sum(), budget))
-    may_fail = inner is not None and _holds_foreign_code(model.estimator_)
-    possible = model.corridor_.limits(X, min(budget, len(model.corridor_.y)))
-    ends = [narrowed(limits, *own) for limits in possible] + [middle(limits) for limits in possible if may_fail]
+def scales_itself(model: CertifiedRegressor) -> bool:
+    """Whether its rows chose the corridor's metric, so that added, removed or moved rows can change it."""
+    return model.scale_ is not None and model.like_ is None and _settings.is_auto(model.scale)
+
+
+def _corridor_ends(model: CertifiedRegressor, own: Array | None, X: Array, budget: int) -> tuple[Array, Array]:
+    """Measured from the centre. `own` is the estimator's range against changed labels; None covers any rows."""
+    corridor, changed = model.corridor_, min(budget, len(model.corridor_.y))
+    if own is None and scales_itself(model):
+        most, least = rate_of(scale_bounds(corridor.X, corridor.is_category, corridor.budget, changed))
+        most, least = np.maximum(most, corridor.rate), np.minimum(least, corridor.rate)
+        if (least < most).any():
+            return replace(corridor, rate=most).hull(X, changed, least)
+    may_fail, possible = own is not None and _holds_foreign_code(model.estimator_), corridor.limits(X, changed)
+    ends = [narrowed(limits, *((-np.inf, np.inf) if own is None else own)) for limits in possible]
+    ends += [middle(limits) for limits in possible if may_fail]
     return np.min([low for low, _ in ends], axis=0), np.max([high for _, high in ends], axis=0)
+
+
+def _corridor_range(model: CertifiedRegressor, inner: Proof | None, X: Array, budget: int) -> Array:
+    own, centre = None if inner is None else np.tile([[-np.inf], [np.inf]], len(X)), model.centre(X)
+    if inner is not None and own is not None and (complete := ~np.isnan(X).any(axis=1)).any():
+        own[:, complete] = inner(X[complete], np.full(complete.sum(), budget)) - centre[complete]
+    return around_centre(np.array(_corridor_ends(model, own, X, budget)), centre)
 
 
 def has_inner_proof(model: CertifiedRegressor) -> bool:

@@ -1,6 +1,7 @@
 """Proves how far a prediction can move when its input does."""
 
 import re
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from steadfit.audit.certificates.branching import proved_range
 from steadfit.audit.certificates.surface_bounds import Bounds, MedianBounds, SurfaceBounds
 from steadfit.audit.threats import Ball, Threat, check_threat
 from steadfit.core.arrays import Array
+from steadfit.core.certified.corridor import around_centre
 from steadfit.core.model.surface import Surface
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.estimators.inputs._columns import marked
@@ -94,10 +96,17 @@ def _clipped_range(model: CertifiedRegressor, X: ArrayLike, threat: Threat, n_jo
     inner, rows = model.estimator_, model_rows(model, X)
     if inner is None or np.isfinite(answered_box(_inner(inner), rows.shape[1])).any():
         raise ValueError("cannot certify a CertifiedRegressor whose estimator failed, or declines to extrapolate")
-    own = zip(*prediction_range(inner, marked(inner, rows), threat, n_jobs=n_jobs), strict=True)
-    boxes = np.stack(threat.box(rows), axis=1)
-    ends = np.array([model.corridor_.clip_over(box, *ends, HALVINGS) for box, ends in zip(boxes, own, strict=True)])
-    return ends[:, 0], ends[:, 1]
+    own, centre = (
+        np.array(prediction_range(inner, marked(inner, rows), threat, n_jobs=n_jobs)),
+        np.zeros((2, len(rows))),
+    )
+    if model.like_ is not None:
+        held = copy(model.like_).set_params(extrapolate="hold")
+        centre[:] = prediction_range(held, marked(held, rows), threat, n_jobs=n_jobs)
+    pairs = zip(np.stack(threat.box(rows), axis=1), (own - centre).T, strict=True)
+    ends = np.array([model.corridor_.clip_over(box, low, high, HALVINGS) for box, (low, high) in pairs])
+    low, high = around_centre(ends.T, centre)
+    return low, high
 
 
 def _levels_held(model: Any, threat: Threat, inputs: int) -> Threat:

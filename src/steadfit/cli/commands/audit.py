@@ -114,7 +114,10 @@ def audit(
     if not y or not (x or bundle):
         raise ValueError("name the columns with --x and --y" + ("" if bundle else ", or give a saved --model"))
     estimator, roles = bundle.models[None] if bundle else make_estimator(name, settings), Roles(x or (), y)
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
+    files, form = (
+        expand(files),
+        file_format(missing, decimal, date_order, encoding, sheet, header, shared.rows_or_share(budget)),
+    )
     with protecting(files, *filter(None, [model])) as outputs:
         staged_plot, staged_report = (path and outputs.stage(path) for path in (plot, report))
         with read_for_model(files, bundle, roles, form) if bundle else read_dataset(files, roles, form) as data:

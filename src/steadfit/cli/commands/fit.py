@@ -56,6 +56,10 @@ Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "Wha
 Budget = Annotated[
     str | None, option("--budget", "N|N%", ESTIMATOR, "Prove how far this many bad rows can move the fit: 1%.")
 ]
+Like = Annotated[
+    Path | None,
+    option("--like", "MODEL", ESTIMATOR, "A trusted fit: read the columns as it did, and certify around it."),
+]
 Baseline = Annotated[
     Peaks | None, option("--baseline", None, ESTIMATOR, "Fit the slow curve under peaks (above) or over dips (below).")
 ]
@@ -63,23 +67,39 @@ Seed = Annotated[int | None, option("--seed", "N", ESTIMATOR, "Salts the choice 
 Jobs = Annotated[int | None, option("--jobs", "N", ESTIMATOR, "Cores for the fit; by default all.")]
 
 
-def _estimator(name: str, settings: list[str] | None, baseline: Peaks | None, plain: bool) -> Any:
-    """The `plain` default is spared the import of scikit-learn."""
-    from steadfit.cli.settings import make_estimator
+def _estimator(name: str, settings: list[str] | None, baseline: Peaks | None, plain: bool, like: Any) -> Any:
+    """The `plain` default is spared the import of scikit-learn. With `like`, it starts from that model's settings."""
+    from steadfit.cli.settings import make_estimator, with_settings
     from steadfit.estimators.steady._fitter import SteadyFitter
 
     if baseline:
         from steadfit.estimators.baseline import BaselineRegressor
 
         return BaselineRegressor(peaks=baseline.value)
+    if like is not None:
+        from steadfit.wrappers.certified import refit_of
+
+        return with_settings(refit_of(like).set_params(categorical=None, n_jobs=None), settings)
     return SteadyFitter() if plain else make_estimator(name, settings)
+
+
+def _budget(text: str | None, name: str, settings: list[str] | None) -> float:
+    """That of --budget or of --estimator certified; 0 for none."""
+    from steadfit.cli.settings import make_estimator
+
+    if text is None:
+        certified = name.lower() in ("certified", "certifiedregressor")
+        text = str(make_estimator(name, settings).budget) if certified else None
+    if text is not None and not shared.rows_or_share(text):
+        raise ValueError(f"--budget must be a number of rows above 0, or a share such as 1%, got {text!r}")
+    return 0 if text is None else shared.rows_or_share(text)
 
 
 def fit(
     context: typer.Context,
     files: shared.Files,
-    x: shared.Inputs,
-    y: shared.Label,
+    x: shared.Inputs = None,
+    y: shared.Label = None,
     by: By = None,
     groups: Groups = None,
     weights: Weights = None,
@@ -107,6 +127,7 @@ def fit(
     lipschitz: Lipschitz = None,
     extrapolate: Extrapolate = None,
     budget: Budget = None,
+    like: Like = None,
     baseline: Baseline = None,
     name: shared.Estimator = "steady",
     settings: shared.Settings = None,
@@ -114,7 +135,7 @@ def fit(
     jobs: Jobs = None,
 ) -> None:
     """Fit a curve or surface to a table, and find the rows that are wrong."""
-    from steadfit.cli.reading import file_format, protecting, read_dataset
+    from steadfit.cli.reading import file_format, protecting, read_dataset, read_for_model, read_trusted, roles_like
     from steadfit.cli.settings import (
         apply_hints,
         certified,
@@ -128,15 +149,19 @@ def fit(
     from steadfit.cli.verdicts import Results
     from steadfit.files.model.archive import save_bundle
     from steadfit.files.read.dataset import Roles
+    from steadfit.files.read.levels import case_notes
     from steadfit.files.read.table import expand
 
-    allowed = None if budget is None else shared.rows_or_share(budget)
-    if allowed == 0:
-        raise ValueError(f"--budget must be a number of rows above 0, or a share such as 1%, got {budget!r}")
-    if baseline and (name != "steady" or settings or budget or categorical or len(x) > 1):
-        raise ValueError("--baseline takes one --x, and none of --estimator, --set, --budget and --categorical")
-    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
-    with protecting(files) as outputs:
+    if not (like or (x and y)):
+        raise ValueError(f"Missing option '{'--y' if x else '--x'}'.")
+    allowed, x = _budget(budget, name, settings), x or []
+    if baseline and (name != "steady" or settings or budget or like or categorical or len(x) > 1):
+        raise ValueError("--baseline takes one --x, and none of --estimator, --set, --budget, --like and --categorical")
+    if like and categorical:
+        raise ValueError("--like says which inputs are categories: leave out --categorical")
+    trusted = read_trusted(like) if like else None
+    files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header, allowed)
+    with protecting(files, *filter(None, [like])) as outputs:
         results = Results(outputs, out, plot, report, shared.band_level(level), events)
         staged_model = model and outputs.stage(model)
         steady = name.lower() in ("steady", "steadyregressor") and not baseline
@@ -144,15 +169,24 @@ def fit(
             raise ValueError(f"--estimator {name} does not take --categorical")
         declared = dict.fromkeys(categorical or (), ())
         roles = Roles(x, y, weights, groups, by, time=time, categories=declared, find_categories=steady)
-        with read_dataset(files, roles, form) as data, compile_notice():
+        reading = (
+            read_for_model(files, trusted, roles_like(trusted, roles), form)
+            if trusted
+            else read_dataset(files, roles, form)
+        )
+        with reading as data, compile_notice():
             from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
 
-            estimator = _estimator(name, settings, baseline, plain=steady and not settings and not allowed)
+            example = next(iter(trusted.examples)) if trusted and steady else None
+            estimator = _estimator(name, settings, baseline, steady and not settings and not allowed, example)
             check_columns(estimator, weights is not None, groups is not None)
             if getattr(estimator, "categorical", None) is not None:
                 raise ValueError("name a category with --categorical COL, not with --set")
             hints = {
-                "categorical": ("--categorical", [j for j, levels in enumerate(data.levels) if levels] or None),
+                "categorical": (
+                    "--categorical",
+                    [j for j, levels in enumerate(data.levels) if levels and steady] or None,
+                ),
                 "outliers": ("--outliers", outliers and outliers.value),
                 "monotone": ("--monotone", per_input("--monotone", monotone, data.inputs, direction)),
                 "bounds": ("--bounds", bounds),
@@ -165,17 +199,23 @@ def fit(
                 "n_jobs": ("--jobs", None if by and not hasattr(estimator, "n_jobs") else jobs),
             }
             apply_hints(estimator, hints)
-            estimator = certified(estimator, allowed) if allowed else estimator
+            estimator = certified(estimator, allowed, bool(trusted)) if allowed else estimator
+            if trusted and not hasattr(estimator, "like"):
+                raise ValueError("--like needs --budget, or --estimator spline")
             warned: list[str] = []
             with progress("Fitting", None if data.small else data.table) as advance:
-                bundle = fit_table(estimator, data, advance, jobs, warned.append)
-            bundle.options["missing"] = list(form.missing)
+                bundle = fit_table(estimator, data, advance, jobs, warned.append, trusted.models if trusted else None)
+            inherited = trusted.options.get("missing", ()) if trusted else ()
+            bundle.options["missing"] = list(dict.fromkeys([*form.missing, *inherited]))
+            if choices := data.choices:
+                bundle.options["choices"] = choices
             if time and data.time:
                 bundle.options["time"] = data.time.name
             if staged_model:
                 save_bundle(bundle, staged_model)
             notes = [f"Warning: {message}." for message in warned[:MOST_WARNINGS]]
             notes += [f"And {len(warned) - MOST_WARNINGS:,} more warnings."] * (len(warned) > MOST_WARNINGS)
+            notes += case_notes(data.by, bundle.models) if data.by else []
             outcome = results.produce(data, bundle, context.obj, fitted=True, notes=notes, jobs=jobs)
             outcome.written |= {"model": str(model)} if model else {}
             facts = summarise(data, bundle, outcome)

@@ -13,6 +13,15 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.certified.corridor_plan import Plan, Stage, plans
+from steadfit.core.certified.nearest_labels import (
+    ROUNDING,
+    least_order_statistics,
+    nearest_rows,
+    order_statistics,
+    positions_of,
+    radius_of,
+    ranked,
+)
 from steadfit.core.runtime.jit import kernel
 
 MISSING = -1e300  # the place of a missing input: far from every number
@@ -45,6 +54,15 @@ def middle(limits: Array) -> tuple[Array, Array]:
     return least_low / 2 + least_high / 2, most_low / 2 + most_high / 2
 
 
+def around_centre(ends: Array, centre: Array) -> Array:
+    """(2, queries): bounds on predictions, from those on their distances from a trusted model, and on that model.
+
+    They allow for the rounding in taking that model off a prediction and adding it back.
+    """
+    slack = np.where(centre == 0, 0, 4 * np.finfo(float).eps * (np.abs(centre) + np.abs(ends)))
+    return centre + ends + slack * [[-1], [1]]
+
+
 @kernel
 def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_category: Array, total: Array) -> None:
     """From each box to each row. It never falls as a gap grows, rounding included.
@@ -56,43 +74,7 @@ def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_cate
             start, stop, own, named = low[k, j], high[k, j], rate[j], is_category[j]
             for i in range(columns.shape[1]):
                 gap = max(start - columns[j, i], columns[j, i] - stop, 0.0)
-                total[k, i] += min(((1.0 if gap > 0 else 0.0) if named else 2 * gap) * own, FARTHEST)
-
-
-def _windows(distance: Array, size: int) -> tuple[Array, Array, Array]:
-    """Per query: the positions of its window's rows, their weights as whole numbers, and the weight of a full row.
-
-    A window with fewer rows than another is filled up with weights of 0.
-    """
-    size = min(size, distance.shape[1])
-    radius = np.partition(distance, size - 1, axis=1)[:, size - 1, None]
-    inside = np.flatnonzero(distance <= radius)
-    ends = inside.searchsorted(distance.shape[1] * np.arange(len(distance) + 1))[:, None]
-    counts = ends[1:] - ends[:-1]
-    if len(inside) == size * len(distance):
-        return inside.reshape(-1, size) % distance.shape[1], np.ones((len(distance), size), np.int64), counts // size
-    slots = np.arange(counts.max())
-    rows, used = inside[ends[:-1] + np.minimum(slots, counts - 1)], slots < counts
-    tied = (distance.take(rows) == radius) & used
-    unit = tied.sum(axis=1, keepdims=True)
-    return rows % distance.shape[1], np.where(tied, size - (counts - unit), unit * used), unit
-
-
-def _ranked(values: Array, rank: int, beyond: float = np.inf) -> float:
-    return np.partition(values, rank - 1)[rank - 1] if rank <= len(values) else beyond
-
-
-def _smallest(values: Array, weight: Array, unit: Array, ranks: Array) -> Array:
-    """(ranks, queries): weighted order statistics. Minus infinity for a rank below 1, and infinity past the total."""
-    queries, slots = values.shape
-    if (weight == unit).all():
-        found, total = np.sort(values, axis=1).take(ranks - 1, axis=1, mode="clip"), slots
-    else:
-        order = values.argsort(axis=1) + slots * np.arange(queries)[:, None]
-        own, reached = weight.sum(axis=1, keepdims=True), weight.take(order).cumsum()
-        places = reached.searchsorted(reached[slots - 1 :: slots, None] - own + ranks * unit)
-        found, total = values.take(order.take(places, mode="clip")), own // unit
-    return np.where(ranks < 1, -np.inf, np.where(ranks > total, np.inf, found)).T
+                total[k, i] += min((own if gap > 0 else 0.0) if named else 2 * (gap * own), FARTHEST)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +87,7 @@ class Corridor:
     is_category: Array
     budget: float  # a number of rows, or a share
     sloped: bool  # whether the distance is the most that the truth can change
+    residuals: bool = False  # whether y is what a trusted model leaves, and so has no bends or trends to allow for
 
     def __post_init__(self) -> None:
         if self.X.shape != (*self.y.shape, *self.rate.shape) or self.is_category.shape != self.rate.shape:
@@ -123,13 +106,9 @@ class Corridor:
         """Halved, so that no gap overflows. Inputs without a say are dropped."""
         return np.nan_to_num(X[:, self.rate > 0] / 2, nan=MISSING)
 
-    @cached_property
-    def _metric(self) -> tuple[Array, Array]:
-        return plain(self.rate[self.rate > 0]), ~self._ordered
-
-    def _distances(self, columns: Array, low: Array, high: Array) -> Array:
-        total = np.zeros((len(low), columns.shape[1]))
-        _add_distances(plain(columns), plain(low), plain(high), *self._metric, total)
+    def _distances(self, columns: Array, low: Array, high: Array, rate: Array | None = None) -> Array:
+        total, used = np.zeros((len(low), columns.shape[1])), (self.rate if rate is None else rate)[self.rate > 0]
+        _add_distances(plain(columns), plain(low), plain(high), plain(used), ~self._ordered, total)
         return total
 
     @cached_property
@@ -138,8 +117,19 @@ class Corridor:
 
     def _widening(self, size: int, thinnest_side: Any) -> Any:
         """Enough to reach the top of a parabola from its quartiles, and more at an edge of the data."""
-        power = 2 / max(int(self._ordered.sum()), 1)
-        return 1 / (3**power - 1) + EDGE_WIDENING * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
+        inputs, at_an_edge = (1, 0) if self.residuals else (max(int(self._ordered.sum()), 1), EDGE_WIDENING)
+        return 1 / (3 ** (2 / inputs) - 1) + at_an_edge * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
+
+    def _margin(self, widening: Any, spread: Any) -> Any:
+        """How far the corridor reaches past two order statistics that are `spread` apart. It rises with both."""
+        return widening * spread
+
+    def _outer_ends(self, low: Array, high: Array, widening: Any) -> tuple[Array, Array]:
+        """`low` and `high` hold the order statistics after a shift outwards of 0, 1, 2 and up to all changed rows."""
+        # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
+        rest = np.minimum(np.arange(len(low), 0, -1), len(low) - 1)
+        below, above = self._margin(widening, high[rest] - low), self._margin(widening, high - low[rest])
+        return (low - below).min(axis=0), (high + above).max(axis=0)
 
     def _thinnest_side(self, columns: Array, rows: Array, weight: Any, low: Array, high: Array) -> Array:
         """Per box, the least weight of its `rows` that lies to one side along one input, the box itself included."""
@@ -150,41 +140,41 @@ class Corridor:
                 least = np.minimum(least, (side * weight).sum(axis=1))
         return least
 
-    def _stage_limits(self, stage: Stage, changed: int, at: Array, columns: Array, y: Array, distance: Array) -> Limits:
-        rows, weight, unit = _windows(distance, stage.rows)
-        y, slack = y.take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
+    def _stage_limits(
+        self, stage: Stage, changed: int, at: Array, columns: Array, nearby: Array, distance: Array
+    ) -> Limits:
+        rows, weight, unit = nearest_rows(distance, stage.rows)
+        y, slack = self.y.take(nearby).take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
         ranks = stage.depth - np.append(np.arange(changed + 1), -changed)
-        low, high = _smallest(y - slack, weight, unit, ranks), -_smallest(-y - slack, weight, unit, ranks)
+        low, high = order_statistics(y - slack, weight, unit, ranks), -order_statistics(-y - slack, weight, unit, ranks)
         if self.sloped or changed >= stage.depth:  # then there is no widening, or no outer limit to widen
             return Limits(low[changed], low[-1], high[-1], high[changed])
         side = self._thinnest_side(columns, rows, weight, at, at) / unit[:, 0]
         least, most = (self._widening(stage.rows, side + change) for change in (changed, -changed))
-        # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
-        rest, gap = np.minimum(np.arange(changed + 1, 0, -1), changed), np.maximum(high[-1] - low[-1], 0)
-        return Limits(
-            (low[:-1] - most * (high[rest] - low[:-1])).min(axis=0),
-            low[-1] - least * gap,
-            high[-1] + least * gap,
-            (high[:-1] + most * (high[:-1] - low[rest])).max(axis=0),
-        )
+        (least_low, most_high), gap = self._outer_ends(low[:-1], high[:-1], most), np.maximum(high[-1] - low[-1], 0)
+        return Limits(least_low, low[-1] - least * gap, high[-1] + least * gap, most_high)
 
-    def _around(self, low: Array, high: Array, rows: Array, size: int) -> tuple[Array, Array, Array]:
+    def _around(
+        self, low: Array, high: Array, rows: Array, size: int, least_rate: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         """Of `rows`, those in the window of some point of a box, with their least and greatest distances from it."""
-        near, far = self._distances(self._columns.take(rows, axis=1), np.array([low, high]), np.array([high, low]))
-        kept = np.flatnonzero(near <= _ranked(far, size))
+        columns = self._columns.take(rows, axis=1)
+        (near,) = self._distances(columns, low[None], high[None], least_rate)
+        (far,) = self._distances(columns, high[None], low[None])
+        kept = np.flatnonzero(near <= ranked(far, size))
         return rows.take(kept), near.take(kept), far.take(kept)
 
     def _inner_ends(self, low: Array, high: Array, rows: Array, near: Array, far: Array) -> Array:
         """(stages, 2): for all points of a box, the most that the low end can be, and the least for the high end."""
         ends, y = [], self.y[rows]
         for size, depth in self._plan:
-            sure = far < _ranked(near, size)  # in every point's window, with full weight
+            sure = far < ranked(near, size)  # in every point's window, with full weight
             slack = near[sure] if self.sloped else 0.0
-            below, above = _ranked(y[sure] - slack, depth, y.max()), -_ranked(-y[sure] - slack, depth, -y.min())
+            below, above = ranked(y[sure] - slack, depth, y.max()), -ranked(-y[sure] - slack, depth, -y.min())
             if not self.sloped and below < above:
                 (side,) = self._thinnest_side(self._columns, rows[None], 1, low[None], high[None])
-                widening = self._widening(size, side)
-                below, above = below - widening * (above - below), above + widening * (above - below)
+                margin = self._margin(self._widening(size, side), above - below)
+                below, above = below - margin, above + margin
             ends.append((below, above))
         return np.array(ends)
 
@@ -193,18 +183,19 @@ class Corridor:
         return self.plans()[0]
 
     def _neighbours(
-        self, X: Array, size: int, unsettled: Callable[..., Array] | None = None
+        self, X: Array, size: int, unsettled: Callable[..., Array] | None = None, least_rate: Array | None = None
     ) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
-        """Some queries' positions and places, and rows that hold their windows: their inputs, labels and distances.
+        """Some queries' positions and places, and rows that hold their windows: their inputs, positions and distances.
 
-        Groups of queries are halved, and each half looks only at the rows that the whole could need.
+        Groups of queries are halved, and each half looks only at the rows that the whole could need. With
+        `least_rate`, the rows hold the windows under every rate from that to the corridor's own.
         """
         places = self._placed(X)
         groups = [(np.arange(len(X)), np.arange(len(self.y)))] if len(X) else []
         while groups:
             queries, rows = groups.pop()
             low, high = places[queries].min(axis=0), places[queries].max(axis=0)
-            rows, near, far = self._around(low, high, rows, size)
+            rows, near, far = self._around(low, high, rows, size, least_rate)
             if unsettled is not None:
                 queries = unsettled(queries, self._inner_ends(low, high, rows, near, far))
             at_once = max(DISTANCES_AT_ONCE // len(rows), 1)
@@ -212,9 +203,9 @@ class Corridor:
                 order = np.argsort(places[queries, np.argmax((high - low) * self.rate[self.rate > 0])])
                 groups += [(half, rows) for half in np.array_split(queries[order], 2)]
             elif len(queries):
-                columns, y = self._columns.take(rows, axis=1), self.y.take(rows)
+                columns = self._columns.take(rows, axis=1)
                 for some in (queries[start : start + at_once] for start in range(0, len(queries), at_once)):
-                    yield some, places[some], columns, y, self._distances(columns, places[some], places[some])
+                    yield some, places[some], columns, rows, self._distances(columns, places[some], places[some])
 
     @np.errstate(over="ignore", invalid="ignore")
     def limits(self, X: Array, changed: int = 0) -> list[Array]:
@@ -225,6 +216,36 @@ class Corridor:
         for k, *around in self._neighbours(X, stages[-1].rows):
             found[:, :, k] = [self._stage_limits(stage, changed, *around) for stage in stages]
         return [found[[stages.index(stage) for stage in plan]] for plan in possible]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def hull(self, X: Array, changed: int, least_rate: Array) -> tuple[Array, Array]:
+        """The ends that `changed` rows cannot move the corridor past, even if they also lower `rate` to `least_rate`.
+
+        Under any rate between the two, a window lies among the rows whose least distance is within the window's
+        greatest radius. Counting all of those in can only shift its order statistics outwards.
+        """
+        stages = sorted(stage for (stage,) in self.plans(changed))
+        if changed >= min(stage.depth for stage in stages):
+            return np.full(len(X), -np.inf), np.full(len(X), np.inf)
+        _, place, copies = np.unique(self._columns, axis=1, return_inverse=True, return_counts=True)
+        copies, ends = copies[place.ravel()], np.empty((len(stages), 2, len(X)))
+        for queries, at, columns, rows, far in self._neighbours(X, stages[-1].rows, least_rate=least_rate):
+            near, y = self._distances(columns, at, at, least_rate), self.y[rows]
+            for s, stage in enumerate(stages):
+                size = min(stage.rows, len(self.y))
+                most_weight = np.minimum(size / copies[rows], 1)  # rows with the same inputs share their places
+                possible, used = positions_of(near <= radius_of(far, size))
+                weight = most_weight[possible] * used
+                sure = used & (np.take_along_axis(far, possible, 1) < radius_of(near, size))
+                ranks = stage.depth - np.arange(changed + 1)
+                low = least_order_statistics(y[possible], weight, ranks)
+                high = -least_order_statistics(-y[possible], weight, ranks)
+                # A side holds its sure rows, and also whatever the possible rows on the other side cannot fill.
+                surplus = weight.sum(axis=1) - size + ROUNDING
+                sides = (self._thinnest_side(columns, possible, counted, at, at) for counted in (sure, weight))
+                side = np.maximum(next(sides), next(sides) - surplus)
+                ends[s][:, queries] = self._outer_ends(low, high, self._widening(stage.rows, side - changed))
+        return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
 
     @np.errstate(over="ignore", invalid="ignore")
     def clip(self, X: Array, values: Array) -> Array:
@@ -262,8 +283,8 @@ class Corridor:
     def most_in_a_window(self, marked: Array, at: Array) -> float:
         """The greatest weight of the `marked` rows in the plain window of any of the points `at`."""
         ((stage,),) = plans(self.budget, len(self.y), sloped=False)
-        counted, most = Corridor(self.X, marked, self.rate, self.is_category, self.budget, False), 0.0
-        for *_, marks, distance in counted._neighbours(at, stage.rows):
-            rows, weight, unit = _windows(distance, stage.rows)
-            most = max(most, ((weight * marks[rows]).sum(axis=1) / unit[:, 0]).max())
+        most = 0.0
+        for *_, nearby, distance in self._neighbours(at, stage.rows):
+            rows, weight, unit = nearest_rows(distance, stage.rows)
+            most = max(most, ((weight * marked[nearby][rows]).sum(axis=1) / unit[:, 0]).max())
         return most

@@ -6,8 +6,8 @@ L - 1 in the order of their text, and a level that the fit did not see becomes L
 
 import re
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -75,6 +75,16 @@ class Columns:
             return _finite(table.astype(np.float64, copy=False))
         return self._joined(_read(table, [bool(levels) for levels in self.levels]))
 
+    def recode(self, rows: Array, source: "Columns") -> Array:
+        """Rows in the numbers of `source`, whose inputs are of the same kinds, with these columns' codes for levels."""
+        if source.levels == self.levels:
+            return rows
+        rows = rows.copy()
+        for j, (theirs, ours) in enumerate(zip(source.levels, self.levels, strict=True)):
+            if theirs != ours:
+                rows[:, j] = Cells("category", rows[:, j]).mapped([*_codes(theirs, ours), len(ours)])
+        return rows
+
     def require_numbers(self, who: str) -> None:
         if any(self.levels):
             first = self.title(self.kinds.index("category"))
@@ -137,13 +147,25 @@ def _read(table: Any, as_levels: list[bool]) -> list[Cells]:
     return columns
 
 
+def _codes(texts: Iterable[str], levels: tuple[str, ...]) -> list[int]:
+    exact = {level: code for code, level in enumerate(levels)}
+    alike = {_BOOLEANS.get(level, level): code for level, code in exact.items()}
+    return [exact.get(text, alike.get(_BOOLEANS.get(text, text), len(levels))) for text in texts]
+
+
+def levels_of(texts: Iterable[str], known: Iterable[str] = ()) -> tuple[str, ...]:
+    """The `known` levels and those that the texts add, in order. True, true and 1 are one level, whichever occur."""
+    known = tuple(known)
+    taken = {_BOOLEANS.get(level, level) for level in known}
+    new = {_BOOLEANS.get(text, text): text for text in sorted(texts, key=lambda text: (text not in _BOOLEANS, text))}
+    return tuple(sorted([*known, *(text for name, text in new.items() if name not in taken)]))
+
+
 def _numbers(cells: Cells, kind: str, levels: tuple[str, ...] = ()) -> Array:
     if cells.kind == "blank" or not len(cells.values):
         return cells.values
     if kind == "category":
-        codes = {level: code for code, level in enumerate(levels)}
-        codes = {other: codes[usual] for other, usual in _BOOLEANS.items() if usual in codes} | codes
-        return cells.mapped([codes.get(text, len(levels)) for text in cells.texts])
+        return cells.mapped(_codes(cells.texts, levels))
     if cells.kind in ("number", kind):
         return cells.values
     if cells.kind in NAMED and kind not in TIMES:
@@ -211,7 +233,7 @@ class Census(NamedTuple):
         if categories == "all":
             self._limited()._check_text()
         named = {"none": (), "all": NAMED, "passed on": ("text", "category")}[categories]
-        levels = tuple(tuple(sorted(seen)) if k in named else () for k, seen in zip(*self[1:], strict=True))
+        levels = tuple(levels_of(seen) if k in named else () for k, seen in zip(*self[1:], strict=True))
         kinds = (
             "category" if seen else k if k in TIMES else "number" for k, seen in zip(self.kinds, levels, strict=True)
         )
@@ -244,6 +266,23 @@ def learn(X: Any, categories: Categories = "all", categorical: Any = None) -> tu
         return Columns.numbers(table.shape[1]), _finite(table.astype(np.float64, copy=False))
     census, cells = _counted(table, categorical)
     columns = census.columns(categories)
+    return columns, columns._joined(cells)
+
+
+def learn_like(model: Any, X: Any) -> tuple[Columns, Array]:
+    """`learn`, with the kinds of input that a fitted model has. Its levels are kept, and new ones added."""
+    known: Columns = model.columns_
+    if isinstance(X, Encoded):
+        if X.typed.kinds != known.kinds and "unrecorded" not in known.kinds:
+            raise ValueError(f"the inputs must be of the kinds {list(known.kinds)}, but are {list(X.typed.kinds)}")
+        columns = replace(X.typed, levels=tuple(map(levels_of, X.typed.levels, known.levels)))
+        return columns, columns.recode(np.asarray(X), X.typed)
+    table = _tables.as_table(X)
+    check_names(model, table)
+    known._check_shape(_tables.names_of(table), table.shape[1])
+    cells = _read(table, [bool(levels) for levels in known.levels])
+    levels = (levels_of(own.texts, old) if old else () for own, old in zip(cells, known.levels, strict=True))
+    columns = Columns(_tables.names_of(table), known.kinds, tuple(levels))
     return columns, columns._joined(cells)
 
 

@@ -4,7 +4,7 @@ How a column is written is settled by all of its cells: every spelling that fail
 that remain disagree, the user is asked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Kind
 from steadfit.files.read.doubts import Cell, First, Marks, Signs, are_months, check_years
+from steadfit.files.read.margins import Rival, rivals_of
 from steadfit.files.read.source import Format
 from steadfit.files.read.spellings import SPELLINGS, Spelling, read_comma, read_point, seconds
 from steadfit.files.read.table import Batch
@@ -38,14 +39,14 @@ class NumberColumn:
     ) -> None:
         self.name, self.place, self._signed = name, place, signed
         self.filled = 0
-        self._durations, self._typed_clock = durations, False
+        self._durations, self._typed_clock, self._had_text = durations, False, False
         self._form = form
         codes = pl.Series([word.strip() for word in form.missing], dtype=pl.String)
         self._codes = read_point(codes).fill_null(read_comma(codes)).drop_nulls().to_numpy()
         self._kinds = {"number", "clock", "date"} if dates else {"number", "clock"}
         chosen = {"number": form.decimal, "date": form.date_order, "clock": None}
         allowed = (s for s in SPELLINGS if s.choice is None or chosen[s.kind] in (None, s.choice))
-        self._spellings = [s for s in allowed if s.kind in self._kinds]
+        self._spellings = self._allowed = [s for s in allowed if s.kind in self._kinds]
         self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}  # between orders of a date
         self._marks, self._signs = Marks(), Signs()
 
@@ -60,6 +61,14 @@ class NumberColumn:
         """The mark that this column's own cells prove, if they do."""
         numbers = [spelling.choice for spelling in self._spellings if spelling.kind == "number"]
         return numbers[0] if len(numbers) == 1 else None
+
+    @property
+    def choice(self) -> str | None:
+        """The value of --decimal or --date-order that gives this reading again, if its cells called for one."""
+        spelling = self._spellings[0]
+        if spelling.kind == "date":
+            return (spelling.choice or self._form.date_order) if self._had_text else None
+        return spelling.choice if self._marks.seen else None
 
     def survey(self, batch: Batch) -> None:
         cells = batch.column(self.place)
@@ -76,17 +85,22 @@ class NumberColumn:
             raise ValueError(f"{batch.source.name}: column {self.name!r} holds {kind}s where {other} are needed")
         self.filled += int(np.count_nonzero(~np.isnan(self.values(batch))))
 
-    def _survey_text(self, batch: Batch) -> None:
+    def _filled_text(self, batch: Batch) -> tuple[pl.Series, First]:
         text = cell_text(batch, self.place, self._form)
         rows = text.is_not_null().arg_true()
         text = text.drop_nulls()
-        if not len(text):
-            return
 
         def first(mask: pl.Series) -> Cell:
             row = mask.arg_true()[0]
             return Cell(batch.where(rows[row]), self.name, text[row])
 
+        return text, first
+
+    def _survey_text(self, batch: Batch) -> None:
+        text, first = self._filled_text(batch)
+        if not len(text):
+            return
+        self._had_text = True
         if "date" in self._kinds and not self.filled:
             check_years(text, first, self._form)
             if are_months(text, first, self._form):
@@ -144,6 +158,19 @@ class NumberColumn:
                 f"{' or '.join(orders[choice] for choice in choices)}; "
                 f"pass {' or '.join(f'--date-order {choice}' for choice in choices)}"
             )
+
+    def check_margin(self, batches: Iterable[Batch], budget: int) -> None:
+        """After `settle`: refuses a reading that `budget` cells could have brought about."""
+        chosen = self._spellings[0]
+        rivals = [Rival(spelling, chosen, budget) for spelling in rivals_of(chosen, self._allowed, self._form)]
+        for batch in batches if rivals and self._had_text else ():
+            if _is_text(batch.column(self.place)) and len((cells := self._filled_text(batch))[0]):
+                for rival in rivals:
+                    rival.survey(*cells)
+            if not (rivals := [rival for rival in rivals if not rival.is_ruled_out]):
+                return
+        for rival in rivals:
+            rival.check()
 
     def values(self, batch: Batch) -> Array:
         """NaN where a value is missing."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,9 @@ import polars as pl
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
 from steadfit.files.read.columns import NotNumbersError, NumberColumn, labels, proven_marks
+from steadfit.files.read.doubts import MARKS
 from steadfit.files.read.levels import LevelColumn
+from steadfit.files.read.margins import bad_rows
 from steadfit.files.read.source import Format
 from steadfit.files.read.table import Batch, Table
 
@@ -31,6 +33,8 @@ class Roles:
     time: str | None = None  # by default the first date input
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)  # inputs, with a saved model's levels
     find_categories: bool = False  # whether other inputs that hold text or booleans are categories too
+    new_levels: bool = False  # whether `categories` gain the levels that their cells add
+    choices: Mapping[str, str] = field(default_factory=dict)  # a saved model's --decimal or --date-order, by column
 
     @property
     def names(self) -> list[str]:
@@ -112,7 +116,9 @@ class Dataset:
 
         def numbers(name: str, **allowed: bool) -> NumberColumn:
             place = table.find(name)
-            return NumberColumn(table.names[place], place, form, **allowed)
+            option = "decimal" if (choice := roles.choices.get(name)) in MARKS else "date_order"
+            own = replace(form, **{option: getattr(form, option) or choice})  # type: ignore[arg-type]
+            return NumberColumn(table.names[place], place, own, **allowed)
 
         declared = {table.find(name): levels for name, levels in roles.categories.items()}
         places = [table.find(name) for name in roles.x]
@@ -120,7 +126,7 @@ class Dataset:
             raise ValueError(f"--categorical names column {table.names[strays[0]]!r}, which is no input (--x)")
         self._find_categories = roles.find_categories
         self._x: list[NumberColumn | LevelColumn] = [
-            LevelColumn(table.names[place], place, form, declared[place])
+            LevelColumn(table.names[place], place, form, declared[place], learns=roles.new_levels)
             if place in declared
             else numbers(name, dates=True, durations=name in roles.durations)
             for name, place in zip(roles.x, places, strict=True)
@@ -167,6 +173,7 @@ class Dataset:
 
     def _survey(self) -> int:
         rows = size = 0
+        values: set[str] = set()  # of --by, each of which has a budget
         for batch in self.table.batches(self._used):
             rows += len(batch.lines)
             size += int(batch.frame.estimated_size()) + 16 * math.prod(batch.frame.shape)  # with each text's header
@@ -177,6 +184,8 @@ class Dataset:
             self._x = [self._surveyed(column, batch) for column in self._x]
             for column in self._numeric[len(self._x) :]:
                 column.survey(batch)
+            if self._form.budget and self._by is not None:
+                values.update(labels(batch, self._by, self.table.names[self._by], self._form).drop_nulls().unique())
         if not rows:
             raise ValueError(f"{self.table.name} has a header but no rows")
         marks = {mark for column in self._numeric if (mark := column.decimal_mark)}
@@ -185,7 +194,21 @@ class Dataset:
             marks = proven_marks(next(self.table.batches(range(len(self.table.names)))))
         for column in self._numeric:
             column.settle(marks, separators)
+        budget = bad_rows(self._form.budget, rows, max(len(values), 1))
+        for column in self._numeric if self._form.budget else ():
+            if column is not self._time:  # which serves the events only
+                column.check_margin(self._surveyed_batches or self.table.batches([column.place]), budget)
         return rows
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """For each column that needs one, the value of --decimal or --date-order that gives its reading again."""
+        return {column.name: column.choice for column in self._numeric if column.choice}
+
+    @property
+    def notes(self) -> list[str]:
+        levels = (note for column in self._x if isinstance(column, LevelColumn) for note in column.notes)
+        return [*self.table.notes, *levels, *(f"Column {name!r} has no values." for name in self.empty_columns)]
 
     @property
     def empty_columns(self) -> list[str]:

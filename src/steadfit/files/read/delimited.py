@@ -26,6 +26,7 @@ BLOCK_CHARACTERS = 4_000_000  # larger blocks spend less time in Python, smaller
 LONGEST_LINE = 16_000_000  # characters; beyond it the file is no table, or a quotation mark was never closed
 MOST_COLUMNS = 100_000  # more would let one long line fill the memory
 COMMENT = r"^ *#"
+COMMENT_SIGN = r"\s*[#%]+\s*"  # as the first cell of a header
 SPREADSHEET_ERROR = r"(?i)^ *#(?:n/a|div/0!|[a-z]+[!?])(?:$|[\s,;|])|^#{3,}[,;\t|]"  # which starts no comment
 
 
@@ -52,6 +53,8 @@ class DelimitedFile:
             raise ValueError(f"{name} is empty")
         top, below = self._given_header("".join(head)) if form.header else self._find_header("".join(head), wanted)
         self.separator = self._dialect.separator
+        if form.budget and not form.header:
+            self._check_sole_header("".join(head), top, wanted)
         self._padded = len(top.cells) > 1 and all(cell[:1] == " " for cell in top.cells[1:])
         self._skipped = below[0].line - 1 if below else top.line + top.text.count("\n")
         below = [record for record in below if not is_blank(record.cells)]
@@ -59,9 +62,13 @@ class DelimitedFile:
         below = plain if any(is_value(cell) for record in plain for cell in record.cells) else below
         units = header.unit_rows(self, [r.cells for r in below], [r.line for r in below], form)
         if units:
-            self._skipped, below = below[len(units)].line - 1, below[len(units) :]
+            below = below[len(units) :]
+            self._skipped = self._skipped if form.budget else below[0].line - 1  # they go as repeats too
         self._repeats = [self._unpadded(row) for row in (top.cells, *units)]
         self.names = self._lined_up(self._unpadded(header.without_comment_sign(top.cells, wanted)), top, below)
+        # Where the rows have a say in which cell is which column's, a wrong answer leaves the honest rows short.
+        voted = form.header or len(self.names) != len(top.cells) or re.fullmatch(COMMENT_SIGN, self.names[0])
+        self._needs_full_rows = bool(form.budget and (voted or self.separator == " "))
         self._starts_with_value = 0 in header.numeric_places([record.cells for record in below])
         if self.separator == " ":
             self._alignment = Alignment(top.text, [record.text for record in below], len(self.names))
@@ -105,6 +112,23 @@ class DelimitedFile:
         header.check_named(self, top)
         return best[0], best[1:]
 
+    def _check_sole_header(self, head: str, top: Record, wanted: Sequence[str]) -> None:
+        """Only one text may name the columns, and it must be read with the first separator under which it does."""
+        named = [
+            (dialect, record)
+            for dialect, records in self._readings(head)
+            for record in records
+            if header.names_all(record.cells, wanted)
+        ]
+        for _, record in named:
+            if record.text != top.text:
+                raise header.rival_header(self, record.line)
+        if named and named[0][0] != self._dialect:
+            raise ValueError(
+                f"{self.name}, line {top.line}: the header could be separated by {named[0][0].separator!r} or by "
+                f"{self.separator!r}, and with --budget the rows may not decide that; use only one of them"
+            )
+
     def _given_header(self, head: str) -> tuple[Record, list[Record]]:
         names = list(self._form.header)
 
@@ -125,7 +149,7 @@ class DelimitedFile:
         if not rows:
             return names
         width, filled = max(len(r.cells) for r in rows), max(_filled_width(r.cells) for r in rows)
-        if re.fullmatch(r"\s*[#%]+\s*", names[0]) and filled < _filled_width(names):
+        if re.fullmatch(COMMENT_SIGN, names[0]) and filled < _filled_width(names):
             if width < len(names):
                 return names[1:]
             if self.separator == "\t":
@@ -178,6 +202,11 @@ class DelimitedFile:
         line, rest = self._skipped + 1, ""
         while len(rest) < LONGEST_LINE and (block := text.read(BLOCK_CHARACTERS) + self._line(text)):
             records, rest = self._dialect.records(rest + block.removeprefix("\ufeff" * (line == 1)), line)
+            if self._form.budget and len(joined := records.filter(pl.col("text").str.contains(LINE_END))):
+                raise ValueError(
+                    f"{self.name}, line {joined['line'][0]}: a quoted cell runs over several lines, so two bad rows "
+                    "could hide all between them; with --budget, take out the line breaks or use Parquet"
+                )
             if len(records):
                 last, line = records.row(-1)
                 line += len(re.findall(LINE_END, last)) + 1
@@ -201,7 +230,7 @@ class DelimitedFile:
         if comments:
             add_note(self, f"Left out {comments:,} comment line{'s' * (comments > 1)} (#) of {self.name}.")
         if held:
-            frame, lines = without_totals(held, self)
+            frame, lines = without_totals(held, self, self._form)
             yield (frame.select(chosen), lines), 1.0
 
     def _without_comments(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -209,7 +238,7 @@ class DelimitedFile:
         comment = records["text"].str.contains(COMMENT)
         if comment.any():
             comment &= ~records["text"].str.contains(SPREADSHEET_ERROR)
-        if comment.any() and not self._starts_with_value:
+        if comment.any() and (self._form.budget or not self._starts_with_value):
             width, texts = len(self.names), self._dialect.standard(records["text"].filter(comment))
             rows = zip(self._dialect.cells(texts, width).rows(), self._dialect.widths(texts), strict=True)
             words = self._form.missing_words
@@ -217,6 +246,11 @@ class DelimitedFile:
                 count >= width and any(cell is None or is_value(cell) or cell.lower() in words for cell in row[1:])
                 for row, count in rows
             ]
+            if self._starts_with_value and any(data):
+                raise ValueError(
+                    f"{self.name}, line {records['line'].filter(comment)[data.index(True)]} could be a comment or a "
+                    "row, and with --budget the other rows may not decide that; delete the line, or its #"
+                )
             comment = comment.scatter(comment.arg_true().filter(pl.Series(data)), False)
         return records.filter(~comment) if comment.any() else records
 
@@ -230,6 +264,12 @@ class DelimitedFile:
                 f"{self.name}, line {lines[long[place]]}: {filled[place]} cells, but the header has {width}; "
                 f"a cell that holds {self.separator!r} must be in quotes"
             )
+        if self._needs_full_rows:
+            for place in ((self._dialect.widths(texts) < width) & texts.str.contains(r"\S")).arg_true().head(1):
+                raise ValueError(
+                    f"{self.name}, line {lines[place]}: fewer cells than the header's {width}, and with --budget the "
+                    "other rows may not decide which are blank; write NA in them"
+                )
         if self.separator == " " and len(short := (self._dialect.widths(texts) < width).arg_true()):
             mended = pl.Series([text.strip() and self._filled_in(text, line) for text, line in records[short].rows()])
             texts = texts.scatter(short, self._dialect.requoted(mended))

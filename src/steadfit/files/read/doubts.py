@@ -37,6 +37,10 @@ class Marks:
         self._first_proof: dict[str, Cell] = {}
         self._hundreds: set[str] = set()  # whole numbers of three digits
 
+    @property
+    def seen(self) -> bool:
+        return bool(self._doubtful or self._proofs)
+
     def survey(self, text: pl.Series, first: First) -> None:
         for name, mark in MARKS.items():
             if self._proofs[name] >= ENOUGH_PROOFS or not (marked := text.str.contains(mark, literal=True)).any():

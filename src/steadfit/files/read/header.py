@@ -71,6 +71,17 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Score]
     return best, top
 
 
+def names_all(row: Row, wanted: Sequence[str]) -> bool:
+    return set(map(loose, wanted)) <= set(map(loose, without_comment_sign(row, wanted)))
+
+
+def rival_header(source: Source, line: int) -> ValueError:
+    return ValueError(
+        f"{source.name}, {source.unit} {line} could be the header too, and with --budget the rows may not decide that; "
+        "delete the one that is not"
+    )
+
+
 def check_named(source: Source, score: Score) -> None:
     """Refuses a file whose best header is a row of values."""
     cells = [cell for cell in source.names if cell.strip()]

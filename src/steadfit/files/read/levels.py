@@ -1,13 +1,15 @@
 """Turns the cells of an input column into the levels of a category."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Kind
+from steadfit.files.names import listed
 from steadfit.files.read.columns import labels
+from steadfit.files.read.margins import check_category
 from steadfit.files.read.source import Format
 from steadfit.files.read.spellings import read_comma, read_point
 from steadfit.files.read.table import Batch
@@ -18,18 +20,31 @@ MOST_DISTINCT = 0.9  # of the cells: with more levels, the column holds ids, or 
 BOOLEANS = {spelt: word for word in ("True", "False") for spelt in (word.lower(), word.upper())}
 
 
+def case_notes(name: str, levels: Iterable[str]) -> list[str]:
+    """Levels that differ only in letter case are kept apart, since mW is not MW. But they may well be slips."""
+    alike = defaultdict(list)
+    for level in levels:
+        alike[level.casefold()].append(level)
+    twins = [level for _, own in sorted(alike.items()) if len(own) > 1 for level in sorted(own)]
+    return [f"Column {name!r} has values that differ only in letter case, and are kept apart: {listed(twins)}."] * bool(
+        twins
+    )
+
+
 class LevelColumn:
-    """Used like a `NumberColumn`. Given a model's `levels`, it looks for no others.
+    """Used like a `NumberColumn`. Given a model's `levels`, it looks for others only if it `learns`.
 
     `doubt` is why the column could not be read as numbers. It is raised if the cells do not look like names either.
     """
 
     kind: Kind = "category"
-    decimal_mark = None
+    decimal_mark = choice = None
 
-    def __init__(self, name: str, place: int, form: Format, levels: Sequence[str] = (), doubt: str = "") -> None:
+    def __init__(
+        self, name: str, place: int, form: Format, levels: Sequence[str] = (), doubt: str = "", learns: bool = False
+    ) -> None:
         self.name, self.place, self.levels, self.filled = name, place, tuple(levels), 0
-        self._form, self._doubt = form, doubt
+        self._form, self._doubt, self._learns = form, doubt, learns or not levels
         self._counts: Counter[str] = Counter()
 
     def _text(self, batch: Batch) -> pl.Series:
@@ -45,19 +60,29 @@ class LevelColumn:
 
         text = self._text(batch).drop_nulls()
         self.filled += len(text)
-        if not self.levels:
+        if len(self._counts) <= MOST_LEVELS:
             self._counts.update(dict(text.rename("level").value_counts().iter_rows()))
-        if len(self._counts) > MOST_LEVELS:
+        if self._learns and len(self._counts) > MOST_LEVELS:
             raise ValueError(
                 self._doubt or f"column {self.name!r} has over {MOST_LEVELS:,} values, too many for a category"
             )
 
     def settle(self, marks: set[str], separators: set[str | None]) -> None:
+        from steadfit.estimators.inputs._columns import levels_of
+
         if self._doubt and not self._are_names():
             raise ValueError(f"{self._doubt}; if its cells are names, pass --categorical {self.name!r}")
-        self.levels = self.levels or tuple(sorted(self._counts))
+        self.levels = levels_of(self._counts, self.levels) if self._learns else self.levels
         if not self.levels:
             raise ValueError(f"column {self.name!r} has no values")
+
+    def check_margin(self, batches: Iterable[Batch], budget: int) -> None:
+        if self._doubt:
+            check_category(self.name, self._counts.items(), budget, self._form)
+
+    @property
+    def notes(self) -> list[str]:
+        return case_notes(self.name, {*self.levels, *self._counts})
 
     def _are_names(self) -> bool:
         """As levels, measurements would lose their order, and every new one would be unseen."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Protocol
 
 import numpy as np
@@ -26,6 +27,7 @@ class Format:
     encoding: str = "utf-8"
     sheet: str | None = None
     header: tuple[str, ...] = ()  # the names of the columns, for a file that has none
+    budget: float = 0  # bad rows, or their share, that must have no say in how the other rows are read
 
     @property
     def missing_words(self) -> list[str]:
@@ -65,17 +67,20 @@ def data_rows(cells: Cells, headers: Sequence[Sequence[str]]) -> Cells:
     texts = [pl.col(name).fill_null("") for name in frame.columns]
     texts[0] = texts[0].str.strip_prefix("\ufeff")
     repeats = (
-        pl.all_horizontal(text == cell for text, cell in zip(texts, row, strict=False))
+        pl.all_horizontal(text == cell for text, cell in zip(texts, chain(row, repeat("")), strict=False))
         for row in dict.fromkeys(map(tuple, headers))
     )
     keep = frame.select(~pl.any_horizontal(blank, *repeats)).to_series()
     return cells if keep.all() else (frame.filter(keep), lines[keep.to_numpy()])
 
 
-def without_totals(cells: Cells, source: Source) -> Cells:
-    """Without a last row that sums up the others. A label that other rows carry too is data."""
+def without_totals(cells: Cells, source: Source, form: Format) -> Cells:
+    """Without a last row that sums up the others. A label that other rows carry too is data.
+
+    Under a budget the row stays, since one bad row below it would bring it back.
+    """
     frame, lines = cells
-    if len(frame) > 1:
+    if len(frame) > 1 and not form.budget:
         last = frame.tail(1)
         label = next(column for column in last if (column[0] or "").strip())
         if label.str.contains(TOTALS)[0] and (frame[label.name] == label[0]).sum() == 1:

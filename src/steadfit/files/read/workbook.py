@@ -23,6 +23,8 @@ from steadfit.files.read.header import (
     check_named,
     find_header,
     is_blank,
+    names_all,
+    rival_header,
     unit_rows,
     without_comment_sign,
 )
@@ -69,7 +71,15 @@ class Workbook:
         if place < 0:
             raise _RefusalError(f"{self.name} is empty")
         if others := [sheet.title for _, other, sheet in found if other.found == score.found and sheet is not chosen]:
+            if form.budget:
+                which = listed([chosen.title, *others])
+                raise _RefusalError(f"the sheets {which} of {self.name} have the columns; with --budget, pass --sheet")
             self.notes.append(f"Read sheet {chosen.title!r} of {self.name}; --sheet chooses {listed(others)} instead.")
+        if form.budget and not form.header:
+            head = list(islice(_rows(chosen), HEAD_LINES))
+            for number, row in enumerate(head, 1):
+                if row != head[place] and names_all(row, wanted):
+                    raise _RefusalError(str(rival_header(self, number)))
         return chosen, 0 if form.header else place + 1, score
 
     def _load(self, sheet: Any, header: int, wanted: Sequence[str], form: Format) -> None:
@@ -86,7 +96,7 @@ class Workbook:
             if len(frame):
                 self._batches.append((frame, lines))
         if self._batches:
-            self._batches[-1] = without_totals(self._batches[-1], self)
+            self._batches[-1] = without_totals(self._batches[-1], self, form)
 
     def _explain_blanks(self, sheet: Any, header: int, wanted: Sequence[str]) -> list[CellRange]:
         """Refuses or notes the cells below the header that only seem empty, and returns the merged ones."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.audit.assessment import TAIL, Assessment, Finding
-from steadfit.audit.certificates.poisoning import has_inner_proof
+from steadfit.audit.certificates.poisoning import has_inner_proof, scales_itself
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import Column
 from steadfit.views.pages.page import number
@@ -33,6 +33,7 @@ def settings_in_use(model: Any) -> dict[str, Any]:
     if type(model) is CertifiedRegressor:
         inner = settings_in_use(model.estimator_) if has_inner_proof(model) else {}
         metric = {"scale": model.scale_} if model.lipschitz_ is None else {"lipschitz": model.lipschitz_}
+        metric = {} if scales_itself(model) else metric  # the proof covers that choice
         inner = {f"estimator__{name}": value for name, value in inner.items()}
         return {"budget": model.budget} | ({} if model.n_features_in_ == 1 and "scale" in metric else metric) | inner
     names = ("bandwidth", "threshold", "bound", "lipschitz", "grid_size", "parts")
