@@ -38,8 +38,9 @@ def test_labels_are_scaled_without_the_stuck_ones(rows, decimals):
 def tempered_quantiles(score, weight):
     rows = weight.sum()
     spread = np.sqrt(np.average(np.minimum(score**2, 25), weights=weight)) if rows > 20 else 1
-    usual, believed = spread * stats.t.ppf(quantiles.SHARES, max(rows / 2, 1)), rows / (rows + quantiles.AS_IF)
-    seen = naive.weighted_quantiles(score, weight, quantiles.SHARES)
+    usual = spread * stats.t.ppf(quantiles.PROBABILITIES, max(rows / 2, 1))
+    believed = rows / (rows + quantiles.PRIOR_QUANTILE_ROWS)
+    seen = naive.weighted_quantiles(score, weight, quantiles.PROBABILITIES)
     return np.maximum.accumulate(believed * seen + (1 - believed) * usual)
 
 

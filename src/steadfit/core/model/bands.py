@@ -41,8 +41,8 @@ class Bands:
     """In scaled labels."""
 
     basis: Basis | None
-    covariance: Array  # of the coefficients, as a band; without a basis, the variance of the constant
-    quantiles: Array
+    covariance: Array  # of the coefficients, as a band matrix; without a basis, the variance of the constant
+    quantiles: Array  # of the standardised noise, at SCORES
     penalty: Array | None = None  # the prior's precision, in the layout of `covariance`
     skew: Skew | None = None
     means: Array | None = None  # of the splines over the trusted rows, if there are several terms
@@ -58,24 +58,24 @@ class Bands:
             raise ValueError("the bands do not match their basis")
 
     def variance(self, X: Array) -> Array:
-        """Of the curve, under the prior that the stiffness stands for: so it allows for smoothing bias."""
+        """The curve's posterior variance. The penalty counts as a prior, so this allows for smoothing bias."""
         if self.basis is None:
             return np.full(len(X), self.covariance[0, 0])
         return np.maximum(self.basis.rows(X).forms(plain(self.covariance)), 0)
 
     def noise_reach(self, level: float) -> tuple[float, float]:
-        """The scores between which that share of honest rows lies."""
+        """The standardised residuals between which the central `level` of the honest rows lies."""
         score = _normal_score((1 + level) / 2)
         below, above = np.interp([-score, score], SCORES, self.quantiles) * max(1.0, score / SCORES[-1])
         return float(below), float(above)
 
-    def interval(self, surface: Surface, judge: Rule, level: float, curve: bool, X: Array) -> Array:
-        """(rows, 2): the low and high end, in the user's units."""
-        placed, unit, inputs = surface.place(X), judge.labels.unit, len(surface.low)
+    def interval(self, surface: Surface, rule: Rule, level: float, curve: bool, X: Array) -> Array:
+        """(rows, 2) in the user's units: the credible band for the `curve`, or else the prediction interval."""
+        placed, unit, inputs = surface.place(X), rule.labels.unit, len(surface.low)
         expected, given, X = surface.values_at(placed), X, placed[:, :inputs]
         edge = np.clip(X, surface.low, surface.high)
         spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]]) if len(surface.derived) else edge))
-        if (outside := (edge != X).any(axis=1)).any():  # nothing says whether the slope at the edge goes on
+        if (outside := (edge != X).any(axis=1)).any():  # beyond the data the edge's slope may go on, or not
             with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs(X - edge)[outside]
                 drift = (np.abs(_trend(surface).gradient(edge[outside])) / unit * beyond).sum(axis=1)
@@ -85,22 +85,22 @@ class Bands:
         if curve:  # trend and seasons could be anywhere within the wander
             spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
-        scale = judge.widened(given, judge.scale(placed, expected))
+        scale = rule.widened(given, rule.scale(placed, expected))
         ends, own, fit = np.empty((2, len(X))), scale**2, (normal * spread) ** 2
         for end, score in zip(ends, self.noise_reach(level), strict=True):
             np.add(expected, unit * np.sign(score) * np.sqrt(score**2 * own + fit), out=end)
         return ends.T
 
-    def quantile(self, surface: Surface, judge: Rule, shares: Array, X: Array) -> Array:
+    def quantile(self, surface: Surface, rule: Rule, shares: Array, X: Array) -> Array:
         """(rows, shares): the labels that those shares of the honest rows lie below."""
         placed, scores = surface.place(X), np.array([_normal_score(share) for share in shares])
         expected, stretch = surface.values_at(placed), np.maximum(1, np.abs(scores) / SCORES[-1])
         reach = np.interp(scores, SCORES, self.quantiles)
         if (skew := self.skew) is not None:
-            along = judge.labels.scaled(expected) if skew.column == FITTED else placed[:, skew.column]
+            along = rule.labels.scaled(expected) if skew.column == FITTED else placed[:, skew.column]
             at_nodes = np.array([np.interp(scores, SCORES, quantiles) for quantiles in skew.quantiles])
             reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
-        scale = judge.labels.unit * judge.widened(X, judge.scale(placed, expected))
+        scale = rule.labels.unit * rule.widened(X, rule.scale(placed, expected))
         return np.asarray(expected[:, None] + scale[:, None] * reach * stretch)
 
     def term_errors(self, placed: Array, terms: list[int]) -> Array:
@@ -110,10 +110,7 @@ class Bands:
             return np.sqrt(self.variance(placed))
         chosen = self.basis.of_terms([k in terms for k in range(len(self.basis.tensors))])
         rows, covariance, means = self.basis.rows(placed), np.triu(dense(plain(self.covariance))), self.means * chosen
-        rows, with_mean = (
-            rows._replace(value=rows.value * chosen[rows.column]),
-            (covariance + np.triu(covariance, 1).T) @ means,
-        )
-        return np.sqrt(
-            np.maximum(rows.forms(plain(self.covariance)) - 2 * rows.times(with_mean) + means @ with_mean, 0)
-        )
+        rows = rows._replace(value=rows.value * chosen[rows.column])
+        with_mean = (covariance + np.triu(covariance, 1).T) @ means
+        variance = rows.forms(plain(self.covariance)) - 2 * rows.times(with_mean) + means @ with_mean
+        return np.sqrt(np.maximum(variance, 0))

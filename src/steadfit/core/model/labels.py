@@ -1,4 +1,7 @@
-"""What the labels show by themselves: their centre and size, whether they are rounded, and which values repeat."""
+"""What the labels show by themselves: their centre and scale, whether they are rounded, and which values repeat.
+
+The fit works in scaled labels, (y - centre) / unit. Rounded labels and counts lie on a lattice with a fixed step.
+"""
 
 from dataclasses import dataclass
 from math import ulp
@@ -12,11 +15,11 @@ HUGE = 1e30  # scaled labels are cut here, so that no square overflows
 EXACT = 2e-6  # noise below this share of the labels' size counts as none
 ROUNDING = 0.45  # the least noise, in steps of a lattice: less would fit counts and 0/1 labels by their mode
 REPEAT_RATIO = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
-LEAST_REPEATS = 5
+LEAST_REPEATS = 5  # a value that occurs less often is never called repeated
 AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
-MOST_REPEATED = 200
+MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the time to judge a row
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
-COARSE = 12  # values: a lattice with fewer in use is too coarse to show that one of them is stuck
+COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
 @loop
@@ -40,13 +43,14 @@ class Labels:
 
 
 def _running(counts: Array) -> Array:
-    """The sum of those before each, and last of all."""
+    """Cumulative sums, starting with 0."""
     sums = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=sums[1:])
     return sums
 
 
 def _counts_at(values: Array, counts: Array, at: Array, within: Array | float) -> Array:
+    """How many rows have a value `within` that distance of each of `at`."""
     sums = _running(counts)
     return sums[values.searchsorted(at + within, "right")] - sums[values.searchsorted(at - within)]
 
@@ -56,7 +60,7 @@ def _commonest(counts: Array, most: int) -> Array:
 
 
 def _lattice_step(values: Array, counts: Array, rows: int) -> float:
-    """The least step by which many of the common values have a common neighbour, or 0."""
+    """The least distance at which many of the common values have a common neighbour; 0 if there is none."""
     common = counts > 1
     values, counts = values[common], counts[common]
     if len(values) < 2 or counts.sum() < 0.4 * rows or max(-values[0], values[-1]) > 1e300:
@@ -80,7 +84,7 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
 
 
 def _chance(counts: Array, found: Array) -> Array:
-    """How many values would occur as often as each of `found`, given how often those around it tie."""
+    """The number of values expected to occur as often as each of `found`, from a Poisson fit to the ties near it."""
     from scipy.special import pdtrc  # late, since a saved model needs only `Labels`
 
     ties = _running(np.minimum(counts, LEAST_REPEATS) - 1)
@@ -90,6 +94,7 @@ def _chance(counts: Array, found: Array) -> Array:
 
 
 def _repeated(values: Array, counts: Array, step: float) -> Array:
+    """The values that occur too often for chance, and far more often than those next to them."""
     (found,) = (counts >= LEAST_REPEATS).nonzero()
     if len(values) < 2 or not len(found):
         return np.empty(0)
@@ -112,7 +117,7 @@ def read_labels(y: Array) -> tuple[Labels, Array]:
     """The labels' scale, and the values that repeat too often for chance."""
     values = y.copy()
     values.sort()
-    step, repeated, centre, one_rules = 0.0, np.empty(0), values.item((len(y) - 1) // 2), False
+    step, repeated, centre, one_dominates = 0.0, np.empty(0), values.item((len(y) - 1) // 2), False
     if len(rises := (values[1:] > values[:-1]).nonzero()[0]) < len(y) - 1:
         starts = np.concatenate(([-1], rises, [len(y) - 1])) + 1
         values, counts = values[starts[:-1]], starts[1:] - starts[:-1]
@@ -124,9 +129,9 @@ def read_labels(y: Array) -> tuple[Labels, Array]:
             values, counts = values[others], counts[others]
             below = counts.cumsum()
             centre = values.item(below.searchsorted(below[-1] / 2))
-        one_rules = len(values) < 20 and not step and counts.max() > 0.5 * counts.sum()
+        one_dominates = len(values) < 20 and not step and counts.max() > 0.5 * counts.sum()
     apart = np.abs(values / 2 - centre / 2)  # halved, so that none overflows
-    if one_rules or len(values) == 1:
+    if one_dominates or len(values) == 1:
         unit = min(abs(centre) or 1.0, 2 * float(apart[apart > 0].min(initial=np.inf)))
     else:
         apart.partition(k := max(1, len(apart) // 3))

@@ -1,7 +1,7 @@
-"""The model of the rows, and the one function that says how far a row is trusted.
+"""The mixture model of the rows, and the one function that says how far a row is trusted.
 
-A row comes from the curve with its honest noise, from diffuse junk, or from one of a few sheets: a level, or a curve
-that is the true one shifted, scaled or mirrored. Each has its own share of the rows in each cell of a grid.
+A row comes from the curve with its honest noise, from diffuse junk, or from one of a few secondary curves. Such a curve
+is a constant level, or the main one shifted, scaled or mirrored. The mixing weights, or shares, vary over a grid.
 """
 
 from dataclasses import dataclass
@@ -15,17 +15,17 @@ from steadfit.core.runtime.jit import formula, loop, uint
 
 REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
 TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING_INPUT = range(len(REASONS))
-HONEST, JUNK, FIRST_SECONDARY = range(3)  # the columns of the shares
-# The columns of a sheet: it lies at OFFSET + GAIN * fit + SHIFT * scale, with a spread of WIDTH + RELATIVE * scale.
+HONEST, JUNK, FIRST_SECONDARY = range(3)  # the components, as the columns of the shares
+# A secondary curve lies at OFFSET + GAIN * fit + SHIFT * scale. Its standard deviation is WIDTH + RELATIVE * scale.
 OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)
-FIRST_JUNK_BIN = 8.0  # in typical noise: so far from the curve junk is flat. Each further bin of it is twice as wide
+FIRST_JUNK_BIN = 8.0  # in typical noise scales. Junk's density is a histogram of residuals whose bins then double
 JUNK_EDGES = FIRST_JUNK_BIN * np.array([0, *2 ** np.arange(9)])
 JUNK_WIDTHS = np.diff(JUNK_EDGES, append=1e6)
 LAST_JUNK_EDGE = float(JUNK_EDGES[-1] / FIRST_JUNK_BIN)
-BENEFIT_OF_DOUBT = 0.3  # the least honest share when a row is flagged: a dead place may come back to life
+BENEFIT_OF_DOUBT = 0.3  # the least honest share assumed in flagging, so that a new row can be trusted in any cell
 NEVER_FLAGGED = 2.0  # in noise scales: a row so near the curve is not flagged, whatever else passes there
 REACHED = 2.5  # in noise scales: a row on a floor is stuck where the curve lies farther from it
-NEGLIGIBLE_NOISE = 0.1  # of the typical noise: where the noise is less, its fine structure is not taken for sheets
+NEGLIGIBLE_NOISE = 0.1  # of the typical noise: where the noise is less, its fine structure is no secondary curve
 
 Arrays = tuple[Array, ...]
 Tables = tuple[Array, Array, Array, Array, Array, float, int]
@@ -54,11 +54,8 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
     in the shape's table and then the density there, `reason` the bin of junk, and `parts[HONEST]` the honest share.
     """
     (y, fitted, scale, cell), (shape, junk, secondaries, floors, shares, per_level, side) = rows, tables
-    honest, diffuse, bad = (
-        parts[HONEST],
-        parts[JUNK],
-        parts[FIRST_SECONDARY + len(secondaries) if len(secondaries) else JUNK],
-    )
+    honest, diffuse = parts[HONEST], parts[JUNK]
+    bad = parts[FIRST_SECONDARY + len(secondaries) if len(secondaries) else JUNK]  # all components but the honest one
     for i in range(len(y)):
         trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
     for i in range(len(y)):
@@ -75,14 +72,10 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
             spread = secondaries[k, WIDTH] + secondaries[k, RELATIVE] * scale[i]
             secondary = secondaries[k, OFFSET] + secondaries[k, GAIN] * fitted[i] + secondaries[k, SHIFT] * scale[i]
             z, part = (y[i] - secondary) / spread, 0.0
-            if (
-                abs(z) < 7
-                and diffuse[i]
-                and max(abs(secondary - fitted[i]) / 3, scale[i]) * per_level > NEGLIGIBLE_NOISE
-            ):
-                part = (
-                    shares[uint(cell[i]), FIRST_SECONDARY + k] * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
-                )
+            visible = max(abs(secondary - fitted[i]) / 3, scale[i]) * per_level > NEGLIGIBLE_NOISE
+            if abs(z) < 7 and diffuse[i] and visible:
+                share = shares[uint(cell[i]), FIRST_SECONDARY + k]
+                part = share * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
                 total += part
                 if part > likeliest:
                     reason[i], likeliest = SECOND_CURVE if secondaries[k, RELATIVE] else STUCK, part
@@ -114,22 +107,16 @@ class Weighed(NamedTuple):
 class Mixture:
     """In scaled labels."""
 
-    shape: Array  # the honest noise's density, by score
-    junk: Array  # its density per `level` in each bin, below the curve and then above
-    sheets: Array  # (secondary curves, 5)
+    shape: Array  # the honest noise's density, at the nodes of `noise_shapes`
+    junk: Array  # junk's density per `level` in each bin, below the curve and then above
+    sheets: Array  # the secondary curves, with the five columns from OFFSET to RELATIVE
     floors: Array  # (floors, 3): the value, how far labels may leak from it, and the honest share of those on it
-    shares: Array  # (cells, components)
+    shares: Array  # (cells, components): the mixing weights
     level: float  # the typical noise
     side: int  # the hint `outliers`
 
     def __post_init__(self) -> None:
-        shapes = (
-            self.shape.shape,
-            self.junk.shape,
-            self.sheets.shape[1:],
-            self.floors.shape[1:],
-            self.shares.shape[1:],
-        )
+        shapes = self.shape.shape, self.junk.shape, *(a.shape[1:] for a in (self.sheets, self.floors, self.shares))
         if shapes != ((NODES,), (2 * len(JUNK_EDGES),), (5,), (3,), (FIRST_SECONDARY + len(self.sheets),)):
             raise ValueError("the parts of a mixture do not fit together")
 
@@ -139,15 +126,15 @@ class Mixture:
 
     @property
     def never_flagged(self) -> float:
-        """In noise scales. A row that has leaked from a floor is nearer the curve by up to a third."""
+        """In noise scales: no row nearer the curve is flagged. A leak from a floor can be a third nearer."""
         return min(NEVER_FLAGGED, 2 / 3 * REACHED) if len(self.floors) else NEVER_FLAGGED
 
     def room(self, rows: int) -> tuple[Array, Array, Array]:
-        """For the results of `weigh_into`."""
+        """Empty arrays for the results of `weigh_into`."""
         return np.empty(rows), np.empty(rows, np.uint8), np.empty((self.shares.shape[1] + 1, rows))
 
     def weigh(self, y: Array, fitted: Array, scale: Array, cell: Array) -> Weighed:
-        """All must be finite, and the scale above 0."""
+        """The E step. `cell` is each row's in the grid of shares. All must be finite, and the scale above 0."""
         trust, reason, parts = self.room(len(y))
         weigh_into((y, fitted, scale, cell), self.tables, trust, reason, parts)
         return Weighed(trust, reason, parts[:-1])

@@ -1,4 +1,4 @@
-"""How large the honest noise is from place to place: a product of factors, each a table along one quantity."""
+"""The scale of the honest noise: a level times factors, each piecewise linear in one input or in the fit."""
 
 from dataclasses import dataclass
 
@@ -32,6 +32,7 @@ class Factor:
             raise ValueError("a factor's nodes must be finite and increasing")
 
     def between(self, cell: Array, place: Array) -> Array:
+        """The factor at rows that `locate_nodes` has placed among its nodes."""
         out = np.empty(len(cell))
         _between(plain(self.scales), cell, place, out)
         return out

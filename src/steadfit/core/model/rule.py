@@ -23,13 +23,13 @@ class Verdicts(NamedTuple):
 
 
 def is_among(y: Array, values: Array) -> Array:
-    """`values` are in increasing order."""
+    """`np.isin` for `values` that are sorted."""
     return values[np.searchsorted(values[:-1], y)] == y if len(values) else np.zeros(len(y), np.bool_)
 
 
 @formula
 def _holds(values: Array, y: float) -> bool:
-    """`values` are in increasing order. The search has no branch that depends on `y`."""
+    """Whether the sorted `values` include `y`. The search has no branch that depends on `y`."""
     first, count = uint(0), uint(len(values))
     while count > uint(1):
         half = count >> uint(1)
@@ -48,7 +48,7 @@ def bar_rows(X: Array, y: Array, expelled: Array, bars: Arrays, trust: Array, re
             reason[i] = STUCK
     for j in range(len(low)):
         least, most, inside = low[j], high[j], 0
-        for i in range(len(y)):  # as a rule all are, which a loop with no branch shows soonest
+        for i in range(len(y)):  # usually all rows are inside, which a loop with no branch shows soonest
             inside += (least <= X[i, j]) & (X[i, j] <= most)
         for i in range(len(y) if inside < len(y) else 0):
             if not least <= X[i, j] <= most:
@@ -71,9 +71,9 @@ class Rule:
     reach: tuple[Array, Array]  # rows outside this box have far inputs
     stuck: Array  # labels that are rejected wherever they occur
     honest_repeats: Array  # labels that repeat, such as a floor, and are stuck only where the curve is far from them
-    unit_weight: float = 0.0  # where weights are inverse variances, the one that `noise` is given for
-    bad_groups: Array | None = None  # keys
-    blind: Array | None = None  # (3, inputs): the noise that a hole adds; that an unseen level adds; and its code
+    unit_weight: float = 0.0  # if weights are inverse variances, the weight whose noise is `noise`; else 0
+    bad_groups: Array | None = None  # their keys, from `group_keys`
+    blind: Array | None = None  # (3, inputs): the noise that a missing cell adds, that of a new level, and its code
 
     def __post_init__(self) -> None:
         if len(self.mixture.shares) != self.grid.size:
@@ -89,9 +89,9 @@ class Rule:
         return self.noise.scale(X, self.labels.scaled(expected))
 
     def blindness(self, X: Array) -> Array | None:
-        """What an input would have told is noise to a row that lacks it, or has a level that the fit has not met.
+        """The variance that is added to the noise of rows that lack an input, or have a level that is new.
 
-        This is that noise's variance, or None if no row has any.
+        It is the variance that the input would have explained. None if no row has any.
         """
         if self.blind is None:
             return None
@@ -102,6 +102,7 @@ class Rule:
         return reduce(np.add, more) if more else None
 
     def widened(self, X: Array, scale: Array) -> Array:
+        """The noise's `scale` with the `blindness` added."""
         return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + more)
 
     def verdicts(

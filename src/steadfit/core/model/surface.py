@@ -12,7 +12,7 @@ from steadfit.core.arrays import Array, plain
 from steadfit.core.model.polynomials import polynomial_values
 from steadfit.core.runtime.jit import loop, uint
 
-BUCKETS_PER_CELL = 8  # even ones, which replace a search. More take longer to fill, and leave fewer rows to search
+BUCKETS_PER_CELL = 8  # of an evenly spaced lookup table: more take longer to fill, and leave less to search
 
 
 def are_edges(edges: Array) -> bool:
@@ -23,7 +23,7 @@ def are_edges(edges: Array) -> bool:
 
 
 def buckets_for(edges: Array, rows: int) -> Array:
-    """Room for the first cell of each bucket."""
+    """An empty lookup table for `locate_column`, which will hold the first cell of each bucket."""
     return np.zeros(min(BUCKETS_PER_CELL * len(edges), rows) + 3, np.uint32)
 
 
@@ -128,14 +128,12 @@ def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
     filled = np.where(np.isnan(X), fill, X) if fill is not None and has_holes(X) else X
     if not len(derived):
         return filled
-    columns = [
-        np.isnan(X[:, j])
-        if not period
-        else filled[:, j]
-        if np.isinf(period)
-        else start + np.mod(filled[:, j] - start, period)
-        for j, start, period in zip(derived[:, 0].astype(np.int64), derived[:, 1], derived[:, 2], strict=True)
-    ]
+    columns = []
+    for j, start, period in zip(derived[:, 0].astype(np.int64), derived[:, 1], derived[:, 2], strict=True):
+        if not period:
+            columns.append(np.isnan(X[:, j]))
+        else:
+            columns.append(filled[:, j] if np.isinf(period) else start + np.mod(filled[:, j] - start, period))
     return np.column_stack([filled, *columns])
 
 
@@ -173,7 +171,7 @@ class Surface:
         return column if column < len(self.low) else int(self.derived[column - len(self.low), 0])
 
     def goes_on(self, term: Term, axis: int) -> bool:
-        """Whether a term follows its slope beyond the box. It holds if that could turn another, monotone input's."""
+        """Whether a term keeps its slope beyond the box. Not if that could break `monotone` along another input."""
         others = [self.source(j) for a, j in enumerate(term.inputs) if a != axis]
         free = self.monotone is None or not self.monotone[others].any()
         return self.linear and free and term.inputs[axis] < len(self.low)
@@ -232,13 +230,11 @@ class Surface:
                 if i >= len(self.low):
                     inside = (term.edges[a][0] <= placed[:, i]) & (placed[:, i] <= term.edges[a][-1])
                 slopes[:, self.source(i)] += slope.values(placed) * (inside | self.goes_on(term, a))
-                for b, j in enumerate(
-                    term.inputs
-                ):  # moving along a face of the box changes the slope that leads out of it
+                # Moving along a face of the box changes the slope that leads out of it.
+                for b, j in enumerate(term.inputs):
                     if a != b and self.goes_on(term, b) and beyond[:, j].any():
-                        slopes[:, self.source(i)] += np.where(
-                            inside, slope.derivative(b).values(placed) * beyond[:, j], 0
-                        )
+                        twist = slope.derivative(b).values(placed) * beyond[:, j]
+                        slopes[:, self.source(i)] += np.where(inside, twist, 0)
         if self.bounds != (-np.inf, np.inf):
             values = self._unbounded(placed)
             slopes[(values < self.bounds[0]) | (values > self.bounds[1])] = 0

@@ -1,4 +1,4 @@
-"""Sets the sample in order, and finds the part of the inputs' space that the fit works in."""
+"""Sorts the sample, and finds the part of the inputs' space that the fit works in."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,14 +18,14 @@ LEAST_HOLES = 8  # rows that must lack an input, for them to get a level and a n
 
 
 class Frame(NamedTuple):
-    low: Array
+    low: Array  # per input, over all data but the far rows
     high: Array
-    reach: tuple[Array, Array]
+    reach: tuple[Array, Array]  # the wider box outside which a row is far
     rulers: dict[int, Ruler]  # of the inputs that vary
     mass: Array  # how many rows of the data each row of the sample stands for
     unit_weight: float  # the user's weight that counts as 1 in the sample
     unwrapped: Array  # the sample's inputs, before periodic ones were wrapped
-    fill: Array
+    fill: Array  # per input: what stands in for a missing cell
     derived: Array  # a column for each input that is often missing
 
     def box(self) -> tuple[Array, Array]:
@@ -60,7 +60,7 @@ def _distinct_inputs(X: Array, low: Array, high: Array) -> list[int]:
 
 
 def _rises(ordered: Array) -> Array:
-    """Where the next value is another. Missing ones count as equal."""
+    """Marks where the next sorted value is higher. Missing ones count as equal to each other."""
     return ordered[1:] > ordered[:-1] if ordered[-1] == ordered[-1] else _rises(np.nan_to_num(ordered, nan=np.inf))
 
 
@@ -88,25 +88,22 @@ def _order_by(keys: Iterator[Array]) -> Array:
 
 
 def _without_copies(batch: Batch, mass: Array) -> tuple[Batch, Array]:
-    """Turns copies of a row into weight. Rows that agree by chance stay: then others with their inputs disagree."""
+    """Turns copies of a row into weight. If many rows share inputs but not labels, those that agree are no copies."""
     if not (has_ties(batch.X[:, 0]) and has_ties(batch.y)):
         return batch, mass
     order = _order_by(key for key in (*batch.X.T, batch.y, batch.groups, batch.weight) if key is not None)
     X, y, weight, _ = ordered = batch.take(order)
     new_place = np.concatenate([[True], (X[1:] != X[:-1]).any(axis=1)])
     starts = np.flatnonzero(new_place | np.concatenate([[True], y[1:] != y[:-1]]))
-    if (
-        len(starts) == len(y)
-        or len(starts) - new_place.sum() > 0.05 * min(len(starts), len(y) - len(starts))
-        or len(starts) < 4
-    ):
+    copies, disagreeing = len(y) - len(starts), len(starts) - new_place.sum()
+    if not copies or disagreeing > 0.05 * min(len(starts), copies) or len(starts) < 4:
         return batch, mass
     weight = np.add.reduceat(np.ones(len(y)) if weight is None else weight, starts)
     return ordered.take(starts)._replace(weight=weight), mass[order[starts]]
 
 
 def _filled(X: Array, hints: Hints) -> tuple[Array, Array, Array]:
-    """X without holes; what a hole counts as: the median, or the unseen level; and the columns that mark many."""
+    """X with missing cells filled in; the fill, which is the median or the unseen level; and `Frame.derived`."""
     fill, marked, complete = np.empty(X.shape[1]), [], True
     for j, levels in enumerate(hints.levels.tolist()):
         x = X[:, j]
@@ -149,7 +146,7 @@ def _ranges(ends: tuple[Array, Array], hints: Hints) -> tuple[Array, Array]:
 
 
 def _keys(batch: Batch, inputs: list[int], derived: int, mass: Array) -> Iterator[Array]:
-    """All that tells rows apart, with the inputs first."""
+    """The sort keys: all that tells rows apart, with the inputs first."""
     columns = batch.X.shape[1]
     for j in (*(inputs or [0]), *range(columns - 1, columns - 1 - derived, -1)):
         yield batch.X[:, j]

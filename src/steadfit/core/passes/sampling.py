@@ -12,11 +12,11 @@ from steadfit.core.passes.sources import Batch, Source
 from steadfit.core.robust.select.groups import GroupSizes, GroupWeights
 
 SAMPLE_ROWS = (3_500, 16_000, 30_000)  # for one, two and more inputs: tuning takes time in proportion
-POOL = 2.5  # rows drawn for each one in the sample, so that thinning can favour sparse places
-LARGEST_LINE = 50_000  # a sample of one input may grow until it has this many
-UNEVEN = 8  # times the pool is drawn where a single input has thinly covered stretches
+POOL = 2.5  # times the sample's size is drawn first, and then thinned: more can favour sparse regions further
+LARGEST_LINE = 50_000  # a sample of one input is drawn again, larger, only while it has fewer rows
+UNEVEN = 8  # the pool is so many times larger if a single input has thinly covered stretches
 WHOLE = 20_000  # so few rows are never sampled
-CELLS = (128, 12, 5)  # per input, over which the pool is thinned
+CELLS = (128, 12, 5)  # along each axis of the grid on which the pool is thinned, for one, two and three inputs
 
 
 class Survey(NamedTuple):
@@ -25,8 +25,8 @@ class Survey(NamedTuple):
     rows: int
     low: Array
     high: Array
-    digests: Array  # per input, of its values together with the labels
-    heaviest: float
+    digests: Array  # per input: a hash of its values together with the labels
+    heaviest: float  # the largest weight
     groups: GroupSizes | None
 
     @classmethod
@@ -97,11 +97,10 @@ def _draw(
 
 
 def _rates(batch: Batch, rate: float, group_weights: GroupWeights | None, focus: Focus | None) -> Array:
-    rates = (
-        np.array(rate)
-        if focus is None
-        else np.where(focus.cells[focus.grid.cells(batch.X)], max(rate, focus.rate), rate)
-    )
+    """The probability with which each row enters the pool."""
+    rates = np.array(rate)
+    if focus is not None:
+        rates = np.where(focus.cells[focus.grid.cells(batch.X)], max(rate, focus.rate), rate)
     return rates if group_weights is None or batch.groups is None else rates * group_weights.of(batch.groups)
 
 
@@ -152,15 +151,15 @@ def draw(
         if rate == 1 or len(hashes) > size:
             break
         rate = min(1.0, rate * max(2.0, 2 * size / (len(hashes) + 1)))
-    if copies.max() > 1:
+    if copies.max() > 1:  # repeats each row in proportion to its copies, though none may be over half of the pool
         weight = None if batch.weight is None else batch.weight / copies
         copies = np.minimum(copies, copies.sum() - copies.max() if len(copies) > size else np.inf)
         copies = (copies * min(1.0, POOL * size / copies.sum()) + uniform(hashes, 0)).astype(np.int64)
         rows = np.repeat(np.arange(len(copies)), copies)
         batch, hashes = batch._replace(weight=weight).take(rows), hashes[rows] + np.arange(len(rows), dtype=np.uint64)
     rates = np.broadcast_to(_rates(batch, rate, None, focus), len(hashes))
-    chance = (
-        np.ones(len(hashes)) if len(hashes) <= size else np.where(rates > rate, 1, _thinning(batch.X, inputs, size))
-    )
+    chance = np.ones(len(hashes))
+    if len(hashes) > size:
+        chance = np.where(rates > rate, 1, _thinning(batch.X, inputs, size))  # rows in the focus are not thinned
     rows = np.flatnonzero(uniform(hashes, 1) < chance)
     return batch.take(rows), 1 / (rates[rows] * chance[rows])

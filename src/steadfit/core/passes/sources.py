@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     X: Array
     y: Array
     weight: Array | None = None
-    groups: Array | None = None  # keys
+    groups: Array | None = None  # their keys, from `group_keys`
 
     def take(self, rows: Array | slice) -> "Batch":
         X = self.X[rows] if isinstance(rows, slice) or rows.dtype == bool else self.X.take(rows, axis=0)
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
         return None if rows is None or rows.all() else rows
 
     def weighted(self) -> "Batch":
-        """The usable rows."""
+        """The rows that `usable` marks."""
         return self if (rows := self.usable()) is None else self.take(rows)
 
     def chunks(self) -> Iterable["Batch"]:

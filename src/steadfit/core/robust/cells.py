@@ -1,4 +1,4 @@
-"""Sums over the cells of a grid. Counts are (cells, kinds of row), and cells run in C order."""
+"""Sums over the cells of a grid. Counts have the shape (cells, kinds of row), with the cells in C order."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from steadfit.core.runtime.jit import loop, uint
 
 @loop
 def add_windows(counts: Array, shape: Array, radius: int, out: Array, work: Array) -> None:
-    """Per cell, the sums of `counts` over the cells at most `radius` away along each axis. All three are flat."""
+    """`window_sums` for kernels, into `out`. It, `counts` and the scratch array `work` are flat and of one length."""
     block = len(counts)
     for i in range(block):
         out[i] = counts[i]
@@ -26,6 +26,7 @@ def add_windows(counts: Array, shape: Array, radius: int, out: Array, work: Arra
 
 
 def window_sums(counts: Array, shape: tuple[int, ...], radius: int) -> Array:
+    """Per cell of a grid of that `shape`, the sums of `counts` over the cells at most `radius` away along each axis."""
     out = np.empty(counts.size)
     add_windows(counts.ravel(), np.array(shape), radius, out, np.empty(counts.size))
     return out.reshape(counts.shape)
@@ -39,7 +40,7 @@ def _add_pairs(cell: Array, first: Array, second: Array, counts: Array) -> None:
 
 
 def pair_sums(cell: Array, cells: int, first: Array, second: Array) -> Array:
-    """(cells, 2): the sums of two weights of the rows."""
+    """(cells, 2): the sums of two values of the rows, in each cell. It is two `np.bincount`s in one pass."""
     counts = np.zeros((cells, 2))
     _add_pairs(cell, np.asarray(first, np.float64), np.asarray(second, np.float64), counts)
     return counts

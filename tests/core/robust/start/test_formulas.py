@@ -66,11 +66,11 @@ def test_the_mixtures_shares(rng, shape):
 
 
 @pytest.mark.parametrize("flat", [False, True])
-def test_a_sheet_is_a_weighted_regression(rng, flat):
+def test_a_secondary_curve_is_a_weighted_regression(rng, flat):
     fitted, scale, belongs, weight = rng.normal(size=200), rng.uniform(0.1, 0.2, 200), *rng.uniform(0.1, 1, (2, 200))
-    y, sheet = 3 + (not flat) * 0.5 * fitted + rng.normal(0, scale), np.empty(5)
-    assert secondary_curves._fit_secondary((belongs, weight, y, fitted, scale), flat, sheet)
-    assert sheet == pytest.approx(naive.sheet(y, fitted, scale, belongs * weight, flat))
+    y = 3 + (not flat) * 0.5 * fitted + rng.normal(0, scale)
+    found = secondary_curves.fit_secondary_curve(y, fitted, scale, belongs * weight, flat)
+    assert found == pytest.approx(naive.sheet(y, fitted, scale, belongs * weight, flat))
 
 
 @pytest.mark.parametrize("follows", [0, 1])

@@ -7,41 +7,21 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
-from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.spline.stiffness import Stiffness
 
 FADED = 0.01  # of the noise's variance: a wander that has shrunk to this is not followed further down
 SHAPE_OF_SEASON = 3  # the harmonic at which the noise's power is read, for a season's stiffness
 
 
-@loop
-def _precision(rows: tuple[Array, ...], weight_factor: Array, min_scale: float, dispersion: float, out: Array) -> None:
-    weight, trust, misfit_weight, scale, spread, cell = rows
-    for i in range(len(out)):
-        noise = max(scale[i], min_scale) * spread[i]
-        out[i] = (
-            weight[i] * trust[i] * misfit_weight[i] * weight_factor[uint(cell[i]), 1] / (dispersion * noise * noise)
-        )
-
-
 def precision(sample: Sample, state: State) -> Array:
-    rows, out = (
-        (sample.weight, state.trust, state.misfit_weight, state.scale, sample.noise_factor, state.cell),
-        np.empty(len(sample.y)),
-    )
-    _precision(rows, state.weight_factor, state.min_scale(), state.dispersion, out)
-    return out
-
-
-@loop
-def _leverage(weight: Array, variance: Array, residual_dof: Array) -> None:
-    for i in range(len(residual_dof)):
-        variance[i] = max(variance[i], 0.0)
-        residual_dof[i] = max(1 - weight[i] * variance[i], 1e-3)
+    """Each row's weight in the fit of the curve: its trust over its noise's variance, times the other factors."""
+    scale = np.maximum(state.scale, state.min_scale()) * sample.noise_factor
+    cell_factor = (state.weight_factor[:, 1] / state.dispersion).take(state.cell)
+    return np.asarray(sample.weight * state.trust * state.misfit_weight * cell_factor / (scale * scale))
 
 
 def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> bool:
-    """Fits the trusted rows. Returns whether the stiffness has settled."""
+    """Updates the state's curve and residuals. `steps` and `ahead` are for `Smoother.tune`, whose result it returns."""
     smoother, weight = state.smoother, precision(sample, state)
     smoother.load(sample.X, sample.y, weight if state.wander is None else _beside_wander(sample, state, weight))
     settled = smoother.tune(steps, ahead)
@@ -59,8 +39,8 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
         state.fitted[order] += wander
         faded = state.wander.size < min(before.size, FADED * state.noise.level**2)
         settled &= bool(faded or abs(log(state.wander.size / before.size)) < 0.1)
-    state.residual, state.residual_dof = sample.y - state.fitted, np.empty(len(weight))
-    _leverage(weight, state.variance, state.residual_dof)
+    state.residual, state.variance = sample.y - state.fitted, np.maximum(state.variance, 0)
+    state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
     return settled
 
 

@@ -1,4 +1,8 @@
-"""The one refinement: expectation and maximisation, from any first guess at the honest rows to a fixed point."""
+"""The one refinement: the EM algorithm, from any proposal to the nearest fixed point.
+
+Each round fits the curve (`curve_step`), then the noise's scale (`noise_step`), and then the mixture, from which it
+gets the rows' new responsibilities (`mixture_step`).
+"""
 
 from math import sqrt
 
@@ -21,32 +25,26 @@ from steadfit.core.runtime.jit import loop
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.terms import TermSearch
 
-MOST_ROUNDS = 14  # since the terms last changed: more settle slow cases, and cost time in those that never settle
-PENALTY_STEPS = (
-    4,
-    2,
-)  # of the stiffness in each round, for one input and for more, where solving costs far more than a round
-CAREFUL = 2  # rounds in which the first guess keeps its trust, until the fit is supple enough to judge it
-MOST_CAREFUL = 7  # the same for runs of rows that the fit misses alike, as it does a sharp feature
-EM_TOLERANCE = (0.003, 0.08)  # the mean changes of trust and of the log noise that are too small to go on for
-LEAK = 0.01  # of the labels' spread: a floor may leak this much, as a turbine at rest draws a little power
-MISSED = 5.0  # a row's extra weight from which a feature counts as still missed
-LEAST_JUMP = (0.7, 3.0)  # in noise scales, and in the wander's size: a smaller jump is left to the curve
-TREND_CELLS = 8  # a trend starts with these beside wander or seasons: a supple one would leave them nothing
+MAX_ROUNDS = 14  # since the terms last changed: more settle slow cases, and cost time in those that never settle
+PENALTY_STEPS = (4, 2)  # updates of the penalty in a round: for one input, and for more, where each solve is costly
+PROTECTED_ROUNDS = 2  # in which the proposal's rows keep their trust, until the fit is flexible enough to judge them
+PROTECTED_RUN_ROUNDS = 7  # the same for runs of rows with similar residuals, as in a sharp feature not yet followed
+TRUST_TOLERANCE, SCALE_TOLERANCE = 0.003, 0.08  # mean changes of the trust and of the log scale that count as converged
+LEAK = 0.01  # of the labels' range: rows on a floor may be off by this much, as a turbine at rest draws a little power
+STILL_MISSED = 5.0  # while any `State.misfit_weight` is above this, the fit has not converged
+LEAST_JUMP = (0.7, 3.0)  # in noise scales, and in the wander's size: a smaller jump is left to the smooth curve
+TREND_CELLS = 8  # a trend starts with these beside wander or seasons: a flexible one would leave them nothing
 
 
 def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> State:
     excluded, rulers = sample.excluded(proposal.honest_values), sample.rulers
     responsibility = np.empty((FIRST_SECONDARY + len(proposal.secondaries), len(excluded)))
     responsibility[HONEST], responsibility[FIRST_SECONDARY:] = proposal.trust, proposal.secondaries
-    responsibility[JUNK] = np.maximum(
-        1 - proposal.trust - (proposal.secondaries.sum(axis=0) if proposal.is_flat else 0), 0
-    )
+    responsibility[JUNK] = np.maximum(1 - proposal.trust - proposal.secondaries.sum(axis=0), 0)
     responsibility *= ~excluded
     trusted, rejected = responsibility[HONEST] > 0.5, responsibility[HONEST] < 0.5
-    grid, cell = sample.grid_along(
-        informative_inputs(sample.X, rejected & ~excluded, rulers, [[*rulers][a] for a in initial.inputs])
-    )
+    used = [[*rulers][a] for a in initial.inputs]
+    grid, cell = sample.grid_along(informative_inputs(sample.X, rejected & ~excluded, rulers, used))
     jumps = jumps_of(sample, initial, trusted) if proposal.jumps is None else proposal.jumps
     kinks = kinks_of(sample, trusted, proposal.floors, jumps)
     state = State(
@@ -68,14 +66,14 @@ def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> Sta
     return state
 
 
-def _resolve(sample: Sample, initial: InitialFit, state: State) -> None:
-    """A curve with more waves than the first knots can show would pass for noise, and never get more."""
+def _add_knots_for_waves(sample: Sample, initial: InitialFit, state: State) -> None:
+    """Along one input, adds knots while the residuals are smooth. Else waves finer than the knots pass for noise."""
     if sample.only_input is None or len(sample.axes) > 1 or state.smoother.hinted:
         return
     kept, smoother = (state.trusted & sample.unrepeated).nonzero()[0], state.smoother
     x = sample.only_input.take(kept)
     if not misfit.is_smooth(x, (sample.y - initial.pilot).take(kept), misfit.FAINT_PATTERN):
-        return  # what the stiff pilot can follow, the first knots can
+        return  # the stiff pilot follows the curve, so the first knots can too
     while True:
         smoother.load(sample.X, sample.y, precision(sample, state))
         smoother.tune(0)
@@ -89,17 +87,17 @@ def _resolve(sample: Sample, initial: InitialFit, state: State) -> None:
 
 
 def _start_terms(
-    sample: Sample, initial: InitialFit, state: State, proposal: Proposal, like: State | None
+    sample: Sample, initial: InitialFit, state: State, proposal: Proposal, parent: State | None
 ) -> TermSearch:
-    """With several inputs, the fit goes on from the terms and the stiffness of `like`."""
+    """Gives the smoother its first terms. With several inputs, it starts from the `parent`'s terms and penalties."""
     smoother, several, trust = state.smoother, len(sample.axes) > 1, state.trust
-    terms = TermSearch(
-        sample.axes, sample.patterns if several else None, list(proposal.terms or (like.smoother.terms if like else ()))
-    )
-    if like is not None and several and np.array_equal(like.smoother.jumps, smoother.jumps):
-        state.scale = np.minimum(state.scale, like.scale)
-        if (like.smoother.order, like.wander is not None) == (proposal.order, proposal.wanders) and not proposal.terms:
-            smoother.resume(like.smoother)
+    known = list(proposal.terms or (parent.smoother.terms if parent else ()))
+    terms = TermSearch(sample.axes, sample.patterns if several else None, known)
+    if parent is not None and several and np.array_equal(parent.smoother.jumps, smoother.jumps):
+        state.scale = np.minimum(state.scale, parent.scale)
+        same_kind = (parent.smoother.order, parent.wander is not None) == (proposal.order, proposal.wanders)
+        if same_kind and not proposal.terms:
+            smoother.resume(parent.smoother)
     cells = TREND_CELLS if proposal.wanders else max(sample.cycles / 2, TREND_CELLS) if sample.periods else np.inf
     chosen = terms.first(sample.y * (trust > 0), weight := sample.weight * trust)
     smoother.use_terms(chosen, total(weight), total(precision(sample, state)), cells)
@@ -109,71 +107,70 @@ def _start_terms(
         kept = trust[order] > 0.5
         state.wander = Wander.guess(time[kept], state.residual[order][kept], sample.labels.floor)
     else:
-        _resolve(sample, initial, state)
+        _add_knots_for_waves(sample, initial, state)
     return terms
 
 
 @loop
-def _protect(guess: Array, kept: Array, before: Array, responsibility: Array) -> tuple[float, float, float]:
-    """The `kept` rows stay trusted as far as the first guess had them.
+def _protect(proposed: Array, kept: Array, before: Array, responsibility: Array) -> tuple[float, float, float]:
+    """Raises the trust of the `kept` rows to the `proposed` one, in place.
 
-    Returns the most trust that this gave a row, the most that any has, and its mean change.
+    Returns the largest such raise, the largest trust of any row, and the mean change of trust since `before`.
     """
     given = most = change = 0.0
-    for i in range(len(guess)):
+    for i in range(len(proposed)):
         own = responsibility[HONEST, i]
-        if kept[i] & (guess[i] > own):
+        if kept[i] & (proposed[i] > own):
             for k in range(JUNK, len(responsibility)):
-                responsibility[k, i] *= (1 - guess[i]) / (1 - own + 1e-12)
-            responsibility[HONEST, i], given = guess[i], max(given, guess[i] - own)
+                responsibility[k, i] *= (1 - proposed[i]) / (1 - own + 1e-12)
+            responsibility[HONEST, i], given = proposed[i], max(given, proposed[i] - own)
         most, change = max(most, responsibility[HONEST, i]), change + abs(responsibility[HONEST, i] - before[i])
-    return given, most, change / len(guess)
+    return given, most, change / len(proposed)
 
 
-def _protected(sample: Sample, state: State, proposal: Proposal, guessed: Array, rounds: int) -> Array:
-    """The rows that keep the first guess's trust: at first all, and then those that the fit misses alike."""
-    if rounds < CAREFUL and not proposal.wanders:
+def _protected(sample: Sample, state: State, proposal: Proposal, proposed_rows: Array, rounds: int) -> Array:
+    """Marks the rows that keep their proposed trust: at first all, and then runs of rows with similar residuals."""
+    if rounds < PROTECTED_ROUNDS and not proposal.wanders:
         return ~state.excluded
     kept = np.zeros(len(sample.y), np.bool_)
-    if rounds < MOST_CAREFUL and sample.only_input is not None and not proposal.wanders:
-        misfit.mark_runs(sample.only_input, state.residual, guessed, kept)
+    if rounds < PROTECTED_RUN_ROUNDS and sample.only_input is not None and not proposal.wanders:
+        misfit.mark_runs(sample.only_input, state.residual, proposed_rows, kept)
     return kept & state.trusted
 
 
-def _round(sample: Sample, state: State, proposal: Proposal, guessed: Array, rounds: int) -> tuple[bool, bool]:
-    """Returns whether all has settled, and whether the noise has."""
+def _round(sample: Sample, state: State, proposal: Proposal, proposed_rows: Array, rounds: int) -> tuple[bool, bool]:
+    """One round of EM. Returns whether everything has converged, and whether the noise's scale has."""
     settled = fit_curve(sample, state, PENALTY_STEPS[sample.only_input is None], ahead=True)
-    calm = learn_noise(sample, state) < EM_TOLERANCE[1]
+    scale_settled = learn_noise(sample, state) < SCALE_TOLERANCE
     responsibility = weigh_rows(sample, state, rounds < proposal.normal_rounds)
-    kept = _protected(sample, state, proposal, guessed, rounds)
+    kept = _protected(sample, state, proposal, proposed_rows, rounds)
     given, most, change = _protect(proposal.trust, kept, state.trust, responsibility)
-    if most > 0.5:
+    if most > 0.5:  # a round that would trust no row is not taken
         state.assign(responsibility)
-    still = most <= 0.5 or change <= max(EM_TOLERANCE[0], 1 / len(kept))  # less than one row's trust is no change
-    settled &= calm and still and given < 0.5 and rounds >= max(CAREFUL, proposal.normal_rounds)
+    still = most <= 0.5 or change <= max(TRUST_TOLERANCE, 1 / len(kept))  # less than one row's trust is no change
+    settled &= scale_settled and still and given < 0.5 and rounds >= max(PROTECTED_ROUNDS, proposal.normal_rounds)
     if not proposal.wanders:
         state.weight_factor = cell_weight_factors(sample, state)
         if sample.only_input is not None:
-            misfit_weight = misfit.extra_weight(
-                sample.only_input, state.residual, state.scale, state.trusted & sample.unrepeated
-            )
-            state.misfit_weight = sample.ones if misfit_weight is None else misfit_weight
-            settled &= misfit_weight is None or bool(misfit_weight.max() < MISSED)
-    return settled, calm
+            rows = state.trusted & sample.unrepeated
+            extra = misfit.extra_weight(sample.only_input, state.residual, state.scale, rows)
+            state.misfit_weight = sample.ones if extra is None else extra
+            settled &= extra is None or bool(extra.max() < STILL_MISSED)
+    return settled, scale_settled
 
 
-def _change_terms(sample: Sample, state: State, terms: TermSearch, calm: bool) -> bool:
+def _change_terms(sample: Sample, state: State, terms: TermSearch, scale_settled: bool) -> bool:
+    """Adds or drops the terms that the residuals call for. Returns whether there were any."""
     if terms.patterns is None:
         return False
     residual = np.clip(state.residual, -4 * state.scale, 4 * state.scale)
     rows = float(sample.weight @ state.trust)
-    return terms.change(state.smoother, residual, precision(sample, state), rows, state.noise.level, calm)
+    return terms.change(state.smoother, residual, precision(sample, state), rows, state.noise.level, scale_settled)
 
 
-def _needed(sample: Sample, state: State, jumps: Array) -> Array:
-    """Marks the jumps that stand out of the noise, and have rows on both sides to hold the curve there."""
+def _decide_jumps(sample: Sample, state: State, jumps: Array) -> Array:
+    """Marks the jumps to keep: those that stand out of the noise, and have trusted rows on both sides."""
     assert sample.only_input is not None
-    fit_curve(sample, state, 0)
     enough = np.bincount(np.searchsorted(jumps, sample.only_input), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
     if not enough.all():
         return enough[1:] & enough[:-1]
@@ -182,20 +179,22 @@ def _needed(sample: Sample, state: State, jumps: Array) -> Array:
     return np.abs(state.smoother.jump_sizes()) > np.maximum(LEAST_JUMP[0] * noise, LEAST_JUMP[1] * wander)
 
 
-def refine(sample: Sample, initial: InitialFit, proposal: Proposal, like: State | None = None) -> State:
-    """`like` is the state that the proposal was made from."""
+def refine(sample: Sample, initial: InitialFit, proposal: Proposal, parent: State | None = None) -> State:
+    """The fixed point that a proposal leads to. `parent` is the state that it was made from, and is not changed."""
     state = _first_state(sample, initial, proposal)
-    terms, smoother = _start_terms(sample, initial, state, proposal, like), state.smoother
+    terms, smoother = _start_terms(sample, initial, state, proposal, parent), state.smoother
     turn = rounds = 0
-    guessed = state.trusted.nonzero()[0]
+    proposed_rows = state.trusted.nonzero()[0]
     while True:
-        settled, calm = _round(sample, state, proposal, guessed, rounds)
+        settled, scale_settled = _round(sample, state, proposal, proposed_rows, rounds)
         turn, rounds = turn + 1, rounds + 1
-        if _change_terms(sample, state, terms, calm):
+        if _change_terms(sample, state, terms, scale_settled):
             turn = 0
-        elif not (turn < MOST_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MOST_ROUNDS):
+        elif not (turn < MAX_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MAX_ROUNDS):
             break
-    if len(jumps := smoother.true_jumps) and not (kept := _needed(sample, state, jumps)).all():
-        return refine(sample, initial, proposal._replace(trust=state.trust, jumps=jumps[kept]))
+    if len(jumps := smoother.true_jumps):
+        fit_curve(sample, state, 0)
+        if not (kept := _decide_jumps(sample, state, jumps)).all():
+            return refine(sample, initial, proposal._replace(trust=state.trust, jumps=jumps[kept]))
     fit_curve(sample, state, 2 * (sample.only_input is not None))
     return state

@@ -1,7 +1,8 @@
 """Along one input, tells a sharp feature that the fit has missed from a noisy stretch.
 
-Left alone, such a feature passes for noise, loses its weight and so stays missed. But noise jumps from row to row, and
-the residuals of a missed feature do not.
+Left alone, such a feature passes for noise, loses its weight and so stays missed. But noise changes from row to row,
+and the residuals of a missed feature do not. So their variance is set against a difference-based estimate of the
+noise, here called their roughness.
 """
 
 import numpy as np
@@ -9,21 +10,21 @@ import numpy as np
 from steadfit.core.arrays import Array, plain, ranked
 from steadfit.core.runtime.jit import loop
 
-MISFIT_RADIUS = 4  # rows on each side of a row, in the window that shows misfit
-LOUD = 2.0  # times the typical noise: only such stretches can hide a feature
-CLEAR_PATTERN, FAINT_PATTERN = 4.0, 1.5  # the residuals' variance over their roughness, past which they show a curve
-MISFIT_RATIO = 8.0  # of the residuals' variance over that of their jumps
+MISFIT_RADIUS = 4  # rows on each side in the window that is tested: fewer see narrower features, and more by chance
+LOUD = 2.0  # only where the scale is so many times the median can it hide a feature
+CLEAR_PATTERN, FAINT_PATTERN = 4.0, 1.5  # ratios of variance to roughness above which residuals show a curve
+MISFIT_RATIO = 8.0  # in one window, that ratio may be so high by chance. Above it, the rows get more weight
 
 
 @loop
 def _roughness(x: Array, residual: Array, out: Array) -> tuple[float, float]:
-    """Returns the sums of `out` and of the squared residuals."""
+    """Fills `out` with the `roughness`. Returns its sum, and the sum of the squared residuals."""
     total, squares = 0.0, residual[0] ** 2 + residual[len(x) - 1] ** 2
     for i in range(len(out)):
         left, right, own = x[i + 1] - x[i], x[i + 2] - x[i + 1], residual[i + 1]
         share = (left + 1e-300) / (left + right + 2e-300)
         off = own - (1 - share) * residual[i] - share * residual[i + 2]
-        tied = (left == 0) | (right == 0)  # these are in the order of their labels, and only seem smooth
+        tied = (left == 0) | (right == 0)  # tied rows are sorted by label, so they only seem smooth
         out[i] = own**2 if tied else off**2 / (1 + share**2 + (1 - share) ** 2)
         total, squares = total + out[i], squares + own**2
     return total, squares
@@ -69,7 +70,7 @@ def extra_weight(x: Array, residual: Array, scale: Array, trusted: Array) -> Arr
 
 @loop
 def mark_runs(x: Array, residual: Array, rows: Array, found: Array) -> None:
-    """Marks those of the `rows` whose residual is much like those of two more of them, before or after it."""
+    """Marks in `found` each run of three or more of the `rows` whose residuals are within 60% of each other."""
     before = False
     for at in range(1, len(rows)):
         i, j = rows[at - 1], rows[at]

@@ -1,4 +1,4 @@
-"""The refinement's last step: learn the mixture, and weigh the rows."""
+"""The refinement's last step: learn the mixture (the M step), and each row's responsibilities (the E step)."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from steadfit.core.logs.wander import strayed
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK, REACHED, Mixture
 from steadfit.core.model.noise_shapes import normal_shape, shape_of
 from steadfit.core.robust.cells import pair_sums
-from steadfit.core.robust.refine.secondary_curves import fit_secondary_curves
+from steadfit.core.robust.refine.secondary_curves import MIN_RESPONSIBILITY, fit_secondary_curve
 from steadfit.core.robust.refine.shares import learn_mixture, learn_weight_factors
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.runtime.jit import loop, uint
 
-OVERCONFIDENT = 3.0  # how much more than its variance says the fit may be off, far from other rows
-UNSURE = (0.3, 0.9)  # the trust needed to stay in, and to come in, where the fit is less sure than the noise
-NO_SECONDARY_CURVES = np.zeros((0, 5))
+OVERCONFIDENT = 3.0  # far from other rows, so many times the fit's variance is added to it: less rejects steep ends
+# Where the fit is less certain than the noise, a row is trusted fully or not at all. These are the thresholds.
+TRUST_TO_STAY, TRUST_TO_ENTER = 0.3, 0.9
 
 
 def _strays(sample: Sample, state: State) -> Array:
@@ -28,12 +28,16 @@ def _strays(sample: Sample, state: State) -> Array:
 
 
 def cell_weight_factors(sample: Sample, state: State) -> Array:
+    """The new `State.weight_factor`."""
     rows = state.residual, state.scale, sample.noise_factor, state.responsibility[JUNK], state.excluded, state.cell
-    return learn_weight_factors(rows, len(state.weight_factor), state.grid_shape)
+    return learn_weight_factors(rows, state.grid.size, state.grid_shape)
 
 
 def _floors(sample: Sample, state: State, scale: Array) -> Array:
-    """A value that is stuck in places far from the curve is stuck as often where the curve reaches it."""
+    """Learns the honest share of the rows on each floor.
+
+    A sensor that sticks at the floor where the curve is far from it sticks as often where the curve is on it.
+    """
     floors = state.floors.copy()
     for floor in floors:
         on, far = sample.y == floor[0], np.abs(state.fitted - floor[0]) > REACHED * scale
@@ -46,19 +50,19 @@ def _floors(sample: Sample, state: State, scale: Array) -> Array:
 
 @loop
 def _left_out(rows: tuple[Array, ...], overconfident: float, without: Array, wider: Array, unsure: Array) -> None:
-    """The fit without each row, the scale of its error, and whether the fit is less sure there than the noise."""
-    y, residual, residual_dof, variance, scale, spread = rows
+    """Fills in the leave-one-out fit, a label's standard deviation around it, and where its own error dominates."""
+    y, residual, residual_dof, variance, scale, noise_factor = rows
     for i in range(len(y)):
-        inflation, noise = 1 / residual_dof[i], (scale[i] * spread[i]) ** 2
-        doubt = variance[i] * inflation
-        without[i], unsure[i] = y[i] - residual[i] * inflation, doubt > noise
-        wider[i] = np.sqrt(noise + doubt * (1 + overconfident * doubt / (doubt + noise)))
+        inflation, noise = 1 / residual_dof[i], (scale[i] * noise_factor[i]) ** 2
+        fit_variance = variance[i] * inflation
+        without[i], unsure[i] = y[i] - residual[i] * inflation, fit_variance > noise
+        wider[i] = np.sqrt(noise + fit_variance * (1 + overconfident * fit_variance / (fit_variance + noise)))
 
 
 @loop
-def _share_out(rows: tuple[Array, ...], shares: Array, parts: Array, density: Array) -> None:
-    """Turns the `parts` of each row's density into its responsibilities."""
-    trust, before, scale, cell, unsure, held, excluded = rows
+def _normalise(rows: tuple[Array, ...], shares: Array, parts: Array, density: Array) -> None:
+    """Turns each component's part of a row's density into its responsibility, in place. Fills `State.density`."""
+    trust, before, scale, cell, unsure, locked_out, excluded = rows
     for i in range(len(trust)):
         density[0, i], density[1, i] = 1e-280, shares[uint(cell[i]), HONEST]
     for k in range(len(parts)):
@@ -71,50 +75,48 @@ def _share_out(rows: tuple[Array, ...], shares: Array, parts: Array, density: Ar
         density[0, i], density[1, i] = density[0, i] / scale[i], parts[HONEST, i] / (density[1, i] * scale[i])
         parts[HONEST, i] = trust[i]
     for i in range(len(trust)):
-        if unsure[i] | held[i] | excluded[i]:
+        if unsure[i] | locked_out[i] | excluded[i]:
             honest, diffuse = trust[i], parts[JUNK, i]
             if unsure[i]:  # a little trust would move the fit all the way, and let in the next row
-                honest = 1.0 if honest > (UNSURE[0] if before[i] > 0.5 else UNSURE[1]) else 0.0
+                honest = 1.0 if honest > (TRUST_TO_STAY if before[i] > 0.5 else TRUST_TO_ENTER) else 0.0
                 diffuse = 1 - honest
                 for k in range(FIRST_SECONDARY, len(parts)):
                     parts[k, i] *= diffuse
-            if held[i]:
+            if locked_out[i]:
                 honest, diffuse = 0.0, diffuse + honest
             parts[HONEST, i], parts[JUNK, i] = honest * (not excluded[i]), diffuse * (not excluded[i])
 
 
+def _secondary_curves(sample: Sample, state: State, scale: Array) -> dict[int, Array]:
+    """Refits each secondary curve. Those that have lost their rows or merged with the main curve are left out."""
+    curves = {}
+    for k, (own, flat) in enumerate(zip(state.secondaries, state.is_flat, strict=True)):
+        weight = own * sample.weight * (own > MIN_RESPONSIBILITY)
+        if (curve := fit_secondary_curve(sample.y, state.fitted, scale, weight, flat)) is not None:
+            curves[k] = curve
+    return curves
+
+
 def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
-    """Learns the mixture, and returns each row's new responsibilities. A row is judged by the fit without it."""
-    y, responsibility, side, secondaries = sample.y, state.responsibility, sample.hints.side, NO_SECONDARY_CURVES
-    without, scale, unsure, density = (
-        np.empty(len(y)),
-        np.empty(len(y)),
-        np.empty(len(y), np.bool_),
-        np.empty((2, len(y))),
-    )
-    bold = state.wander is None  # a spline carries its slope into a gap, which wander does not
+    """Updates the state's mixture, and returns new responsibilities. Each row is judged by the fit without it.
+
+    With `normal`, the noise is taken to be normal and its shape is not learnt.
+    """
+    y, responsibility, side = sample.y, state.responsibility, sample.hints.side
+    without, scale, unsure = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.bool_)
+    no_wander = state.wander is None  # a spline carries its slope into a gap, which wander does not
     rows = y, state.residual, state.residual_dof, state.variance, state.scale, sample.noise_factor
-    _left_out(rows, bold * OVERCONFIDENT, without, scale, unsure)
-    if state.is_flat:
-        secondaries, kept = fit_secondary_curves(
-            sample, responsibility[FIRST_SECONDARY:], state.is_flat, state.fitted, scale
-        )
-        if len(kept) < len(state.is_flat):
-            responsibility, state.is_flat = (
-                responsibility[[HONEST, JUNK, *(FIRST_SECONDARY + kept)]],
-                tuple(state.is_flat[k] for k in kept),
-            )
+    _left_out(rows, no_wander * OVERCONFIDENT, without, scale, unsure)
+    if len(curves := _secondary_curves(sample, state, scale)) < len(state.is_flat):
+        responsibility = responsibility[[HONEST, JUNK, *(FIRST_SECONDARY + k for k in curves)]]
+        state.is_flat = tuple(state.is_flat[k] for k in curves)
     level, judged = max(state.noise.level, sample.labels.floor), (y, without, scale, sample.weight, state.cell)
-    shares, scores, junk = learn_mixture(
-        judged, responsibility, level, side, len(state.weight_factor), state.grid_shape
-    )
-    shape = normal_shape() if normal else shape_of(scores)
-    state.floors = _floors(sample, state, scale) if len(state.floors) else state.floors
+    shares, scores, junk = learn_mixture(judged, responsibility, level, side, state.grid.size, state.grid_shape)
+    shape, secondaries = normal_shape() if normal else shape_of(scores), np.array([*curves.values()]).reshape(-1, 5)
+    state.floors, state.density = _floors(sample, state, scale), np.empty((2, len(y)))
     state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side)
-    weighed = state.mixture.weigh(y, without, scale, state.cell)
-    held = state.locked_out if bold else state.locked_out | _strays(sample, state)
-    _share_out(
-        (weighed.trust, state.trust, scale, state.cell, unsure, held, state.excluded), shares, weighed.parts, density
-    )
-    state.density = density
-    return weighed.parts
+    trust, _, parts = state.mixture.weigh(y, without, scale, state.cell)
+    locked_out = state.locked_out if no_wander else state.locked_out | _strays(sample, state)
+    known = trust, state.trust, scale, state.cell, unsure, locked_out, state.excluded
+    _normalise(known, shares, parts, state.density)
+    return parts

@@ -1,73 +1,61 @@
-"""Sheets: second populations that follow the curve with another gain or offset, or stay at one level."""
+"""Secondary curves: populations that follow the main curve with another gain or offset, or stay at one level."""
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.mixture import GAIN, OFFSET, RELATIVE, SHIFT, WIDTH
-from steadfit.core.robust.sample import Sample
-from steadfit.core.runtime.jit import loop
+from steadfit.core.runtime.jit import formula, loop
 
 SEPARATION = 2.8  # in noise scales: two curves this far apart make two humps, which no ordinary noise does
-SEPARATED_SHARE = 0.12  # of a sheet's rows must be clear of the curve, or it is a part of the honest noise
-MIN_SECONDARY_ROWS = 8
-MIN_RESPONSIBILITY = 1e-4  # a row that belongs less to a sheet has no say in it
-SECONDARY_WIDTHS = (0.02, 2.0)  # of a sheet over that of the honest noise: a wider one is junk
+SEPARATED_SHARE = 0.12  # of a secondary curve's rows must be so far from the main one, or it is a part of the noise
+MIN_SECONDARY_ROWS = 8  # fewer are left to the junk component
+MIN_RESPONSIBILITY = 1e-4  # a row with less is left out of a secondary curve's fit, so that wild labels cannot pull it
+SECONDARY_WIDTHS = (0.02, 2.0)  # the limits of its noise over that of the main curve: a wider population is junk
+
+
+@formula
+def _regression(y: Array, fitted: Array, scale: Array, weight: Array, mean_scale: float) -> tuple[float, float, float]:
+    """The offset, gain and shift in y = offset + gain * fitted + shift * scale, by weighted least squares.
+
+    A slight ridge draws the gain towards 1 and the shift towards 0, for when the fit or its scale is constant.
+    """
+    total = mean_f = mean_s = mean_r = 0.0  # f is the fit, s the scale and r the residual
+    for i in range(len(y)):
+        w = weight[i] / scale[i] ** 2
+        total, mean_f, mean_s = total + w, mean_f + w * fitted[i], mean_s + w * scale[i]
+        mean_r += w * (y[i] - fitted[i])
+    mean_f, mean_s, mean_r = mean_f / total, mean_s / total, mean_r / total
+    ff = ss = 1e-3 * total * mean_scale**2
+    fs = fr = sr = 0.0
+    for i in range(len(y)):
+        w, f, s, r = weight[i] / scale[i] ** 2, fitted[i] - mean_f, scale[i] - mean_s, y[i] - fitted[i] - mean_r
+        ff, fs, ss, fr, sr = ff + w * f * f, fs + w * f * s, ss + w * s * s, fr + w * f * r, sr + w * s * r
+    slope, shift = (fr * ss - sr * fs) / (ff * ss - fs * fs), (sr * ff - fr * fs) / (ff * ss - fs * fs)
+    return mean_r - slope * mean_f - shift * mean_s, 1 + slope, shift
 
 
 @loop
-def _fit_secondary(rows: tuple[Array, ...], flat: bool, secondary: Array) -> bool:
-    """Regresses the labels on the fit and its noise. Returns whether the sheet is large enough, and stands clear."""
-    responsibility, weight, y, fitted, scale = rows
-    total = typical = heft = mean = noise = height = 0.0
-    follows = 0.0 if flat else 1.0
+def _fit_secondary(y: Array, fitted: Array, scale: Array, weight: Array, flat: bool, out: Array) -> bool:
+    """Fills in a row of `Mixture.sheets`. Returns whether it has enough rows, and enough that are separated."""
+    rows = mean_scale = mean_y = squares = separated = 0.0
     for i in range(len(y)):
-        own = responsibility[i] * weight[i] if responsibility[i] > MIN_RESPONSIBILITY else 0.0
-        total, typical = total + own, typical + own * scale[i]
-        own /= 1.0 if flat else scale[i] ** 2
-        heft, mean, noise = heft + own, mean + own * fitted[i], noise + own * scale[i]
-        height += own * (y[i] - follows * fitted[i])
-    if total < MIN_SECONDARY_ROWS:
+        rows, mean_scale, mean_y = rows + weight[i], mean_scale + weight[i] * scale[i], mean_y + weight[i] * y[i]
+    if rows < MIN_SECONDARY_ROWS:
         return False
-    typical, mean, noise, height = typical / total, mean / heft, noise / heft, height / heft
-    uu = ss = 1e-3 * heft * typical**2
-    us = uy = sy = squares = clear = 0.0
-    for i in range(0 if flat else len(y)):
-        own = responsibility[i] * weight[i] / scale[i] ** 2 if responsibility[i] > MIN_RESPONSIBILITY else 0.0
-        u, s, off = fitted[i] - mean, scale[i] - noise, y[i] - fitted[i] - height
-        uu, us, ss, uy, sy = (
-            uu + own * u * u,
-            us + own * u * s,
-            ss + own * s * s,
-            uy + own * u * off,
-            sy + own * s * off,
-        )
-    steeper, shift = (uy * ss - sy * us) / (uu * ss - us * us), (sy * uu - uy * us) / (uu * ss - us * us)
-    offset, gain = height - steeper * mean - shift * noise, follows + steeper
+    mean_scale /= rows
+    offset, gain, shift = (mean_y / rows, 0.0, 0.0) if flat else _regression(y, fitted, scale, weight, mean_scale)
     for i in range(len(y)):
-        own = responsibility[i] * weight[i] if responsibility[i] > MIN_RESPONSIBILITY else 0.0
-        squares += own * ((y[i] - offset - gain * fitted[i] - shift * scale[i]) / (typical if flat else scale[i])) ** 2
-    width = min(max(np.sqrt(squares / total), SECONDARY_WIDTHS[0]), SECONDARY_WIDTHS[1])
-    fixed, relative = (1 - follows) * width * typical, follows * width
+        residual = y[i] - offset - gain * fitted[i] - shift * scale[i]
+        squares += weight[i] * (residual / (mean_scale if flat else scale[i])) ** 2
+    width = min(max(np.sqrt(squares / rows), SECONDARY_WIDTHS[0]), SECONDARY_WIDTHS[1])
+    fixed, relative = (width * mean_scale, 0.0) if flat else (0.0, width)
     for i in range(len(y)):
-        own, apart = (
-            responsibility[i] * weight[i] if responsibility[i] > MIN_RESPONSIBILITY else 0.0,
-            offset + (gain - 1) * fitted[i] + shift * scale[i],
-        )
-        clear += own * (2 * apart**2 > SEPARATION**2 * (scale[i] ** 2 + (fixed + relative * scale[i]) ** 2))
-    secondary[OFFSET], secondary[GAIN], secondary[SHIFT], secondary[WIDTH], secondary[RELATIVE] = (
-        offset,
-        gain,
-        shift,
-        fixed,
-        relative,
-    )
-    return clear > SEPARATED_SHARE * total
+        gap, own_scale = offset + (gain - 1) * fitted[i] + shift * scale[i], fixed + relative * scale[i]
+        separated += weight[i] * (2 * gap**2 > SEPARATION**2 * (scale[i] ** 2 + own_scale**2))
+    out[OFFSET], out[GAIN], out[SHIFT], out[WIDTH], out[RELATIVE] = offset, gain, shift, fixed, relative
+    return separated > SEPARATED_SHARE * rows
 
 
-def fit_secondary_curves(
-    sample: Sample, responsibility: Array, level: tuple[bool, ...], fitted: Array, scale: Array
-) -> tuple[Array, Array]:
-    """The sheets that stand clear of the curve, and which ones those are."""
-    secondaries, known = np.zeros((len(level), 5)), (sample.weight, sample.y, fitted, scale)
-    kept = [k for k, flat in enumerate(level) if _fit_secondary((responsibility[k], *known), flat, secondaries[k])]
-    return secondaries.take(kept, axis=0) if kept else secondaries[:0], np.array(kept, np.int64)
+def fit_secondary_curve(y: Array, fitted: Array, scale: Array, weight: Array, flat: bool) -> Array | None:
+    """A row of `Mixture.sheets`; or None if it has too few rows, or too few that are separated from the main curve."""
+    return curve if _fit_secondary(y, fitted, scale, weight, flat, curve := np.empty(5)) else None

@@ -8,11 +8,11 @@ from steadfit.core.model.findings import SuspectRegion
 from steadfit.core.model.grid import Grid, patches
 from steadfit.core.robust.cells import window_sums
 
-FALSE_REGIONS = 1e-3  # how often scattered bad rows may make up a region somewhere on the grid
+FALSE_REGIONS = 1e-3  # the chance that scattered bad rows make up a region somewhere on the grid
 
 
 def _closed(chosen: Array, radius: int) -> Array:
-    """With the gaps filled that no box of that radius fits into."""
+    """The morphological closing: fills the gaps into which no box of that radius fits."""
     padded, inner = np.zeros([cells + 2 * radius for cells in chosen.shape]), (slice(radius, -radius),) * chosen.ndim
     padded[inner] = chosen
     clear = window_sums(padded, padded.shape, radius) == 0
@@ -47,16 +47,15 @@ def suspect_regions(
     all_rows, all_rejected, line = total(rows), total(rejected), len(grid.inputs) == 1
     usual = (all_rejected - total(rejected[chosen]) + 0.5) / (all_rows - total(rows[chosen]) + 1)
     around = [window_sums(counts.astype(float), grid.shape, 2 if line else 1) for counts in (rejected, rows)]
-    chosen |= _closed(chosen.reshape(grid.shape), 4 if line else 1).ravel() & (
-        around[0] >= (0.25 + usual / 2) * around[1]
-    )
+    troubled = around[0] >= (0.25 + usual / 2) * around[1]
+    chosen |= _closed(chosen.reshape(grid.shape), 4 if line else 1).ravel() & troubled
     number = patches(grid, chosen)[0]
     sizes, offs = np.bincount(number, rows).tolist(), np.bincount(number, rejected).tolist()
     regions, covered = [], np.zeros(len(rows), np.bool_)
     for k in sorted(range(1, len(offs)), key=lambda k: -offs[k]):
         size, off = sizes[k], offs[k]
         others = min((all_rejected - off + 0.5) / (all_rows - size + 1), 0.5)
-        # The incomplete beta function is the chance of so many or more.
+        # The incomplete beta function is the binomial chance of so many rejected rows or more.
         if off >= 4 and off > 0.5 * size and betainc(off, size - off + 1, others) * len(rows) < FALSE_REGIONS:
             covered |= (cells := number == k)
             regions.append(SuspectRegion(*_box(grid, cells, rejected, low, high), int(size), off / size))

@@ -8,35 +8,33 @@ from steadfit.core.robust.start.cliffs import Cliffs, cliffs_along
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.spline.knots import NO_JUMPS
 
-MOST_JUMPS = 64
-PLATEAU = (20, 100)  # rows on a floor that are no chance; where such runs are many, also in units of a short one
-BESIDE_JUMP = 5  # rows on each side, at least
-WITNESSES = 8  # rows on each side of a plain cliff: any set that has most of them has that cliff
+MOST_JUMPS = 64  # of one curve: each takes three more coefficients
+PLATEAU = (20, 100)  # rows in a run on a floor, for its ends to be kinks; and where runs are many, times a short run
+BESIDE_JUMP = 5  # the fewest rows on each side of a jump or kink: with fewer, the curve is not held there
+WITNESSES = 8  # rows on each side of a certain cliff: any set of rows that has most of them has that cliff
 
 
 def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
-    """A refinement trims the rows at a cliff, which blurs it. So each plain one is remembered, with its witnesses."""
-    assert sample.only_input is not None
-    rows, limit = trusted.nonzero()[0], sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
-    x = sample.only_input.take(rows)
-    cliffs = cliffs_along(x, sample.deseasonalised.take(rows), initial.step.take(rows), float(limit), initial.slope)
+    """The cliffs among the `trusted` rows. Certain ones are also recorded in `initial`, with their witnesses.
+
+    A refinement rejects the rows next to a cliff, and so could hide it. The record keeps it from being forgotten.
+    """
+    all_x, y, rows = sample.only_input, sample.deseasonalised, trusted.nonzero()[0]
+    assert all_x is not None
+    x, limit = all_x.take(rows), sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
+    cliffs = cliffs_along(x, y.take(rows), initial.step.take(rows), float(limit), initial.slope)
     if not len(cliffs.before) and not initial.clear_cliffs:
         return cliffs
     found = np.array(cliffs).T
     for before, after, height, _ in found[found[:, 3] == 1][:MOST_JUMPS]:
         left, right = x.searchsorted(before, "right"), x.searchsorted(after)
         sides = [rows[max(left - WITNESSES, 0) : left][::-1], rows[right : right + WITNESSES]]
-        if sides[1][0] - sides[0][0] < 3 and all(
-            np.ptp(sample.deseasonalised[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides
-        ):
-            level = [
-                side[np.abs(sample.deseasonalised[side] - sample.deseasonalised[side[0]]) < 0.7 * abs(height)]
-                for side in sides
-            ]
+        if sides[1][0] - sides[0][0] < 3 and all(np.ptp(y[side[:BESIDE_JUMP]]) < 0.7 * abs(height) for side in sides):
+            level = [side[np.abs(y[side] - y[side[0]]) < 0.7 * abs(height)] for side in sides]
             initial.clear_cliffs.setdefault((before, after, height > 0), (height, level[0][::-1], level[1]))
     for (before, after, _), (height, *sides) in initial.clear_cliffs.items():
         if all(2 * np.count_nonzero(trusted[side]) > len(side) for side in sides):
-            near = (found[:, 0] <= sample.only_input[sides[1][-1]]) & (found[:, 1] >= sample.only_input[sides[0][0]])
+            near = (found[:, 0] <= all_x[sides[1][-1]]) & (found[:, 1] >= all_x[sides[0][0]])
             found = np.vstack([found[~(near & (found[:, 2] * height > 0))], [before, after, height, 1.0]])
     return Cliffs(*found[np.argsort(found[:, 0])].T)
 
@@ -84,16 +82,10 @@ def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: A
     ends = np.union1d(first[long], end[long])
     ends = ends[(ends >= BESIDE_JUMP) & (ends <= len(places) - BESIDE_JUMP)]
     kinks = places[ends - 1] / 2 + places[ends] / 2
-    hidden = np.searchsorted(sample.only_input, places[ends]) - np.searchsorted(
-        sample.only_input, places[ends - 1], "right"
-    )
+    rejected_there = sample.only_input.searchsorted(places[ends])
+    rejected_there -= sample.only_input.searchsorted(places[ends - 1], "right")
     apart = np.diff(np.concatenate([[-np.inf], ends, [np.inf]]))
-    kinks = kinks[
-        (np.minimum(apart[1:], apart[:-1]) >= BESIDE_JUMP)
-        & (places[ends - 1] < kinks)
-        & (kinks < places[ends])
-        & (hidden < BESIDE_JUMP)
-    ]
-    return kinks[
-        np.abs(np.searchsorted(x, kinks)[:, None] - np.searchsorted(x, jumps)).min(axis=1, initial=99) > BESIDE_JUMP
-    ][:MOST_JUMPS]
+    from_jump = np.abs(x.searchsorted(kinks)[:, None] - x.searchsorted(jumps)).min(axis=1, initial=99)
+    alone = (np.minimum(apart[1:], apart[:-1]) >= BESIDE_JUMP) & (from_jump > BESIDE_JUMP)
+    well_placed = (places[ends - 1] < kinks) & (kinks < places[ends]) & (rejected_there < BESIDE_JUMP)
+    return kinks[alone & well_placed][:MOST_JUMPS]

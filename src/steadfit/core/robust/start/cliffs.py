@@ -1,4 +1,8 @@
-"""Cliffs: where trusted rows that lie side by side differ by far more than their noise and their slope explain."""
+"""Cliffs: where neighbouring trusted rows differ by far more than their noise and their slope explain.
+
+Along one input this is a two-sided test for a change point: a line is fitted on each side, and the gap between the
+lines is set against its standard error. The rows at one value of the input are first merged into a site.
+"""
 
 from typing import NamedTuple
 
@@ -8,24 +12,24 @@ from scipy.spatial import KDTree
 from steadfit.core.arrays import Array, median
 from steadfit.core.runtime.jit import formula, loop, uint
 
-WINDOWS = (4, 12, 32, 1)  # places on each side of a cliff: few see a short block, and many a low one
-TIED = 3  # rows at one place, for it to be a window by itself
-STRAY = 5.0  # in noise scales from the rows on both sides
-ON_THE_FACE = (0, 2, 5)  # stray rows that may lie on a cliff without hiding it
-LOWEST = 3.0  # in noise scales: a lower step is no cliff
-SURE = (4.8, 7.0)  # standard errors at which a step starts to count as a cliff, and counts in full
-CLIFF_SLOPE_FACTOR = 2.5  # times the slope beside it that the curve may have between two places
-GAP_STEP = 0.002  # of the range: `usual` holds a slope that the curve may have in a gap, for each such step of width
-RIM_SURE = (2.0, 3.5)  # the same for a rim, as the step across it over the steps beside it
-TOGETHER = 0.7  # of a set's rows must be nearest to another of it: rows that lie among the others have no rim
-RIM_ROWS = 400  # at most, from which a rim is judged
+WINDOWS = (4, 12, 32, 1)  # sites on each side of a cliff: few see a short block, and many a low one
+TIED = 3  # a site with so many rows can be a window by itself
+STRAY = 5.0  # in noise scales: a row so far from most of its neighbours is left out of the test
+ON_THE_FACE = (0, 2, 5)  # how many sites may lie partway up a cliff without hiding it
+MIN_CLIFF_HEIGHT = 3.0  # in noise scales: a lower step is no cliff
+CLIFF_SCORES = (4.8, 7.0)  # in standard errors: the belief in a cliff rises from 0 to 1 between these
+CLIFF_SLOPE_FACTOR = 2.5  # between two sites, a smooth curve may be so many times steeper than beside them
+GAP_STEP = 0.002  # of the input's range: `gap_slopes` has one entry for each such step in the width of a gap
+RIM_RATIOS = (2.0, 3.5)  # as CLIFF_SCORES, for the ratio of the step across a rim to the steps beside it
+TOGETHER = 0.7  # of a set's rows must have their nearest neighbour in the set: a scattered set has no rim
+RIM_ROWS = 400  # the most from which a rim is judged: time against precision
 
 
 class Cliffs(NamedTuple):
     """Along one input."""
 
-    before: Array  # the last place before each
-    after: Array
+    before: Array  # the input's last value before each cliff
+    after: Array  # and its first after
     height: Array
     belief: Array  # from 0 to 1
 
@@ -35,12 +39,15 @@ NO_CLIFFS = Cliffs(*np.empty((4, 0)))
 
 @formula
 def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
-    """The least-squares line through some places: its value at `at`, that value's variance, its slope, the squared
-    residuals and their degrees of freedom, and the sum of the rough scales."""
-    rows = run = rise = rough = within = 0.0
+    """Fits a least-squares line through some sites.
+
+    `out` gets its value at `at`, that value's variance per unit of noise, its slope, the residual sum of squares and
+    its degrees of freedom, and the mean noise scale.
+    """
+    rows = run = rise = scale = within = 0.0
     for k in range(first, last + 1):
         x, y, count = sites[k, 0] - at, sites[k, 1], sites[k, 2]
-        rows, run, rise, rough = rows + count, run + count * x, rise + count * y, rough + sites[k, 4]
+        rows, run, rise, scale = rows + count, run + count * x, rise + count * y, scale + sites[k, 4]
         within += sites[k, 3]
     run, rise, xx, xy, yy = run / rows, rise / rows, 0.0, 0.0, 0.0
     for k in range(first, last + 1):
@@ -49,11 +56,11 @@ def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
     per_xx = 1 / xx if last - first > 1 and xx > 0 else 0.0
     slope = xy * per_xx
     out[0], out[1], out[2] = rise - slope * run, 1 / rows + run * run * per_xx, slope
-    out[3], out[4], out[5] = max(yy - slope * xy, 0.0) + within, rows - 1 - (per_xx > 0), rough / (last - first + 1)
+    out[3], out[4], out[5] = max(yy - slope * xy, 0.0) + within, rows - 1 - (per_xx > 0), scale / (last - first + 1)
 
 
 @loop
-def _strays(x: Array, y: Array, rough: Array, stray: Array) -> None:
+def _strays(x: Array, y: Array, scale: Array, stray: Array) -> None:
     first = end = 0
     for i in range(len(x)):
         if i == end:
@@ -61,47 +68,50 @@ def _strays(x: Array, y: Array, rough: Array, stray: Array) -> None:
             while end < len(x) and x[uint(end)] == x[i]:
                 end += 1
         if end - first >= TIED:  # tied rows are in the order of their labels
-            stray[i] = abs(y[i] - y[(first + end) // 2]) > STRAY * rough[i]
+            stray[i] = abs(y[i] - y[(first + end) // 2]) > STRAY * scale[i]
         elif 2 <= i < len(x) - 2:
             higher = lower = 0
             for j in range(5):
                 rise = y[uint(i + j - 2)] - y[i]
-                higher, lower = higher + (rise > STRAY * rough[i]), lower + (rise < -STRAY * rough[i])
+                higher, lower = higher + (rise > STRAY * scale[i]), lower + (rise < -STRAY * scale[i])
             stray[i] = max(higher, lower) > 2
 
 
-def strays_along(x: Array, y: Array, rough: Array) -> Array:
+def strays_along(x: Array, y: Array, scale: Array) -> Array:
     """Marks the rows that lie far above, or far below, most of those next to them."""
     stray = np.zeros(len(x), np.bool_)
-    _strays(x, y, rough, stray)
+    _strays(x, y, scale, stray)
     return stray
 
 
 @loop
-def _sites(x: Array, y: Array, rough: Array, stray: Array, sites: Array) -> int:
-    """Each distinct input on [0, 1]; its mean, rows, squared residuals and rough scale; and that input as given."""
+def _sites(x: Array, y: Array, scale: Array, stray: Array, sites: Array) -> int:
+    """Fills a row of `sites` for each distinct input, and returns their number.
+
+    The columns are the input on [0, 1], the mean label, the rows, their sum of squares, the scale, and the raw input.
+    """
     count = 0
     for i in range(len(x)):
         if stray[i]:
             continue
         if count and x[i] == sites[count - 1, 5]:
             k, step = count - 1, y[i] - sites[count - 1, 1]
-            sites[k, 2], sites[k, 4] = sites[k, 2] + 1, rough[i]
+            sites[k, 2], sites[k, 4] = sites[k, 2] + 1, scale[i]
             sites[k, 1] += step / sites[k, 2]
             sites[k, 3] += step * (y[i] - sites[k, 1])
         else:
             at, count = uint(count), count + 1
-            sites[at, 1], sites[at, 2], sites[at, 3], sites[at, 4], sites[at, 5] = y[i], 1.0, 0.0, rough[i], x[i]
+            sites[at, 1], sites[at, 2], sites[at, 3], sites[at, 4], sites[at, 5] = y[i], 1.0, 0.0, scale[i], x[i]
     for k in range(count):
         sites[k, 0] = (sites[k, 5] - sites[0, 5]) / (sites[count - 1, 5] - sites[0, 5] + 1e-300)
     return count
 
 
 @formula
-def _sureness(
-    sites: Array, k: int, m: int, limit: float, usual: Array, left: Array, right: Array
+def _cliff_score(
+    sites: Array, k: int, m: int, limit: float, gap_slopes: Array, left: Array, right: Array
 ) -> tuple[float, float]:
-    """By how many standard errors the step from place k to place m is a cliff, and its height."""
+    """By how many standard errors the step from site k to site m exceeds what a slope explains; and its height."""
     count, step, gap = len(sites), sites[m, 1] - sites[k, 1], sites[m, 0] - sites[k, 0]
     first, end, best, height = k, m, 0.0, 0.0
     while first > 0 and sites[k, 0] - sites[first, 0] < 0.7 * gap:  # a window is never much shorter than its gap
@@ -109,7 +119,7 @@ def _sureness(
     while end < count - 1 and sites[end, 0] - sites[m, 0] < 0.7 * gap:
         end += 1
     for window in WINDOWS:
-        if window == 1:  # a place with many rows needs no others, but for the slope that leads up to the step
+        if window == 1:  # a site with many rows needs no others, but for the slope that leads up to the step
             if min(sites[k, 2], sites[m, 2]) < TIED or end - first > 3:
                 continue
             first, end = k, m
@@ -124,29 +134,27 @@ def _sureness(
         )
         for a in (k - 1, m):  # the steps that lead up to it, if they stand out of the noise
             beside = (sites[a + 1, 1] - sites[a, 1]) * np.sign(step) if 0 <= a < count - 1 else 0.0
-            if beside > LOWEST * noise * (window > 1):
+            if beside > MIN_CLIFF_HEIGHT * noise * (window > 1):
                 steepest = max(steepest, beside / max(sites[a + 1, 0] - sites[a, 0], 0.5 * gap))
-        allowed = (
-            limit * gap
-            if limit
-            else max(
-                CLIFF_SLOPE_FACTOR * steepest * gap, usual[min(int(gap / GAP_STEP), len(usual) - 1)] * (gap - 1 / count)
-            )
-        )
+        plausible = gap_slopes[min(int(gap / GAP_STEP), len(gap_slopes) - 1)] * (gap - 1 / count)
+        allowed = limit * gap if limit else max(CLIFF_SLOPE_FACTOR * steepest * gap, plausible)
         size = min(abs(rise), abs(step) + 2 * noise / np.sqrt(min(sites[k, 2], sites[m, 2]))) - allowed
-        sureness = min(size / np.sqrt(left[1] + right[1]), size * SURE[0] / LOWEST) / noise
-        if rise * step > 0 and sureness > best:
-            best, height = sureness, rise
+        score = min(size / np.sqrt(left[1] + right[1]), size * CLIFF_SCORES[0] / MIN_CLIFF_HEIGHT) / noise
+        if rise * step > 0 and score > best:
+            best, height = score, rise
     return best, height
 
 
 @loop
-def _scan(sites: Array, limit: float, usual: Array, left: Array, right: Array, found: Array) -> int:
+def _scan(sites: Array, limit: float, gap_slopes: Array, left: Array, right: Array, found: Array) -> int:
+    """Fills a row of `found` for each cliff, with the fields of `Cliffs`. Returns their number."""
     cliffs, last = 0, -9
     for k in range(len(sites) - 1):
         for between in ON_THE_FACE:
             m = k + 1 + between
-            if m >= len(sites) or abs(sites[uint(m), 1] - sites[k, 1]) < LOWEST * min(sites[k, 4], sites[uint(m), 4]):
+            if m >= len(sites) or abs(sites[uint(m), 1] - sites[k, 1]) < MIN_CLIFF_HEIGHT * min(
+                sites[k, 4], sites[uint(m), 4]
+            ):
                 continue
             if m > k + 1 and (sites[k + 1, 2] + sites[m - 1, 2] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
                 continue
@@ -159,12 +167,14 @@ def _scan(sites: Array, limit: float, usual: Array, left: Array, right: Array, f
                 rise = sites[m, 1] + sites[m + 1, 1] + sites[m + 2, 1] - sites[k, 1] - sites[k - 1, 1] - sites[k - 2, 1]
                 beside = abs(sites[m + 3, 1] - sites[m, 1]) + abs(sites[k, 1] - sites[k - 3, 1])
                 if (
-                    abs(rise) < 3 * LOWEST * min(sites[k, 4], sites[m, 4])
+                    abs(rise) < 3 * MIN_CLIFF_HEIGHT * min(sites[k, 4], sites[m, 4])
                     or abs(sites[m, 1] - sites[k, 1]) < beside / 2
                 ):
                     continue
-            sureness, height = _sureness(sites, k, m, limit, usual, left, right)
-            belief = (sureness * (1 if m == k + 1 else 0.7 if turns else 0.4) - SURE[0]) / (SURE[1] - SURE[0])
+            score, height = _cliff_score(sites, k, m, limit, gap_slopes, left, right)
+            belief = (score * (1 if m == k + 1 else 0.7 if turns else 0.4) - CLIFF_SCORES[0]) / (
+                CLIFF_SCORES[1] - CLIFF_SCORES[0]
+            )
             belief = min(belief, 0.99) if m > k + 1 else belief  # a clean step is placed better
             again = k - last < 7 and height * found[cliffs - 1, 2] > 0  # the same cliff, seen from nearby
             if belief > (found[cliffs - 1, 3] if again else 0):
@@ -174,34 +184,36 @@ def _scan(sites: Array, limit: float, usual: Array, left: Array, right: Array, f
     return cliffs
 
 
-def cliffs_along(x: Array, y: Array, rough: Array, limit: float, usual: Array) -> Cliffs:
-    """`x` is in order, `rough` is a first guess at the noise, and `limit` is the steepest slope if that is known."""
+def cliffs_along(x: Array, y: Array, scale: Array, limit: float, gap_slopes: Array) -> Cliffs:
+    """`x` is sorted, and `scale` is the noise's. `limit` is the steepest slope if the user gave one, and else 0."""
     sites, found = np.empty((len(x), 6)), np.empty((len(x), 4))
-    sites = sites[: _sites(x, y, rough, strays_along(x, y, rough), sites)]
+    sites = sites[: _sites(x, y, scale, strays_along(x, y, scale), sites)]
     span = float(sites[-1, 5] - sites[0, 5]) + 1e-300 if len(sites) else 1.0
-    if not (count := _scan(sites, limit * span, usual * span, np.empty(6), np.empty(6), found)):
+    if not (count := _scan(sites, limit * span, gap_slopes * span, np.empty(6), np.empty(6), found)):
         return NO_CLIFFS
     before, after, height, belief = found[:count].T
     return Cliffs(before, after, height, np.minimum(belief, 1))
 
 
-def cliff_around(V: Array, height: Array, inner: Array, outer: Array, floor: float) -> tuple[float, float]:
-    """With several inputs, the height of the cliff between two sets of rows, and the belief in it."""
+def cliff_around(unit_X: Array, height: Array, inner: Array, outer: Array, floor: float) -> tuple[float, float]:
+    """With several inputs: the height of the cliff between two sets of rows, and the belief in it.
+
+    The median step between nearest rows across the rim is set against that over the same distance on either side.
+    """
     if len(inner) < 3 or len(outer) < 3:
         return 0.0, 0.0
-    inside, outside = KDTree(V[inner], balanced_tree=False), KDTree(V[outer], balanced_tree=False)
-    some = V[inner[:: len(inner) // RIM_ROWS + 1]]
+    inside, outside = KDTree(unit_X[inner], balanced_tree=False), KDTree(unit_X[outer], balanced_tree=False)
+    some = unit_X[inner[:: len(inner) // RIM_ROWS + 1]]
     distance, there = outside.query(some)
     if np.mean(inside.query(some, 2)[0][:, 1] < distance) < TOGETHER:
         return 0.0, 0.0
     there = np.unique(there)
-    here = inside.query(V[outer[there]])[1]
+    here = inside.query(unit_X[outer[there]])[1]
     steps = []
     for tree, rows, own, other in ((inside, inner, here, outer[there]), (outside, outer, there, inner[here])):
-        behind = tree.query(2 * V[rows[own]] - V[other], 2)[1]  # as far again on the row's own side
+        behind = tree.query(2 * unit_X[rows[own]] - unit_X[other], 2)[1]  # as far again on the row's own side
         behind = np.where(behind[:, 0] == own, behind[:, 1], behind[:, 0])
         steps.append(median(np.abs(height[rows[behind]] - height[rows[own]])))
     across = median(np.abs(height[inner[here]] - height[outer[there]]))
-    return across, float(
-        np.clip(((across - steps[1]) / max(*steps, floor) - RIM_SURE[0]) / (RIM_SURE[1] - RIM_SURE[0]), 0, 1)
-    )
+    ratio = (across - steps[1]) / max(*steps, floor)
+    return across, float(np.interp(ratio, RIM_RATIOS, (0, 1)))

@@ -1,7 +1,10 @@
-"""How each row stands to its neighbours: its usual step, its slope, and which of them are level with it.
+"""The graph that joins each row to those of its nearest neighbours whose labels are close to its own.
 
-All that is known of them is in one table. Each loop takes a block of rows and their k-th neighbours. Along one input
-those lie side by side too; others are first copied to the table's end. So every loop runs over adjacent values.
+It gives each row's mean step, its local slope, and the neighbours that it touches: those level with it once noise is
+averaged out. tests/naive.py has the same in 30 lines of NumPy, as `links`; read that first.
+
+Here all values are in one table, and each loop takes a block of rows and their k-th neighbours. Along one input those
+are adjacent too; others are first copied to the table's end. So every loop runs over adjacent values, and vectorises.
 """
 
 from typing import NamedTuple
@@ -11,18 +14,18 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop, uint
 
-EDGE_STEPS = 3.0  # a link spans at most this many mean steps: for normal noise, 3.4 standard deviations
-TOUCH = 1.25  # in mean steps: rows this near, once averaged with their links, touch
-ALIKE = 0.3  # in mean steps: so near, they start in one segment
-TIE_BREAK = 1e-9  # rows with the same links get the same mean: the first of them counts, whatever rounding says
-GRAPH_BLOCK = 128
+EDGE_STEPS = 3.0  # an edge spans at most this many mean steps: for normal noise, 3.4 standard deviations
+TOUCH = 1.25  # in mean steps: more joins segments across low cliffs, and less splits them by chance
+ALIKE = 0.3  # in mean steps: rows so nearly level start in one segment, which saves merging
+TIE_BREAK = 1e-9  # rows with the same edges get the same mean: the first counts, whatever rounding says
+GRAPH_BLOCK = 128  # rows that are worked on together: so few stay in the processor's cache
 TOTAL, EDGES, HEIGHT, MEAN_STEP, INPUTS = range(5)  # the table's fields: the inputs come last
 
 
 class NeighbourGraph(NamedTuple):
-    step: Array  # each row's mean step to neighbours of its own kind
-    around: Array  # the step that a third of its neighbours stay below
-    slope: Array  # (inputs, rows): of the plane through its links, or 0 where that explains little
+    step: Array  # each row's mean absolute difference in label along its edges
+    around: Array  # the lower tercile of its neighbours' steps
+    slope: Array  # (inputs, rows): of the plane through its edges, or 0 where that explains little
     touch: Array  # bit k is set if its k-th neighbour is level with it
     alike: Array  # its most alike neighbour among the earlier rows, or itself
 
@@ -58,7 +61,7 @@ def _beside(rows: tuple[Array, ...], start: int, k: int, first: int, end: int) -
 
 @loop
 def _ranked(rows: tuple[Array, ...], field: int, less_own: float, rank: int, least: Array, out: Array) -> None:
-    """Of each row's neighbours, the size of a field at one of the five lowest ranks."""
+    """Per row, the `rank`-th least (below 5) of |a neighbour's field - less_own * its own field|."""
     table, near, _ = rows
     for start in range(0, len(near), GRAPH_BLOCK):
         count = min(GRAPH_BLOCK, len(near) - start)
@@ -77,14 +80,14 @@ def _ranked(rows: tuple[Array, ...], field: int, less_own: float, rank: int, lea
 
 @formula
 def _edge(table: Array, i: np.uint64, j: np.uint64, along: float, reach: float) -> tuple[float, float]:
-    """The rise from row i to row j less `along`; and 1 if that is within so many steps, else 0."""
+    """The rise from row i to row j less `along`; and 1 if that is within `reach` mean steps, else 0."""
     rise = table[HEIGHT, j] - table[HEIGHT, i] - along
     return rise, 1.0 if abs(rise) <= reach * min(table[MEAN_STEP, i], table[MEAN_STEP, j]) else 0.0
 
 
 @loop
 def _pool_steps(rows: tuple[Array, ...], floor: float, sums: Array) -> None:
-    """Sets each step to the mean size of the row's links and of theirs. `sums` is 0 before and after."""
+    """Sets each step to the mean size of the row's edges and of theirs. `sums` is 0 before and after."""
     table, near, _ = rows
     for start in range(0, len(near), GRAPH_BLOCK):
         for k in range(near.shape[1]):
@@ -110,7 +113,7 @@ def _pool_steps(rows: tuple[Array, ...], floor: float, sums: Array) -> None:
 
 @formula
 def _add_moments(rows: tuple[Array, ...], start: int, count: int, edge: Array, moments: Array) -> None:
-    """Over each row's links: the products of their runs along each input and then their rise. Last, their number."""
+    """Over each row's edges: the products of their runs along each input and then their rise. Last, their number."""
     (table, near, _), inputs = rows, len(moments) - 1
     for k in range(near.shape[1]):
         at = _beside(rows, start, k, HEIGHT, len(table))
@@ -129,7 +132,7 @@ def _add_moments(rows: tuple[Array, ...], start: int, count: int, edge: Array, m
 
 @loop
 def _slopes(rows: tuple[Array, ...], work: Array, moments: Array, flat: Array, slope: Array) -> None:
-    """By a few turns along one input at a time. `flat` is a view of `moments`."""
+    """Each row's plane through its edges, by coordinate descent; 0 unless it fits well. `flat` views `moments`."""
     inputs, last = len(slope), uint(len(slope))
     for start in range(0, slope.shape[1], GRAPH_BLOCK):
         count = min(GRAPH_BLOCK, slope.shape[1] - start)
@@ -163,7 +166,7 @@ def _along(table: Array, slope: Array, start: int, at: int, count: int, along: A
 
 @loop
 def _average(rows: tuple[Array, ...], slope: Array, reach: float, along: Array, sums: Array) -> None:
-    """Moves each height to the mean of its links, so that a row halfway up a cliff slides to one side."""
+    """Moves each height to the mean of its edges, so that a row halfway up a cliff slides to one side."""
     table, near, _ = rows
     for start in range(0, len(near), GRAPH_BLOCK):
         count = min(GRAPH_BLOCK, len(near) - start)
@@ -181,7 +184,7 @@ def _average(rows: tuple[Array, ...], slope: Array, reach: float, along: Array, 
 
 @loop
 def _touches(rows: tuple[Array, ...], slope: Array, along: Array, nearest: Array, touch: Array, alike: Array) -> None:
-    """The field EDGES must hold the rows' numbers."""
+    """Fills in `NeighbourGraph.touch` and `alike`. The field EDGES must hold the rows' numbers."""
     table, near, _ = rows
     for start in range(0, len(near), GRAPH_BLOCK):
         count = min(GRAPH_BLOCK, len(near) - start)
@@ -209,10 +212,8 @@ def _touches(rows: tuple[Array, ...], slope: Array, along: Array, nearest: Array
 def neighbour_graph(inputs: Array, height: Array, near: Array, floor: float) -> NeighbourGraph:
     """`near` is (rows, neighbours), and `floor` is the least step."""
     count, neighbours = near.shape
-    table, shifts = (
-        np.empty((INPUTS + inputs.shape[1], count + GRAPH_BLOCK)),
-        np.empty((-(-count // GRAPH_BLOCK), neighbours), np.int64),
-    )
+    table = np.empty((INPUTS + inputs.shape[1], count + GRAPH_BLOCK))
+    shifts = np.empty((-(-count // GRAPH_BLOCK), neighbours), np.int64)
     table[HEIGHT, :count], table[INPUTS:, :count] = height, inputs.T
     rows, step, around, work = (
         (table, near, shifts),
