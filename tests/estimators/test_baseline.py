@@ -33,17 +33,27 @@ def test_a_broad_smooth_peak_is_signal(noise):
     assert np.abs(baseline(x, y) - (2 - x)).max() < 0.05
 
 
-STEEP = pytest.param(1.0, 40, marks=pytest.mark.xfail(reason="on waves 20 times their depth, the dips lose 0.32 of 2"))
-
-
-@pytest.mark.parametrize(("turn", "swing"), [(1.0, 5), STEEP, (4.0, 10), (10.0, 0)])
-def test_shallow_dips_keep_their_depth_and_the_stars_waves_go(turn, swing):
+def light_curve_errors(turn, swing, seed):
+    """How much of their depth of 2 the dips lose, and the baseline's root mean square error."""
     time = np.arange(0, 27, 1 / 400)
     star, dip = swing * np.sin(2 * np.pi * time / turn), np.abs(time % 3.1 - 1.5) < 0.05
-    y = star - 2 * dip + np.random.default_rng(2).normal(size=len(time))
-    found = baseline(time, y, peaks="below")
-    assert abs((found - star)[dip].mean()) < 0.3
-    assert np.sqrt(np.mean((found - star) ** 2)) < 0.3
+    found = baseline(time, star - 2 * dip + np.random.default_rng(seed).normal(size=len(time)), peaks="below")
+    return abs((found - star)[dip].mean()), np.sqrt(np.mean((found - star) ** 2))
+
+
+@pytest.mark.parametrize(("turn", "swing"), [(1.0, 5), (1.0, 20), (4.0, 10), (10.0, 0)])
+def test_shallow_dips_keep_their_depth_and_the_stars_waves_go(turn, swing):
+    lost, error = light_curve_errors(turn, swing, 2)
+    assert lost < 0.3
+    assert error < 0.3
+
+
+def test_waves_20_times_as_high_as_the_dips_go_but_take_much_of_the_dips_with_them():
+    """This is a known miss, which docs/baselines.md states. If the losses shrink, tighten both."""
+    lost, error = np.transpose([light_curve_errors(1.0, 40, seed) for seed in range(2, 8)])
+    assert error.max() < 0.35
+    assert lost.mean() == pytest.approx(0.74, abs=0.1)
+    assert lost.max() < 1.5
 
 
 @pytest.mark.parametrize("size", [-1e30, -3.0, 3.0, 1e30])

@@ -15,7 +15,6 @@ from steadfit.audit import poisoning_range
 from steadfit.core.certified.corridor_plan import budget_rows, plans
 
 GRID = np.linspace(0, 1, 101)[:, None]
-COUNTS_ROWS = "the budget counts rows, so a weight of 2 is not two rows"
 
 
 def cosine(rows, inputs=1):
@@ -25,10 +24,7 @@ def cosine(rows, inputs=1):
 
 
 @pytest.mark.filterwarnings("ignore:.*look bad")
-@parametrize_with_checks(
-    [CertifiedRegressor()],
-    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": COUNTS_ROWS},
-)
+@parametrize_with_checks([CertifiedRegressor()])
 def test_scikit_learn(estimator, check):
     check(estimator)
 

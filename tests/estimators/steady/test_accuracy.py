@@ -63,7 +63,9 @@ def test_honest_noise_is_kept_and_its_mean_fitted(noise, seed):
     truth = 2 + wave(X[:, 0])
     y = NOISES[noise](rng, truth)
     model = SteadyRegressor().fit(X, y)
-    assert abs(np.mean(model.predict(X) - y)) < 0.04 * np.std(y - truth)
+    fitted, spread = model.predict(X), np.std(y - truth)
+    assert abs(np.mean(fitted - y)) < 0.04 * spread
+    assert np.sqrt(np.mean((fitted - truth) ** 2)) < 0.08 * spread  # a constant is off by 0.2 or more
     assert model.inlier_mask_.mean() > 0.99
 
 
