@@ -1,5 +1,6 @@
 """Work that the caller shares with the pool."""
 
+from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier, get_ident
 
 import pytest
@@ -43,10 +44,32 @@ def test_a_limit_holds_within_and_one_core_stays_one():
     assert thread_count(None) == 2
 
 
-def test_fits_that_overlap_give_blas_its_threads_back():
-    def counts():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+def counts():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
+
+def limited_to(threads):
+    with threadpool_limits(threads, "blas"):
+        return counts()
+
+
+def test_fits_in_two_threads_leave_blas_to_the_user():
+    lapack()
+    before, wanted, first, second = counts(), limited_to(3), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert other.submit(counts).result() <= {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert counts() == before
+        with serial_blas():
+            pass
+        assert one.submit(limited_to, 3).result() == other.submit(limited_to, 3).result() == wanted
+    assert counts() == before
+
+
+def test_fits_that_overlap_give_blas_its_threads_back():
     lapack()
     with threadpool_limits(2, "blas"):
         before, first, second = counts(), serial_blas(), serial_blas()

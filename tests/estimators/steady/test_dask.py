@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from dask.base import tokenize
 from distributed import Client, LocalCluster, get_task_stream
 from made_up_rows import DAY, site_log
 from numpy.testing import assert_allclose, assert_array_equal
@@ -257,3 +258,22 @@ def test_the_keys_of_many_series_spread_over_the_workers(client):
         values = smooth(lazy.x, lazy.y, by=lazy.key).compute()
     np.testing.assert_allclose(values, smooth(rows.x, rows.y, by=rows.key), atol=1e-9)
     assert len({task["worker"] for task in stream.data if "steadfit-fit-" in str(task["key"])}) == 2
+
+
+@pytest.mark.filterwarnings("ignore::steadfit.DoubtWarning")
+def test_repeated_calls_send_one_task_under_each_key():
+    X, y = make(600)
+    lazy = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y, "key": np.arange(600) % 2}), npartitions=3)
+    seen = {}
+
+    def scheduler(graph, keys, **_):
+        graph = dict(graph.__dask_graph__() if hasattr(graph, "__dask_graph__") else graph)
+        for key, task in graph.items():
+            if not str(key).startswith("('steadfit-"):
+                assert seen.setdefault(key, tokenize(task)) == tokenize(task), key
+        return dask.get(graph, keys)
+
+    with dask.config.set(scheduler=scheduler):
+        first, second = (smooth(lazy.x, lazy.y, by=lazy.key).compute() for _ in range(2))
+    assert seen
+    assert_array_equal(first, second)

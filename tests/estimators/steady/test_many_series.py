@@ -1,6 +1,5 @@
 import os
 import warnings
-from concurrent.futures import BrokenExecutor
 
 import numpy as np
 import pandas as pd
@@ -87,8 +86,7 @@ def test_the_first_error_is_raised_and_a_lost_helper_is_replaced(with_helpers):
     with pytest.raises(ValueError, match="first"):
         list(processes.map_fits(int, ["1", "first", *["later"] * 7], 9))
     here = os.getpid()
-    with pytest.raises(BrokenExecutor):
-        list(processes.map_fits(lambda k: k if os.getpid() == here else os._exit(1), range(9), 9))
+    assert list(processes.map_fits(lambda k: k if os.getpid() == here else os._exit(1), range(9), 9)) == list(range(9))
     assert len({pid for _, pid, _ in where(None)}) == 2
 
 

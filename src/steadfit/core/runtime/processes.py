@@ -1,14 +1,18 @@
 """Spreads many small fits over processes: they hold the GIL for too much of their time to gain from threads.
 
-This process works along with its helpers, so it loses nothing while they start.
+This process works along with its helpers, so it loses nothing while they start. That needs an executor of our own:
+joblib's `Parallel` leaves the caller idle, and shares its one set of workers with the user's code.
 """
 
 import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from functools import lru_cache
-from multiprocessing import current_process
+from multiprocessing import Pipe, current_process, parent_process
+from threading import Thread
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -26,12 +30,25 @@ TASK_ROWS, ROWS_PER_FIT = 6000, 200  # the rows of one item, where each fit coun
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
+def _start_helper(lifeline: Any) -> None:
+    """Ctrl-C reaches every process of a terminal, but is the caller's to handle. A helper ends when the caller does."""
+
+    def end_with_caller() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()  # nothing is ever sent: this returns once the caller's end is closed
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=end_with_caller, daemon=True).start()
+
+
 class _Helpers:
     """Processes that start when they are first sent work."""
 
     def __init__(self, count: int) -> None:
         self.count, self._last_used = count, -IDLE
         self._pool: Any = None
+        self._lifeline: Any = None
 
     def are_worth(self, seconds: float) -> bool:
         running = self._pool is not None and perf_counter() - self._last_used < IDLE
@@ -40,8 +57,13 @@ class _Helpers:
     def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
         from joblib.externals.loky import ProcessPoolExecutor  # late, since most runs need no helper
 
-        self._pool = self._pool or ProcessPoolExecutor(self.count, timeout=IDLE, env=ONE_THREAD)
-        self._last_used = perf_counter()
+        self._last_used, self._lifeline = perf_counter(), self._lifeline or Pipe(duplex=False)
+        if self._pool is not None:
+            with suppress(BrokenExecutor):  # a helper has died since, so new ones start
+                return self._pool.submit(on_one_core, work, item)
+        self._pool = ProcessPoolExecutor(
+            self.count, timeout=IDLE, initializer=_start_helper, initargs=self._lifeline[:1], env=ONE_THREAD
+        )
         return self._pool.submit(on_one_core, work, item)
 
     def stop(self) -> None:
@@ -78,23 +100,38 @@ def _here(work: Callable[[Item], Result], item: Item) -> Future[Result]:
 
 
 def _shared(work: Callable[[Item], Result], items: Iterator[Item], left: int, helpers: _Helpers) -> Iterator[Result]:
-    results: deque[Future[Result]] = deque()
+    """If a helper dies, this process does the work that was lost, and then the rest."""
+    waiting: deque[tuple[Future[Result], list[Item]]] = deque()  # with the item, if it was sent
     sent: list[Future[Result]] = []
+    count = helpers.count
+
+    def next_result() -> Result:
+        nonlocal count
+        future, item = waiting.popleft()
+        if not (item and isinstance(future.exception(), BrokenExecutor)):
+            return future.result()
+        count = 0
+        helpers.stop()
+        return on_one_core(work, item[0])
+
     try:
         for item in items:
             sent, left = [future for future in sent if not future.done()], left - 1
-            if len(sent) < helpers.count * min(AHEAD, left):
+            if len(sent) < count * min(AHEAD, left):
                 sent.append(helpers.submit(work, item))
-                results.append(sent[-1])
+                waiting.append((sent[-1], [item]))
             else:
-                results.append(_here(work, item))
-            while results and (results[0].done() or len(results) > WAITING + AHEAD * helpers.count):
-                yield results.popleft().result()
-        while results:
-            yield results.popleft().result()
-    except (BrokenExecutor, KeyboardInterrupt, SystemExit):
+                waiting.append((_here(work, item), []))
+            while waiting and (waiting[0][0].done() or len(waiting) > WAITING + AHEAD * count):
+                yield next_result()
+        while waiting:
+            yield next_result()
+    except (KeyboardInterrupt, SystemExit):
         helpers.stop()
         raise
+    finally:
+        if parent_process():  # a process that multiprocessing started waits for its own children before it ends
+            helpers.stop()
 
 
 def map_fits(

@@ -5,7 +5,7 @@ apart, and their rows could come out in different orders.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import pairwise
 from operator import call, itemgetter
 from typing import Any, NamedTuple
@@ -64,6 +64,25 @@ def _compute(graph: Graph, key: Hashable) -> Any:
     from dask.delayed import Delayed
 
     return Delayed(key, graph).compute()
+
+
+@cache
+def _array_type() -> Any:
+    import dask.array as da
+    from dask.delayed import Delayed
+
+    class Array(da.Array):
+        __dask_optimize__ = staticmethod(Delayed.__dask_optimize__)
+
+    return Array
+
+
+def lazy_array(graph: Graph, name: str, chunks: tuple[Any, ...], like: Array) -> Any:
+    """A Dask array whose tasks are sent as they stand, as those of the passes are.
+
+    A plain one fuses the user's tasks but keeps their keys, so the scheduler would meet two tasks under one key.
+    """
+    return _array_type()(graph, name, chunks, meta=like)
 
 
 class _Chunks(NamedTuple):
@@ -184,14 +203,12 @@ class Blocks:
 
     def map(self, work: Callable[..., Any], empty: tuple[Array, ...], *columns: str) -> tuple[Any, ...]:
         """Lazy arrays of what `work` makes of X and these columns. `empty` is its result for no rows."""
-        import dask.array as da
-
         graph, arrays = dict(self.graph), []
         keys = self.each(graph, partial(_map_block, work, empty), ["X", *columns])
         for k, like in enumerate(empty):
             name, across = f"steadfit-result-{uuid4().hex}", like.shape[1:]
             tasks: Graph = {(name, i, *[0] * len(across)): (itemgetter(k), key) for i, key in enumerate(keys)}
-            arrays.append(da.Array(graph | tasks, name, (self.rows, *((size,) for size in across)), meta=like))
+            arrays.append(lazy_array(graph | tasks, name, (self.rows, *((size,) for size in across)), like))
         return tuple(arrays)
 
 

@@ -65,8 +65,6 @@ def _returned(rows: int, *parts: tuple[Array, Array] | None) -> Array:
 
 def smooth_by(x: Any, y: Any, by: Any, hints: dict[str, Any]) -> Any:
     """A lazy array, in the chunks of `x`."""
-    import dask.array as da
-
     if x.ndim == 1:
         x = x.to_frame() if hasattr(x, "to_frame") else x[:, None]
     model, empty, blocks = SteadyRegressor(**hints), _dask.empty_table(x), _dask.Blocks(x, y=y, by=by)
@@ -82,4 +80,4 @@ def smooth_by(x: Any, y: Any, by: Any, hints: dict[str, Any]) -> Any:
     for block, rows in enumerate(blocks.rows):
         parts = _dask.add(graph, "part", [(partial(_of_block, block), key) for key in fitted])
         graph[name, block] = (partial(_returned, rows), *parts)
-    return da.Array(graph, name, (blocks.rows,), meta=np.empty(0))
+    return _dask.lazy_array(graph, name, (blocks.rows,), np.empty(0))
