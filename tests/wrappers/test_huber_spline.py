@@ -56,6 +56,14 @@ def test_it_keeps_the_period_and_the_bounds():
     assert model.predict(GRID).max() == 0.5
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [slice(0, None, 7), slice(0, 120)])
+def test_constant_labels_may_have_holes_in_the_input(rows):
+    X = np.linspace(0, 1, 200)[:, None]
+    X[rows] = np.nan
+    assert_allclose(HuberSplineRegressor().fit(X, np.full(200, 3.0)).predict(X), 3)
+
+
 def test_a_constant_fit_is_a_huber_location():
     X = np.ones((40, 1))
     y = np.r_[np.random.default_rng(0).normal(3, 0.1, 39), 1e9]

@@ -18,6 +18,7 @@ from steadfit.estimators.inputs import _columns, _dask, _rows
 from steadfit.estimators.steady.regressor import SteadyRegressor
 
 QUIETLY_LEFT_OUT = 0.01  # the share of rows beyond the knots above which a fit warns: lower also warns of stray inputs
+NO_NOISE = 2e-6  # in scaled labels, for a row without inputs if the fit is exact: about what its other rows get
 
 
 class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEstimator):
@@ -101,7 +102,8 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         if np.isnan(rows).any():
             like.support(like.columns_.marked(rows))  # raises, unless it can place such rows
         noise = like.screen(like.columns_.marked(rows), np.zeros(len(rows))).scale
-        return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_) / like.judge_.labels.unit
+        unit = like.judge_.labels.unit
+        return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_ or NO_NOISE * unit) / unit
 
     def unscaled(self, values: Array) -> Array:
         """From scaled labels to the user's."""

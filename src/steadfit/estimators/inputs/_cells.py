@@ -1,6 +1,6 @@
 """Reads one column, from NumPy, pandas, Polars or a list, by its type. A frame library is imported only if used."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from math import isnan
 from typing import Any, NamedTuple
@@ -79,6 +79,8 @@ def _from_polars(column: Any, as_levels: bool) -> Cells:
         distinct = text.drop_nulls().unique()
         places = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         return _levels("text" if column.dtype == pl.String else "category", places, distinct)
+    if column.dtype == pl.Time and not as_levels:
+        column = column.cast(pl.Int64) / 3.6e12
     if column.dtype.is_numeric() and not column.dtype.is_float():
         column = column.cast(pl.Float64)
     return _from_array(column.to_numpy(), as_levels)
@@ -130,7 +132,7 @@ def _from_objects(array: Array, as_levels: bool) -> Cells:
         codes = np.array([places.setdefault(cell, len(places)) for cell in cells])
         found = _levels("boolean" if kinds == {"boolean"} else "text", codes, places)
     elif kinds <= {"number", "boolean"}:
-        found = Cells("number", np.array([float(cell) for cell in cells]))
+        found = Cells("number", np.array([_number(cell) for cell in cells]))
     elif kinds in ({"date"}, {"duration"}):
         found = _from_times(np.array([_time(cell) for cell in cells]))
     else:
@@ -151,6 +153,13 @@ def kind_of(cls: type) -> str:
     if issubclass(cls, timedelta | np.timedelta64):
         return "duration"
     return "date" if issubclass(cls, date | np.datetime64) or hasattr(cls, "to_timestamp") else "number"
+
+
+def _number(cell: Any) -> float:
+    """A time of day is a number of hours."""
+    if isinstance(cell, time):
+        return cell.hour + cell.minute / 60 + (cell.second + cell.microsecond / 1e6) / 3600
+    return float(cell)
 
 
 def _time(cell: Any) -> Any:

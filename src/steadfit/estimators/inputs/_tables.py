@@ -12,12 +12,16 @@ def is_frame(X: Any) -> bool:
     return bool(_cells.library(X)) and hasattr(type(X), "columns")
 
 
+def _is_arrow_table(X: Any) -> bool:
+    return hasattr(type(X), "column_names") and hasattr(type(X), "schema")
+
+
 def as_table(X: Any, least_rows: int = 1) -> Any:
     """A data frame or a 2-D array, with its types and mask. Anything else gets scikit-learn's usual error."""
-    if hasattr(X, "column_names") and hasattr(X, "schema"):  # from PyArrow
-        import polars as pl
+    if _is_arrow_table(X):
+        from steadfit.estimators.inputs._arrow import as_frame
 
-        X = pl.from_arrow(X)
+        X = as_frame(X)
     elif not (is_frame(X) or hasattr(X, "toarray")):
         X = _cells.as_array(X)
     if hasattr(X, "toarray") or len(X.shape) != 2 or X.shape[0] < least_rows or not X.shape[1]:
@@ -32,6 +36,8 @@ def of_inputs(name: str, given: Any) -> Any:
     """One input may come as a single column, or a single value."""
     if is_frame(given):
         return given
+    if _is_arrow_table(given):
+        return as_table(given, least_rows=0)
     if _cells.library(given) and hasattr(given, "to_frame"):
         return given.to_frame()
     values = np.atleast_1d(_cells.as_array(given))

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from steadfit.estimators.inputs._arrow import for_polars
 from steadfit.files.read.source import Cells
 
 BATCH_ROWS = 2**18  # more spend less time in Python, fewer need less memory
 BATCH_CELLS = 2**22  # cuts that down for wide tables
 BUFFER_BYTES = 2**18  # read ahead for each column
-DECIMAL_DIGITS = 38  # the most that Polars holds
 
 
 class ParquetFile:
@@ -31,7 +31,8 @@ class ParquetFile:
         self.notes: list[str] = []
         self._int96_unit = "us"
         with self._open() as file:
-            self.names: list[str] = file.schema_arrow.names
+            self._counted = _range_index(file)
+            self.names: list[str] = [*file.schema_arrow.names, *self._counted]
             self._int96_unit = _int96_unit(file)
         if twice := [column for column, count in Counter(self.names).items() if count > 1]:
             raise ValueError(f"{name} has several columns called {twice[0]!r}; rename all but one")
@@ -49,11 +50,24 @@ class ParquetFile:
     def read(self, columns: Sequence[int]) -> Iterator[tuple[Cells, float]]:
         names, done = [self.names[place] for place in columns], 0
         with self._open() as file:
-            for batch in file.iter_batches(max(1, min(BATCH_ROWS, BATCH_CELLS // len(names))), columns=names):
-                arrays = [batch[name].cast(_held_by_polars(batch[name].type)) for name in names]
-                frame = pl.DataFrame(pa.record_batch(arrays, names=list(map(str, columns))))
-                rows, done = np.arange(done + 1, done + 1 + len(frame)), done + len(frame)
-                yield (frame, rows), done / file.metadata.num_rows
+            stored = [name for name in names if name not in self._counted]
+            for batch in file.iter_batches(max(1, min(BATCH_ROWS, BATCH_CELLS // len(names))), columns=stored):
+                rows, done = np.arange(done, done + len(batch)), done + len(batch)
+                arrays = {name: for_polars(batch[name], batch.schema.field(name)) for name in stored}
+                arrays |= {name: index.start + index.step * rows for name, index in self._counted.items()}
+                frame = pl.DataFrame(pa.record_batch([arrays[name] for name in names], names=list(map(str, columns))))
+                yield (frame, rows + 1), done / file.metadata.num_rows
+
+
+def _range_index(file: pq.ParquetFile) -> dict[str, range]:
+    """pandas stores an index such as the years 1960 to 2020 as a range, not as a column. One with a name is data."""
+    try:
+        (index,) = file.schema_arrow.pandas_metadata["index_columns"]
+        name, values = index["name"], range(index["start"], index["stop"], index["step"])
+        fits = isinstance(name, str) and name not in file.schema_arrow.names and len(values) == file.metadata.num_rows
+    except (KeyError, OverflowError, TypeError, ValueError):  # another writer, or another kind of index
+        return {}
+    return {name: values} if fits else {}
 
 
 def _int96_unit(file: pq.ParquetFile) -> str:
@@ -67,27 +81,3 @@ def _int96_unit(file: pq.ParquetFile) -> str:
         if any((pc.max(pc.abs(cells.cast(pa.int64()))).as_py() or 0) >= 2**63 // 1000 for cells in batch.columns):
             return "us"
     return "ns"
-
-
-def _held_by_polars(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that Polars has: the same instants in UTC, or the same digits as text."""
-
-    def inner(field: pa.Field) -> pa.Field:
-        return field.with_type(_held_by_polars(field.type))
-
-    if pa.types.is_decimal256(kind):
-        return pa.decimal128(kind.precision, kind.scale) if kind.precision <= DECIMAL_DIGITS else pa.string()
-    if pa.types.is_timestamp(kind) and kind.tz:
-        try:
-            pl.Series(pa.array([0], kind))
-        except pl.exceptions.ComputeError:  # an offset such as +05:30
-            return pa.timestamp(kind.unit, "UTC")
-    if pa.types.is_struct(kind):
-        return pa.struct(map(inner, kind))
-    if pa.types.is_map(kind):
-        return pa.map_(inner(kind.key_field), inner(kind.item_field))
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(inner(kind.value_field), kind.list_size)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(inner(kind.value_field))
-    return kind

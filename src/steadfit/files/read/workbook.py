@@ -1,9 +1,10 @@
 """Reads one sheet of an .xlsx workbook, as text."""
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import openpyxl
 import polars as pl
 from openpyxl.utils import coordinate_to_tuple
+from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
@@ -33,6 +35,8 @@ from steadfit.files.read.spellings import duration_text
 
 LARGEST_WORKBOOK = 2 * 2**30  # bytes when unpacked: a sheet is held in memory. A full sheet of 40 columns is below it.
 ROWS_AT_ONCE = 50_000  # held as Python objects, which take several times the space of a frame
+LONGEST_DURATION = timedelta(3650)  # a larger number that is shown as a time of day is a date with its time
+CLOCK = re.compile(r"(?i)(?:\[[^]]*\]|\"[^\"]*\"|\\.|AM/PM|[^dy])*")  # a number format without a day or a year
 XML = f"{{{SHEET_MAIN_NS}}}"
 
 
@@ -162,11 +166,25 @@ def _filled_down(rows: Iterator[tuple[int, list[str]]], merged: list[CellRange])
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # the size that a sheet declares is often wrong
-    for values in sheet.iter_rows(values_only=True):
-        row = list(values)
+    for cells in sheet.iter_rows():
+        row = [_moment(cell, sheet.parent.epoch) if isinstance(cell.value, datetime) else cell.value for cell in cells]
         while row and row[-1] is None:
             row.pop()
         yield [_text(value) for value in row]
+
+
+def _moment(cell: Any, epoch: datetime) -> datetime | timedelta:
+    """25:30 in a cell of the format h:mm is a duration, which openpyxl takes for a date."""
+    value: datetime = cell.value
+    if (
+        abs(value - epoch) > LONGEST_DURATION
+        or ":" not in cell.number_format
+        or not CLOCK.fullmatch(cell.number_format)
+    ):
+        return value
+    if value.date() == date(1900, 2, 28):  # days 59 and 60 both come as this, since spreadsheets count a leap day
+        raise ValueError(f"cell {cell.coordinate} holds a duration of about 60 days; give it the format [h]:mm")
+    return timedelta(to_excel(value, epoch) if value > epoch else (value - epoch) / timedelta(1))
 
 
 def _text(value: Any) -> str:
