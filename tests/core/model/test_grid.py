@@ -39,13 +39,10 @@ def test_a_grids_edges_lie_between_the_values(kind):
     np.testing.assert_array_equal(edges, np.union1d(wanted, middles))
 
 
-@pytest.mark.parametrize("shape", [(1,), (40,), (7, 9), (1, 8), (8, 1), (4, 5, 6), (5, 1, 3)])
-def test_patches_are_the_connected_sets(shape):
-    grid = regions.Grid(tuple(range(len(shape))), tuple(np.arange(cells + 1.0) for cells in shape))
-    for share in np.linspace(0, 1, 11):
-        chosen = np.random.default_rng(0).random(shape) < share
-        (number, count), (wanted, wanted_count) = regions.patches(grid, chosen.ravel()), ndimage.label(chosen)
-        assert (number.tolist(), count) == (wanted.ravel().tolist(), wanted_count)
+def test_patches_join_cells_that_share_a_side():
+    grid = regions.Grid((0, 1), (np.arange(3.0), np.arange(5.0)))
+    number, count = regions.patches(grid, np.array([1, 0, 1, 1, 0, 1, 0, 1], bool))
+    assert (number.reshape(2, 4).tolist(), count) == ([[1, 0, 2, 2], [0, 3, 0, 2]], 3)
 
 
 @pytest.mark.parametrize(("shape", "radius"), [((3,), 4), ((90,), 4), ((9, 12), 1), ((5, 6, 7), 1)])

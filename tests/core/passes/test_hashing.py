@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadfit.core.passes.hashing import HASH_BLOCK, select, summarise, uniform
+from steadfit.core.passes.hashing import select, summarise, uniform
 from steadfit.core.passes.sampling import Survey
 from steadfit.core.passes.sources import Batch
 
@@ -34,7 +34,7 @@ def test_a_survey_leaves_out_empty_rows_and_those_of_no_weight():
 
 
 def test_a_hash_depends_on_the_values_of_its_row_alone():
-    rng, rows, every = np.random.default_rng(0), 2 * HASH_BLOCK + 77, np.array(1.0)
+    rng, rows, every = np.random.default_rng(0), 4000, np.array(1.0)
     X, y, groups = rng.choice(ODD, (rows, 3)), rng.random(rows), rng.integers(0, 9, rows).astype(np.uint64)
     order, (_, hashes) = rng.permutation(rows), select(X, y, groups, [0, 2], 5, every)
     respelt = np.where(np.isnan(X) | (X == 0), -X, X)[order] * [1, 0.5, 1]
@@ -45,7 +45,7 @@ def test_a_hash_depends_on_the_values_of_its_row_alone():
 
 @pytest.mark.parametrize("each", [False, True])
 def test_rows_are_drawn_at_their_rates(each):
-    X = np.arange(3.0 * HASH_BLOCK + 5)[:, None]
+    X = np.arange(6000.0)[:, None]
     rates = np.linspace(0, 1.2, len(X)) if each else np.array(0.1)
     _, hashes = select(X, X[:, 0], None, [0], 1, np.array(1.0))
     rows, theirs = select(X, X[:, 0], None, [0], 1, rates)

@@ -6,31 +6,12 @@ import pytest
 
 from steadfit.core.arrays import least_first
 from steadfit.core.robust.cells import window_sums
-from steadfit.core.runtime.elementary import exp, log
-from steadfit.core.runtime.jit import loop
-from steadfit.core.runtime.order import count_below, select
+from steadfit.core.runtime.order import select
 
 
 @pytest.fixture(params=range(4))
 def rng(request):
     return np.random.default_rng(request.param)
-
-
-@loop
-def exp_and_log(x, y):
-    for i in range(len(x)):
-        x[i], y[i] = exp(x[i]), log(y[i])
-
-
-def test_the_exponential_and_the_logarithm(rng):
-    x, y = (
-        rng.uniform(-700, 700, 1000) * rng.random(1000) ** 4,
-        10 ** (rng.uniform(-300, 300, 1000) * rng.random(1000) ** 4),
-    )
-    wanted = np.exp(x), np.log(y)
-    exp_and_log(x, y)
-    assert x == pytest.approx(wanted[0], rel=1e-12, abs=0)
-    assert y == pytest.approx(wanted[1], rel=1e-12, abs=1e-13)
 
 
 @pytest.mark.parametrize("kinds", [1, 3, 1000])
@@ -44,12 +25,6 @@ def test_selecting_is_sorting(rng, kinds, share):
 def test_the_least_come_first_and_ties_keep_their_order(rng, count):
     values = rng.integers(12, size=100) * 1.0
     assert least_first(values, count).tolist() == sorted(range(100), key=values.__getitem__)[:count]
-
-
-def test_counting_is_searching(rng):
-    ordered = np.sort(rng.integers(0, 20, rng.integers(1, 40)) / 2)
-    for value in np.arange(-1, 11, 0.25):
-        assert count_below(ordered, value) == min(np.searchsorted(ordered, value), len(ordered) - 1)
 
 
 @pytest.mark.parametrize("shape", [(1,), (9,), (4, 5), (3, 1, 6)], ids=str)

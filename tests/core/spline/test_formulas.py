@@ -9,9 +9,8 @@ from steadfit.core.arrays import median
 from steadfit.core.robust.refine.misfit import roughness
 from steadfit.core.spline.banded import product_diagonal, solve_and_invert
 from steadfit.core.spline.basis import Basis
-from steadfit.core.spline.blur import blur
 from steadfit.core.spline.smoother import Sums
-from steadfit.core.spline.stiffness import Stiffness
+from steadfit.core.spline.stiffness import Stiffness, blur
 from steadfit.core.spline.tensor import Axis, Tensor
 
 NONE = np.empty(0)

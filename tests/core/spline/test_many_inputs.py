@@ -6,7 +6,7 @@ import pytest
 from made_up_surfaces import uneven_edges
 
 from steadfit.core.hints import Hints
-from steadfit.core.robust.start.neighbours import NEIGHBOURS, neighbours
+from steadfit.core.robust.start.neighbours import NEIGHBOUR_LAGS, NEIGHBOURS, neighbours
 from steadfit.core.runtime.threads import limited
 from steadfit.core.spline.banded import NO_CORE, dense, solve_and_invert
 from steadfit.core.spline.basis import Basis
@@ -19,12 +19,19 @@ from steadfit.core.spline.terms import _needed_terms
 NONE = np.empty(0)
 
 
-@pytest.mark.parametrize("rows", [2, 6, 13, 17, 64, 65, 501])
+@pytest.mark.parametrize("rows", [2, 6, 13, 17, 64, 65, 1100])
 @pytest.mark.parametrize("inputs", [2, 5])
 def test_neighbours_are_the_nearest_in_order(rows, inputs):
     U = np.random.default_rng(rows).random((rows, inputs)) ** 3
     U[:, 1] = np.round(U[:, 1], 1)  # many rows tie where the tree is halved
     assert np.array_equal(neighbours(U), naive.nearest_others(U, NEIGHBOURS))
+
+
+@pytest.mark.parametrize("rows", [6, 13, 30, 100])
+def test_a_lag_that_passes_an_end_turns_back(rows):
+    near = neighbours(np.linspace(0, 1, rows)[:, None])
+    lags = [sign * lag for lag in NEIGHBOUR_LAGS if lag <= max(2, rows // 6) for sign in (1, -1)]
+    assert near.tolist() == [[i + lag if 0 <= i + lag < rows else i - lag for lag in lags] for i in range(rows)]
 
 
 def test_equal_rows_are_each_others_neighbours():
@@ -65,7 +72,7 @@ def test_a_band_with_a_border_has_the_dense_solution(kind):
     assert rows.forms(inverse) == pytest.approx(np.diag(design @ expected @ design.T), abs=1e-9)
 
 
-@pytest.mark.parametrize("size", [101, 192, 193, 650])
+@pytest.mark.parametrize("size", [101, 400, 401, 480, 650])
 def test_a_dense_solution_is_the_same_on_any_threads(size):
     rng = np.random.default_rng(size)
     design, right, band = rng.normal(size=(size, size)), rng.normal(size=size), np.zeros((size, size + 1))

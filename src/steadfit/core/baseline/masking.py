@@ -7,7 +7,6 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.candidates import BandwidthGrid, Designs, solve_candidate
 from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.runtime.simd import any_below, full, load
 from steadfit.core.spline.banded import cubic_forms, times
 
 EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them
@@ -87,9 +86,6 @@ def _mask_runs(z: Array, threshold: float, edge: float, kept: Array, wings: Arra
     """Masks each run of positive `z` that reaches the threshold, and marks its wings. Returns whether there was one."""
     count, stop, least, found = len(z), 0, (1 - DOUBT) * threshold, False
     while stop < count:
-        if stop + 4 <= count and not any_below(full(least), load(z, stop)):
-            stop += 4
-            continue
         if not z[uint(stop)] > least:
             stop += 1
             continue

@@ -7,7 +7,6 @@ import numpy as np
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.model.surface import are_edges, flat_index, locate
-from steadfit.core.runtime.jit import loop
 from steadfit.core.spline.ruler import Ruler, without_repeats
 
 ROWS_PER_CELL = (6, 10, 14)  # by number of inputs: fewer give sharper regions, and more cells that are empty by chance
@@ -45,24 +44,14 @@ def grid_for(rulers: dict[int, Ruler], inputs: list[int], rows: int, coarser: in
     return Grid(tuple(inputs), tuple(_edges(rulers[j], cells) for j in inputs))
 
 
-@loop
-def _snap(levels: Array, widest: float, edges: Array) -> None:
-    """Moves each inner edge to the middle of the gap between levels that it lies in, unless that is too wide."""
-    above = 1
-    for k in range(1, len(edges) - 1):
-        while above < len(levels) - 1 and levels[above] < edges[k]:
-            above += 1
-        gap = levels[above] - levels[above - 1]
-        if gap <= widest:
-            edges[k] = levels[above - 1] + gap / 2
-
-
 def _edges(ruler: Ruler, cells: int) -> Array:
     """Edges lie halfway between an input's values, so that rounding leaves no cell empty."""
     levels, edges = ruler.levels, ruler.edges(cells)
     stride = (len(levels) - 1) // 500 + 1
     gaps = levels[1::stride] - levels[:-1:stride]
-    _snap(levels, LEVEL_GAP * median(gaps), edges)
+    above = levels[1:-1].searchsorted(edges[1:-1])
+    low, gap = levels[above], levels[above + 1] - levels[above]
+    np.copyto(edges[1:-1], low + gap / 2, where=gap <= LEVEL_GAP * median(gaps))
     if len(levels) <= cells:
         edges = np.sort(np.concatenate([edges, levels[:-1] + (levels[1:] - levels[:-1]) / 2]))
     return without_repeats(edges)
@@ -82,26 +71,9 @@ def informative_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used
     return sorted((strong or used)[:3])
 
 
-@loop
-def _flood(depth: int, width: int, number: Array, waiting: Array) -> int:
-    """Numbers the patches of cells that hold -1. The grid's last two axes have `depth` and `width` cells."""
-    count = 0
-    for first in range(len(number)):
-        if number[first] < 0:
-            count += 1
-            number[first], waiting[0], left = count, first, 1
-            while left:
-                left -= 1
-                cell = waiting[left]
-                for stride, block in ((1, width), (width, depth * width), (depth * width, len(number))):
-                    for other in range(cell - stride, cell + stride + 1, 2 * stride):
-                        if 0 <= other < len(number) and number[other] < 0 and other // block == cell // block:
-                            number[other], waiting[left] = count, other
-                            left += 1
-    return count
-
-
 def patches(grid: Grid, chosen: Array) -> tuple[Array, int]:
     """Numbers the connected sets of chosen cells from 1."""
-    number, (depth, width) = np.negative(chosen.ravel(), dtype=np.int64), (1, *grid.shape)[-2:]
-    return number, _flood(depth, width, number, np.empty_like(number))
+    from scipy.ndimage import label  # late, since a saved model needs only `Grid`
+
+    number, count = label(chosen.reshape(grid.shape), output=np.int64)
+    return number.ravel(), count

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.runtime.simd import load, plus, store, zero
+from steadfit.core.runtime.jit import loop, uint
+from steadfit.core.runtime.simd import add_vector, cubics, load, plus, store, zero
 from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
-from steadfit.core.spline.block_design import add_vector
 from steadfit.core.spline.smoother import Sums
 
 MOMENTS = 12  # per cell: the weights times the powers 0 to 3 and 3 to 6 of the place, and the labels times 0 to 3
@@ -19,12 +18,6 @@ SQUARES = POWERS + (POWERS > 3)  # the moment that each product of two powers is
 UNITS = np.eye(4)
 
 
-@formula
-def _cubics(coef: Array, at: int, t: float) -> Any:
-    upper = plus(load(coef, at + 8), t, load(coef, at + 12))
-    return plus(load(coef, at), t, plus(load(coef, at + 4), t, upper))
-
-
 @loop
 def add_moments(cell: Array, place: Array, y: Array, weight: Array, splines: Any, own: Array, across: Array) -> None:
     """`cell` and `place` are (curves, rows). `splines` is from `Curves.splines`."""
@@ -32,14 +25,14 @@ def add_moments(cell: Array, place: Array, y: Array, weight: Array, splines: Any
     for a in range(curves):
         for i in range(len(y)):
             t, at = place[a, i], MOMENTS * (COPIES * cell[a, i] + i % COPIES)
-            weighted = plus(zero(), weight[i], _cubics(UNITS, 0, t))
+            weighted = plus(zero(), weight[i], cubics(UNITS, 0, t))
             add_vector(own, at, 1.0, weighted)
             add_vector(own, at + 4, t * t * t, weighted)
             add_vector(own, at + 8, y[i], weighted)
     for a in range(curves if curves > 1 else 0):
         mine, slot = values[a], cell[a]
         for i in range(len(y)):
-            store(mine, 4 * i, _cubics(pieces, 16 * slot[i], place[a, i]))
+            store(mine, 4 * i, cubics(pieces, 16 * slot[i], place[a, i]))
             slot[i] = slots[uint(slot[i])]
         for b in range(a):
             theirs, their_slot, size = values[b], cell[b], len(across)

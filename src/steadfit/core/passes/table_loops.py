@@ -21,7 +21,7 @@ LOW_POWERS, HIGH_POWERS, SCALE, TARGET_PLACE = range(4)  # the curve is LOW_POWE
 HOME, TARGET = range(2)  # what it adds to the number of the cell in the rule's grid, and its cell of the target
 KEPT_ROWS, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
 KINDS = np.array(
-    [KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], uint
+    [KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], np.uint64
 )  # by reason
 
 

@@ -1,4 +1,7 @@
-"""How kernels are compiled."""
+"""The decorators that compile kernels with Numba. With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
+
+The cache class and the option `_nrt` are private to Numba, which is why pyproject.toml caps its version.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,15 +13,16 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.core.types import unliteral
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-uint: Any = np.uint64  # for indices: Numba skips its test for negative ones on these
+INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+# For indices: Numba skips its test for a negative index if the type is unsigned. Do not use it as a dtype.
+uint: Any = int if INTERPRETED else np.uint64
 
 _REORDER = {"reassoc", "contract"}
-_BARE = {"fastmath": _REORDER, "_nrt": False, "forceinline": True}
+_NO_ARRAYS = {"fastmath": _REORDER, "_nrt": False, "forceinline": True}
 
 
 def _compiled_in(function: Any) -> list[object]:
@@ -34,14 +38,14 @@ def _compiled_in(function: Any) -> list[object]:
 
 
 class _ForgivingCache(FunctionCache):
-    """A cache only saves time, so one that is damaged or cannot be written counts as empty."""
+    """Numba's cache, except that one that is damaged or cannot be written counts as empty."""
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        """Numba by itself notices only changes in the kernel's own file."""
+        """Numba by itself notices only changes in the kernel's own file, and would run stale code after others."""
         return *super()._index_key(sig, codegen), sha256(repr(_compiled_in(self._py_func)).encode()).hexdigest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba's own method first imports its whole compiler, of which compiled code needs only the allocator."""
+        """Numba's own method first imports its whole compiler, which makes `steadfit screen` take 35% longer."""
         rtsys.initialize(target_context)
         try:
             return self._load_overload(sig, target_context)
@@ -61,10 +65,10 @@ class _ForgivingCache(FunctionCache):
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    if INTERPRETED:
+        return np.errstate(all="ignore")(function)  # compiled code does not warn either
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
-    template = compiled.get_call_template  # which would compile it once more for each constant that a kernel passes
-    compiled.get_call_template = lambda given, named: template([unliteral(kind) for kind in given], named)
     with suppress(RuntimeError):  # no folder for the cache is writable
         compiled._cache = _ForgivingCache(function)  # as cache=True does, which offers no choice of class
     return compiled
@@ -83,12 +87,12 @@ def vector_kernel(function: Function) -> Function:
 def loop(function: Function) -> Function:
     """A vector kernel that makes no array. Without reference counts it compiles sooner, and costs less to call.
 
-    It is inlined into any kernel that calls it. Else that call could reach either of two copies, which round
-    differently, according to which was loaded first.
+    It is inlined into any kernel that calls it. Otherwise the call could reach either of two compiled copies that round
+    differently, and results would depend on which was loaded first.
     """
-    return _compile(function, **_BARE)
+    return _compile(function, **_NO_ARRAYS)
 
 
 def formula(function: Function) -> Function:
-    """Like `loop`, but only for other kernels. Python can call its `py_func`."""
-    return _compile(function, **_BARE, no_cpython_wrapper=True)
+    """Like `loop`, but only other kernels can call it."""
+    return _compile(function, **_NO_ARRAYS, no_cpython_wrapper=True)

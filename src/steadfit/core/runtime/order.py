@@ -5,16 +5,6 @@ from steadfit.core.runtime.jit import loop
 
 
 @loop
-def count_below(ordered: Array, value: float) -> int:
-    """`np.searchsorted`, but never past the last place."""
-    first, count = 0, len(ordered)
-    while count > 1:
-        half = count >> 1
-        first, count = first + half * (ordered[first + half - 1] < value), count - half
-    return first
-
-
-@loop
 def select(values: Array, count: int, share: float) -> float:
     """`ranked` of the first `count` values, which it overwrites; 0 if there are none."""
     rank, low, high = min(int(share * count), count - 1), 0, count

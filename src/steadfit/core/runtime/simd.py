@@ -1,32 +1,45 @@
-"""Four floats in one vector register, for kernels only.
+"""Arithmetic on vectors of four floats in one processor register (SIMD), for use inside kernels.
 
-A cubic spline's entries come in fours. Numba vectorises only long loops, so these few operations are spelled out.
+A row has four cubic B-splines that are not zero along each axis, and Numba vectorises only longer loops. With plain
+loops in their place, a fit to three or eight inputs, `baseline` and a spline's certificate take about 25% longer.
+
+Each operation is given twice: as a line of NumPy, which defines it and runs under NUMBA_DISABLE_JIT=1, and as LLVM
+instructions. Arrays must be C-ordered float64, and are indexed as if they were flat.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core.cgutils import do_boundscheck
 from numba.extending import intrinsic, models, register_model
 
-_operation: Any = intrinsic  # kernels call these without the first argument, which type checkers cannot know
-_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+from steadfit.core.arrays import Array
+from steadfit.core.runtime.jit import INTERPRETED, formula
+
+_REGISTER = ir.VectorType(ir.DoubleType(), 4)
 _LANES = ir.VectorType(ir.IntType(32), 4)
 _FLAGS = ("reassoc", "contract")
 
 
-class _QuadType(types.Type):
+class _VectorType(types.Type):
     pass
 
 
-_QUAD = _QuadType("Quad")
+_VECTOR = _VectorType("Vector")
 
 
-@register_model(_QuadType)
-class _QuadModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, _REGISTER)
+
+
+def _compiles(in_numpy: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Decorates a function that takes the arguments' types, and returns a signature and a writer of instructions."""
+    return lambda definition: in_numpy if INTERPRETED else intrinsic(definition)
 
 
 def _is_plain(array: Any) -> bool:
@@ -36,105 +49,79 @@ def _is_plain(array: Any) -> bool:
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     parts = context.make_array(kind)(context, builder, array)
     for end in (at, builder.add(at, at.type(3))) if context.enable_boundscheck else ():
-        cgutils.do_boundscheck(context, builder, end, parts.nitems)
-    return builder.bitcast(builder.gep(parts.data, [at]), _VECTOR.as_pointer())
+        do_boundscheck(context, builder, end, parts.nitems)
+    return builder.bitcast(builder.gep(parts.data, [at]), _REGISTER.as_pointer())
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
-        return value
-    first = builder.insert_element(_VECTOR(None), value, _LANES.element(0))
-    return builder.shuffle_vector(first, first, _LANES(None))
-
-
-@_operation
+@_compiles(lambda: np.zeros(4))
 def zero(typing: Any) -> Any:
-    return _QUAD(), lambda *_: _VECTOR(None)
+    return _VECTOR(), lambda *_: _REGISTER(None)
 
 
-@_operation
+@_compiles(lambda array, at: array.take(int(at) + np.arange(4)))
 def load(typing: Any, array: Any, at: Any) -> Any:
-    """`array.flat[at : at + 4]`."""
-
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=8)
 
-    return (_QUAD(array, types.intp), write) if _is_plain(array) else None
+    return (_VECTOR(array, types.intp), write) if _is_plain(array) else None
 
 
-@_operation
-def store(typing: Any, array: Any, at: Any, quad: Any) -> Any:
-    """`array.flat[at : at + 4] = quad`."""
-
+@_compiles(lambda array, at, vector: array.put(int(at) + np.arange(4), vector))
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
         return context.get_dummy_value()
 
-    return (types.none(array, types.intp, _QUAD), write) if _is_plain(array) else None
+    return (types.none(array, types.intp, _VECTOR), write) if _is_plain(array) else None
 
 
-@_operation
-def plus(typing: Any, total: Any, factor: Any, quad: Any) -> Any:
-    """`total + factor * quad`, where the factor is a float or a quad."""
-
+@_compiles(lambda total, factor, vector: total + factor * vector)
+def plus(typing: Any, total: Any, factor: Any, vector: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        product = builder.fmul(_spread(builder, values[1]), values[2], flags=_FLAGS)
-        return builder.fadd(values[0], product, flags=_FLAGS)
+        factors = values[1]
+        if factor != _VECTOR:  # a float, which is copied to all four lanes
+            factors = builder.insert_element(_REGISTER(None), factors, _LANES.element(0))
+            factors = builder.shuffle_vector(factors, factors, _LANES(None))
+        return builder.fadd(values[0], builder.fmul(factors, values[2], flags=_FLAGS), flags=_FLAGS)
 
-    return _QUAD(_QUAD, _QUAD if factor == _QUAD else types.float64, _QUAD), write
-
-
-@_operation
-def lane(typing: Any, quad: Any, which: Any) -> Any:
-    """`quad[which]`."""
-    return types.float64(_QUAD, types.intp), lambda _, builder, __, values: builder.extract_element(*values)
+    return _VECTOR(_VECTOR, _VECTOR if factor == _VECTOR else types.float64, _VECTOR), write
 
 
-@_operation
-def summed(typing: Any, quad: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = values[0]
-        for partners in ([2, 3, 0, 1], [1, 0, 3, 2]):
-            total = builder.fadd(total, builder.shuffle_vector(total, total, _LANES(partners)))
-        return builder.extract_element(total, _LANES.element(0))
-
-    return types.float64(_QUAD), write
+@_compiles(lambda vector, which: vector[which])
+def lane(typing: Any, vector: Any, which: Any) -> Any:
+    return types.float64(_VECTOR, types.intp), lambda _, builder, __, values: builder.extract_element(*values)
 
 
-@_operation
-def full(typing: Any, value: Any) -> Any:
-    return _QUAD(types.float64), lambda _, builder, __, values: _spread(builder, values[0])
-
-
-@_operation
+@_compiles(lambda first, second: (np.minimum(first, second), np.maximum(first, second)))
 def ordered(typing: Any, first: Any, second: Any) -> Any:
-    """The lesser of each lane, and the greater."""
-
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         picks = [builder.select(builder.fcmp_ordered(test, *values), *values) for test in "<>"]
         return context.make_tuple(builder, signature.return_type, picks)
 
-    return types.UniTuple(_QUAD, 2)(_QUAD, _QUAD), write
+    return types.UniTuple(_VECTOR, 2)(_VECTOR, _VECTOR), write
 
 
-@_operation
+@_compiles(lambda first, second: (first < second).any())
 def any_below(typing: Any, first: Any, second: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(4))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    return types.boolean(_QUAD, _QUAD), write
+    return types.boolean(_VECTOR, _VECTOR), write
 
 
-@_operation
-def tagged(typing: Any, quad: Any, mask: Any, tag: Any) -> Any:
-    """With `tag` in the place of the bits of `mask`."""
+@formula
+def summed(vector: Any) -> float:
+    return (lane(vector, 0) + lane(vector, 2)) + (lane(vector, 1) + lane(vector, 3))
 
-    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kept, tag = (
-            _spread(builder, builder.bitcast(x, ir.DoubleType())) for x in (builder.not_(values[1]), values[2])
-        )
-        bits, kept, tag = (builder.bitcast(x, ir.VectorType(ir.IntType(64), 4)) for x in (values[0], kept, tag))
-        return builder.bitcast(builder.or_(builder.and_(bits, kept), tag), _VECTOR)
 
-    return _QUAD(_QUAD, types.int64, types.int64), write
+@formula
+def add_vector(array: Array, at: int, factor: float, vector: Any) -> None:
+    store(array, at, plus(load(array, at), factor, vector))
+
+
+@formula
+def cubics(coef: Array, at: int, t: float) -> Any:
+    """Four cubic polynomials at `t`, by Horner's rule. From `at` on, `coef` has one vector for each power."""
+    upper = plus(load(coef, at + 8), t, load(coef, at + 12))
+    return plus(load(coef, at), t, plus(load(coef, at + 4), t, upper))

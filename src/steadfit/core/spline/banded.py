@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import formula, loop, uint, vector_kernel
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
 from steadfit.core.spline.tiles import solve_band
@@ -68,25 +68,6 @@ def add_cubic_products(column: Array, value: Array, weight: Array, y: Array, ban
                 band[row, b] += lane(block[a], a + b)
 
 
-@vector_kernel
-def _add_runs(index: Array, value: Array, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
-    entries = index.shape[1]
-    block = np.zeros((entries, entries))
-    for i in range(len(weight)):
-        for a in range(entries):
-            scaled = weight[i] * value[i, a]
-            sums[index[i, a], 0] += scaled * y[i]
-            sums[index[i, a], 1] += scaled
-            for b in range(a // 16 * 16, entries):  # whole vectors
-                block[a, uint(b)] += scaled * value[i, uint(b)]
-        if i + 1 == len(weight) or run[i + 1] != run[i]:
-            for a in range(entries):
-                for b in range(a, entries):
-                    band[index[i, a], index[i, b] - index[i, a]] += block[a, b]
-                for b in range(entries):
-                    block[a, b] = 0.0
-
-
 @formula
 def _form(column: Array, value: Array, i: int, band: Array, cubic: bool) -> float:
     total, entries = 0.0, CUBIC if cubic else column.shape[1]
@@ -133,8 +114,7 @@ class SparseRows(NamedTuple):
         add(self.column, self.value, weight, y, band, sums)
 
     def add_runs(self, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
-        """`add_products`, faster where long runs of rows have the same `run` and so the same columns."""
-        _add_runs(self.column, self.value, weight, y, run, band, sums)
+        self.add_products(weight, y, band, sums)
 
     def shifted(self, by: int) -> "SparseRows":
         return SparseRows(self.column + np.uint32(by), self.value) if by else self

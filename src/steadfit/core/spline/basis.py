@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import Term, locate
 from steadfit.core.runtime.jit import loop, uint
-from steadfit.core.runtime.simd import lane, load, plus, store, zero
+from steadfit.core.runtime.simd import cubics, lane, load, plus, store, zero
 from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows
 from steadfit.core.spline.block_design import BlockDesign
 from steadfit.core.spline.panels import Core
@@ -31,8 +31,7 @@ def axis_rows(
     width, entries = columns.shape[1], column.shape[1]
     for i in range(len(cell)):
         c, t = cell[i], place[i]
-        upper = plus(load(powers, 16 * c + 8), t, load(powers, 16 * c + 12))
-        splines = plus(load(powers, 16 * c), t, plus(load(powers, 16 * c + 4), t, upper))
+        splines = cubics(powers, 16 * c, t)
         if width == CUBIC:
             store(value, entries * i + start, splines)
             for j in range(CUBIC):

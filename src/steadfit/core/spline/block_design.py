@@ -6,8 +6,8 @@ A row's entries come in groups of four adjacent columns, so each line of a block
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.runtime.simd import load, plus, store, summed, zero
+from steadfit.core.runtime.jit import loop, uint
+from steadfit.core.runtime.simd import add_vector, load, plus, summed, zero
 from steadfit.core.spline.banded import SparseRows
 
 UPPER = np.triu(np.ones((4, 4)))
@@ -22,11 +22,6 @@ def _times(column: Array, value: Array, coef: Array, out: Array) -> None:
         for a in range(0, entries, 4):
             total = plus(total, load(value, entries * i + a), load(coef, column[i, uint(a)]))
         out[i] = summed(total)
-
-
-@formula
-def add_vector(array: Array, at: int, factor: float, quad: object) -> None:
-    store(array, at, plus(load(array, at), factor, quad))
 
 
 @loop

@@ -6,7 +6,6 @@ import numpy as np
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.runtime.jit import loop
-from steadfit.core.runtime.order import count_below
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness
 from steadfit.core.spline.tensor import Axis, Tensor
@@ -63,18 +62,16 @@ def _needs(
     axis: tuple[Array, ...], detail: Array, ruler: tuple[Array, ...], finer: float, spare: float, reached: Array
 ) -> float:
     """Adds up how many cells are needed in each present one. Returns the most that any needs."""
-    (edges, unit, centres, masses), (levels, places) = axis, ruler
+    (edges, unit, centres, masses), (values, places) = axis, ruler
     most = reached[0] = 0.0
-    s = below = 0
+    s = 0
     for c in range(len(edges) - 1):
         middle = (unit[c] + unit[c + 1]) / 2
         while s < len(centres) - 2 and centres[s + 1] <= middle:
             s += 1
         share = min(max((middle - centres[s]) / (centres[s + 1] - centres[s] + 1e-300), 0.0), 1.0)
         need = (detail[s] / masses[s] * (1 - share) + detail[s + 1] / masses[s + 1] * share) * (unit[c + 1] - unit[c])
-        first, below = below, count_below(levels, edges[c + 1])
-        values = below - first + 0.5 * ((levels[below] == edges[c + 1]) - (levels[first] == edges[c]))
-        need = finer * min(need, values + 0.5) + spare * (places[c + 1] - places[c])
+        need = finer * min(need, (values[c + 1] - values[c]) / 2 + 0.5) + spare * (places[c + 1] - places[c])
         reached[c + 1], most = reached[c] + need, max(most, need)
     return most
 
@@ -86,7 +83,8 @@ def next_tensor(stiffness: Stiffness, rulers: dict[int, Ruler], size: float, fin
     for axis, detail in zip(old.axes, stiffness.detail(least), strict=True):
         ruler, reached = rulers[axis.column], np.empty(len(axis.edges))
         known, spare = (axis.edges, axis.unit_edges, axis.centres, axis.masses), SPARE_CELLS[len(old.axes) - 1]
-        needs.append((reached, _needs(known, detail, (ruler.levels, ruler.place(axis.edges)), finer, spare, reached)))
+        values = ruler.levels.searchsorted(axis.edges) + ruler.levels.searchsorted(axis.edges, "right")
+        needs.append((reached, _needs(known, detail, (values, ruler.place(axis.edges)), finer, spare, reached)))
         totals.append(min(float(reached[-1]), len(ruler.levels) - 1))
     axes = []
     for axis, (reached, most), count in zip(old.axes, needs, _within(totals, size), strict=True):

@@ -15,6 +15,7 @@ from steadfit.core.runtime.threads import ordered_map
 
 PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
 DENSE_PANEL = 96  # its rows where there is no band
+LAPACK_SIZE = 400  # rows of a dense matrix up to which LAPACK alone is faster than panels
 SHARED = 4e6  # multiplications: fewer are done sooner than they are handed to a thread
 MOST_PARTS = 4  # of one product: each part reads all of its left factor
 
@@ -27,12 +28,17 @@ class Core(NamedTuple):
     reach: int = 0
 
 
-def _root(block: Array) -> Array:
-    """The inverse of Cholesky's lower factor."""
-    factor, failed = lapack().dpotrf(block.T, lower=True)
+def _cholesky(upper: Array) -> Array:
+    """The lower Cholesky factor. LAPACK stores by columns, so it takes our upper triangle as a lower one."""
+    factor, failed = lapack().dpotrf(upper.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("rounding has left the matrix indefinite")
-    return np.asarray(lapack().dtrtri(factor, lower=True, overwrite_c=True)[0])
+    return np.asarray(factor)
+
+
+def _root(block: Array) -> Array:
+    """The inverse of the lower Cholesky factor."""
+    return np.asarray(lapack().dtrtri(_cholesky(block), lower=True, overwrite_c=True)[0])
 
 
 def _product(left: Array, right: Array, out: Array) -> Array:
@@ -46,6 +52,10 @@ def _product(left: Array, right: Array, out: Array) -> Array:
 
 def _invert(matrix: Array, right: Array, inverse: Array) -> Array:
     """`inverse` first holds Cholesky's L', and then the inverse from its last panel back."""
+    if 0 < len(matrix) <= LAPACK_SIZE:
+        factor = _cholesky(matrix)
+        inverse[:] = lapack().dpotri(factor, lower=True)[0].T
+        return np.asarray(lapack().dpotrs(factor, right, lower=True)[0])
     size, x, panels, work = len(matrix), right.copy(), [], np.empty((DENSE_PANEL, len(matrix)))
     for start in range(0, size, DENSE_PANEL):
         count = min(DENSE_PANEL, size - start)

@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import locate
 from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.runtime.simd import load, plus, store
+from steadfit.core.runtime.simd import add_vector, load
 from steadfit.core.spline.ruler import Ruler
 
 Inputs = tuple[int, ...]
@@ -49,7 +49,7 @@ def _add_up(slots: Slots, a: int, b: int, c: int, parts: Array, fine: Array) -> 
         fine[k] = 0.0
     for i in range(len(parts)):
         at = 4 * ((first[i] * deep + second[i]) * wide + third[i])
-        store(fine, at, plus(load(fine, at), 1.0, load(parts, 4 * i)))
+        add_vector(fine, at, 1.0, load(parts, 4 * i))
 
 
 @formula
@@ -67,7 +67,7 @@ def _bin_score(slots: Slots, a: int, b: int, c: int, scale: int, fine: Array, co
         for j in range(used[b]):
             for k in range(used[c]):
                 at = 4 * ((bins[a, scale, i] * deep + bins[b, scale, j]) * wide + bins[c, scale, k])
-                store(coarse, at, plus(load(coarse, at), 1.0, load(fine, source)))
+                add_vector(coarse, at, 1.0, load(fine, source))
                 source += 4
     for at in range(0, 4 * cells, 4):
         chi_square += coarse[uint(at + PULL)] ** 2 / (coarse[uint(at + SQUARE)] + 1e-300)

@@ -1,27 +1,13 @@
 """Spreads cells over an input so that they are fine where rows are dense, yet never skip a long tail."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import loop
 
 BY_RANK = 0.7  # the share of cells that follow the rows; the others follow the input's own scale
 MARKS = 1025  # at most, so that reading the ruler costs the same for any number of rows
-
-
-@loop
-def _even_edges(places: Array, marks: Array, edges: Array) -> int:
-    """The marks at evenly spaced places, without repeats. Returns how many there are."""
-    edges[0], count, cells, j = marks[0], 1, len(edges) - 1, min(len(places) - 2, 0)
-    for k in range(1, cells + 1):
-        while j < len(places) - 2 and places[j + 1] <= k / cells:
-            j += 1
-        part = (k / cells - places[j]) / (places[j + 1] - places[j])
-        edges[count] = min(marks[j] + part * (marks[j + 1] - marks[j]), marks[j + 1]) if k < cells else marks[-1]
-        count += edges[count] > edges[count - 1]
-    return count
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +20,6 @@ class Ruler:
     periodic: bool
     counts: Array | None = None  # for a category: the rows of each level
     derived: bool = False  # a season's phase, or whether an input is missing
-    _edges: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # those asked for so far
 
     @property
     def distinct(self) -> int:
@@ -49,10 +34,10 @@ class Ruler:
         return float(self.marks[-1] - self.marks[0])
 
     def edges(self, cells: int) -> Array:
-        if cells not in self._edges:
-            edges = np.empty(cells + 1)
-            self._edges[cells] = edges[: _even_edges(self.places, self.marks, edges)]
-        return self._edges[cells].copy()
+        """The edges of so many cells that are even on the warped scale. Any that coincide are merged."""
+        edges = np.interp(np.arange(cells + 1) / cells, self.places, self.marks)
+        edges[0], edges[-1] = self.marks[0], self.marks[-1]
+        return without_repeats(np.sort(edges))
 
     def place(self, x: Array) -> Array:
         return np.interp(x, self.marks, self.places)

@@ -11,9 +11,8 @@ from math import log, prod
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.runtime.jit import formula, loop
+from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.spline.banded import times
-from steadfit.core.spline.blur import blur
 from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
 from steadfit.core.spline.tensor import Axis, Tensor
 
@@ -55,6 +54,20 @@ def _detail(logs: tuple[Array, ...], least: float, order: int, axis: int, stride
             for at in range(start, start + stride):
                 finest = max(finest, max(log_density[at], least) - field[at])
         out[s] = np.exp(log_masses[axis, s * stride] + (finest - level[axis]) * (0.5 / order))
+
+
+@loop
+def blur(values: Array, length: int, stride: int, keep: Array, work: Array) -> None:
+    """Exponentially weighted sums along one axis of a flat grid, in place. They decay by keep[b] from b to b + 1."""
+    for line in range(len(values) // length):
+        start, carried = line // stride * length * stride + line % stride, 0.0
+        for b in range(length):
+            work[b] = carried
+            carried = (carried + values[uint(start + b * stride)]) * keep[b]
+        carried = 0.0
+        for b in range(length - 1, -1, -1):
+            carried = carried * keep[uint(b)] + values[uint(start + b * stride)]
+            values[uint(start + b * stride)] = carried + work[uint(b)]
 
 
 @formula

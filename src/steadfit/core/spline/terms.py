@@ -3,6 +3,7 @@
 from itertools import combinations, islice
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from steadfit.core.arrays import Array
 from steadfit.core.spline.banded import dense
@@ -106,10 +107,9 @@ def _needed_terms(smoother: Smoother) -> list[Inputs]:
         alone = not any(set(part.tensor.inputs) < set(term) for term in smoother.terms)
         if isinstance(part, Stiffness) and len(part.tensor.axes) == 1 and part.tensor.size <= 64 and alone:
             block = np.triu(covariance[span, span]) + np.triu(covariance[span, span], 1).T
-            steps = np.diff(smoother.coef[span])
-            evidence[part.tensor.inputs] = (
-                steps @ np.linalg.lstsq(np.diff(np.diff(block), axis=0), steps, rcond=1e-13)[0]
-            )
+            steps, of_steps = np.diff(smoother.coef[span]), np.diff(np.diff(block), axis=0)
+            solved = lstsq(of_steps, steps, 1e-13, check_finite=False, lapack_driver="gelsy")[0]
+            evidence[part.tensor.inputs] = steps @ solved  # Wald's statistic for a constant curve
     weakest = min(evidence, key=lambda term: evidence[term], default=None)
     return [term for term in smoother.terms if term != weakest or evidence[term] > 6]
 

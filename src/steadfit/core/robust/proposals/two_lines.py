@@ -1,4 +1,7 @@
-"""Looks for a secondary curve as two lines of the labels against the fit: a gain, a shift or a level."""
+"""Looks for a secondary curve with a mixture of two regressions of the labels on the fitted values, by EM.
+
+The second line finds rows with another gain, a shift, or a constant level.
+"""
 
 from math import log
 
@@ -11,127 +14,121 @@ from steadfit.core.robust.refine.secondary_curves import (
     SEPARATED_SHARE,
     SEPARATION,
 )
-from steadfit.core.runtime.elementary import exp
 from steadfit.core.runtime.jit import formula, loop, uint
 
-SEARCH_ROWS = 700  # that the search looks at: more find fainter sheets, and cost time in every fit
-BANDS = 5  # of the fit's values, each with a noise of its own here
-OTHERS = 0.1  # the most of its present density that a row keeps if it lies on neither line
-ALLOWED_LOSS = 0.3  # log-likelihood per row of a secondary curve that the search may lose, since it cannot move the fit
-SLIGHT = (0.05, 1.4)  # a line with a smaller share of the rows and a greater width is taken for junk,
-EVIDENT = 10.0  # unless it adds so much log-likelihood
-TURNS = (4, 12)  # from each start, and then from the best
-FIT, LABEL, ONE, REST = range(4)  # of each row, in units of its noise. REST is the density of all but the lines
-LINE_OFFSET, LINE_GAIN, LINE_SHARE, LINE_WIDTH, FOLLOWS = range(
-    5
-)  # of a line. An offset that FOLLOWS the noise is in units of it
+SEARCH_ROWS = 700  # rows that the search uses: more find rarer secondary curves, and cost time in every fit
+BANDS = 5  # the rows are split by fitted value into this many bands, each with its own noise scale
+OTHERS = 0.1  # a row on neither line keeps at most this share of its density under the present mixture
+ALLOWED_LOSS = 0.3  # log-likelihood that the lines may lose per row of the second, since the fit is held fixed here
+SLIGHT = (0.05, 1.4)  # a line with a smaller share of the rows and a greater relative width is taken for junk,
+EVIDENT = 10.0  # unless it adds this much log-likelihood
+TURNS = (4, 12)  # EM iterations from each start, and then from the best starts
+# What `rows` holds, all in units of each row's noise. REST is the density of the components other than the lines.
+FIT, LABEL, ONE, REST = range(4)
+# A line's parameters. If FOLLOWS is set, its offset is a multiple of the local noise scale and not a constant.
+LINE_OFFSET, LINE_GAIN, LINE_SHARE, LINE_WIDTH, FOLLOWS = range(5)
 
 
 @formula
 def _off(rows: Array, i: np.uint64, offset: float, gain: float, follows: float) -> tuple[float, float]:
-    """How far a row lies from a line, and what the offset multiplies there."""
+    """A row's residual from a line, and the regressor that the line's offset multiplies there."""
     one = 1.0 if follows else rows[ONE, i]
     return rows[LABEL, i] - offset * one - gain * rows[FIT, i], one
 
 
-@formula
-def _expect(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, density: Array) -> None:
-    """Each row's density, and the part that each line has in it. `factors` scale the noise in each band."""
-    for b in range(len(factors)):
+@loop
+def _log_densities(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array) -> None:
+    """Fills `parts`, (trials, 2, rows), with the log of each line's share times its normal density, cut off at 7 SD."""
+    for trial in range(len(lines)):
         for k in range(2):
-            offset, gain, follows, per_spread = (
-                lines[k, LINE_OFFSET],
-                lines[k, LINE_GAIN],
-                lines[k, FOLLOWS],
-                1 / (factors[b] * lines[k, LINE_WIDTH]),
-            )
-            height = 0.39894228 * lines[k, LINE_SHARE] * per_spread
-            for i in range(ends[b], ends[b + 1]):
-                square = (_off(rows, uint(i), offset, gain, follows)[0] * per_spread) ** 2
-                parts[k, uint(i)] = height * exp(-0.5 * min(square, 49.0)) * (square < 49)
-    for i in range(len(density)):
-        density[i] = parts[0, i] + parts[1, i] + rows[REST, i]
-        per_density = 1 / density[i]
-        parts[0, i], parts[1, i] = parts[0, i] * per_density, parts[1, i] * per_density
+            line, out = lines[trial, k], parts[trial, k]
+            offset, gain, follows = line[LINE_OFFSET], line[LINE_GAIN], line[FOLLOWS]
+            for b in range(factors.shape[1]):
+                per_spread = 1 / (factors[trial, b] * line[LINE_WIDTH])
+                peak = np.log(0.39894228 * line[LINE_SHARE] * per_spread)
+                for i in range(ends[b], ends[b + 1]):
+                    square = (_off(rows, uint(i), offset, gain, follows)[0] * per_spread) ** 2
+                    out[uint(i)] = peak - 0.5 * square if square < 49 else -np.inf
 
 
 @formula
-def _maximise(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, sums: Array) -> None:
+def _refit_line(rows: Array, ends: Array, line: Array, factors: Array, weights: Array) -> None:
+    """Weighted least squares: regresses the residuals r on the offset's regressor o and the fit u."""
+    offset, gain, follows = line[LINE_OFFSET], line[LINE_GAIN], line[FOLLOWS]
+    oo = ou = uu = ro = ru = 1e-300
+    for b in range(len(factors)):
+        precision = 1 / factors[b] ** 2
+        for i in range(ends[b], ends[b + 1]):
+            (r, o), u, w = _off(rows, uint(i), offset, gain, follows), rows[FIT, uint(i)], precision * weights[uint(i)]
+            oo, ou, uu, ro, ru = oo + w * o * o, ou + w * o * u, uu + w * u * u, ro + w * o * r, ru + w * u * r
+    slope = (ru - ou * ro / oo) / (max(uu - ou * ou / oo, 0.0) + 1)
+    line[LINE_OFFSET], line[LINE_GAIN] = offset + (ro - slope * ou) / oo, gain + slope
+
+
+@formula
+def _squares(rows: Array, start: int, stop: int, line: Array, weights: Array) -> tuple[float, float]:
+    """The sum of the weights of some rows, and of their weighted squared residuals from a line."""
+    offset, gain, follows, count, squares = line[LINE_OFFSET], line[LINE_GAIN], line[FOLLOWS], 0.0, 0.0
+    for i in range(start, stop):
+        count += weights[uint(i)]
+        squares += weights[uint(i)] * _off(rows, uint(i), offset, gain, follows)[0] ** 2
+    return count, squares
+
+
+@formula
+def _maximise(rows: Array, ends: Array, lines: Array, factors: Array, parts: Array) -> None:
+    """The M step: both lines, each band's noise factor, the lines' shares, and the second line's relative width."""
     for k in range(2):
-        offset, gain, follows = lines[k, LINE_OFFSET], lines[k, LINE_GAIN], lines[k, FOLLOWS]
-        oo_all = ou_all = uu_all = or_all = ur_all = 1e-300
-        for b in range(len(factors)):
-            count = oo = ou = uu = ro = ru = rr = 0.0
-            for i in range(ends[b], ends[b + 1]):
-                (r, o), u, w = _off(rows, uint(i), offset, gain, follows), rows[FIT, uint(i)], parts[k, uint(i)]
-                count, oo, ou, uu = count + w, oo + w * o * o, ou + w * o * u, uu + w * u * u
-                ro, ru, rr = ro + w * o * r, ru + w * u * r, rr + w * r * r
-            own, w = sums[k, b], 1 / factors[b] ** 2
-            own[0], own[1], own[2], own[3], own[4], own[5], own[6] = count, rr, oo, ou, uu, ro, ru
-            oo_all, ou_all, uu_all, or_all, ur_all = (
-                oo_all + w * oo,
-                ou_all + w * ou,
-                uu_all + w * uu,
-                or_all + w * ro,
-                ur_all + w * ru,
-            )
-        turn = (ur_all - ou_all * or_all / oo_all) / (max(uu_all - ou_all * ou_all / oo_all, 0.0) + 1)
-        rise = (or_all - turn * ou_all) / oo_all
-        lines[k, LINE_OFFSET], lines[k, LINE_GAIN] = offset + rise, gain + turn
-        for b in range(len(factors)):
-            own = sums[k, b]
-            less = rise * (2 * own[5] - rise * own[2] - 2 * turn * own[3]) + turn * (2 * own[6] - turn * own[4])
-            own[1] = max(own[1] - less, 0.0)
+        _refit_line(rows, ends, lines[k], factors, parts[k])
     relative = first = second = 0.1
     for b in range(len(factors)):
-        pooled = sums[0, b, 1] + sums[1, b, 1] / lines[1, LINE_WIDTH] ** 2 + 2 * factors[b] ** 2
-        factors[b] = max(np.sqrt(pooled / (sums[0, b, 0] + sums[1, b, 0] + 2)), SECONDARY_WIDTHS[0])
-        relative, first, second = (
-            relative + sums[1, b, 1] / factors[b] ** 2,
-            first + sums[0, b, 0],
-            second + sums[1, b, 0],
-        )
+        in_first, first_squares = _squares(rows, ends[b], ends[b + 1], lines[0], parts[0])
+        in_second, second_squares = _squares(rows, ends[b], ends[b + 1], lines[1], parts[1])
+        pooled = first_squares + second_squares / lines[1, LINE_WIDTH] ** 2 + 2 * factors[b] ** 2
+        factors[b] = max(np.sqrt(pooled / (in_first + in_second + 2)), SECONDARY_WIDTHS[0])
+        relative, first, second = relative + second_squares / factors[b] ** 2, first + in_first, second + in_second
     lines[0, LINE_SHARE], lines[1, LINE_SHARE] = first / rows.shape[1], second / rows.shape[1]
     lines[1, LINE_WIDTH] = min(max(np.sqrt(relative / second), 0.05), SECONDARY_WIDTHS[1])
 
 
 @loop
-def _climb(
-    rows: Array, ends: Array, lines: Array, factors: Array, turns: int, work: tuple[Array, Array, Array]
+def _em_step(
+    rows: Array, ends: Array, lines: Array, factors: Array, parts: Array, density: Array, m_step: bool
 ) -> None:
-    parts, density, sums = work
+    """Turns `parts` from densities into responsibilities, writes the mixture's `density`, and may take the M step."""
     for trial in range(len(lines)):
-        for turn in range(turns + 1):
-            _expect(rows, ends, lines[trial], factors[trial], parts, density[trial])
-            if turn < turns:
-                _maximise(rows, ends, lines[trial], factors[trial], parts, sums)
+        first, second, both = parts[trial, 0], parts[trial, 1], density[trial]
+        for i in range(len(both)):
+            both[i] = first[i] + second[i] + rows[REST, i]
+            per_density = 1 / both[i]
+            first[i], second[i] = first[i] * per_density, second[i] * per_density
+        if m_step:
+            _maximise(rows, ends, lines[trial], factors[trial], parts[trial])
 
 
 def improved(rows: Array, ends: Array, lines: Array, factors: Array, turns: int) -> tuple[Array, Array]:
-    """Improves each pair of `lines`, and its `factors`, in place. The bands of rows lie between `ends`.
+    """Runs EM on each trial's pair of `lines` and its noise `factors`, in place. `ends` delimits the bands of rows.
 
-    Returns each pair's density at each row, and the responsibilities of the last.
+    Returns each pair's density at each row, and the responsibilities under the last pair.
     """
-    parts, density = np.empty((2, rows.shape[1])), np.empty((len(lines), rows.shape[1]))
-    _climb(rows, ends, lines, factors, turns, (parts, density, np.empty((2, BANDS, 7))))
-    return density, parts
+    parts, density = np.empty((len(lines), 2, rows.shape[1])), np.empty((len(lines), rows.shape[1]))
+    for turn in range(turns + 1):
+        _log_densities(rows, ends, lines, factors, parts)
+        _em_step(rows, ends, lines, factors, np.exp(parts, out=parts), density, turn < turns)
+    return density, parts[-1]
 
 
 def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> Array:
-    """Pairs of lines, of which the first is the fit. The rows are in the order of the fit."""
+    """Starting values for EM: pairs of lines, of which the first is the present fit. The rows are sorted by fit."""
     low, high = float(fitted[int(0.02 * len(y))]), float(fitted[int(0.98 * len(y))])
     starts = [(side * 3.0, 1.0, 1.0) for side in (-1, 1)]  # the second line's offset, gain and width
     starts += [(pivot * (1 - gain), gain, 0.6) for pivot in (low, high) for gain in (0.4, 2.0)]
     starts += [((low + high) / 2 * (1 - gain), gain, width) for gain, width in ((0.45, 0.6), (-1.0, 1.0))]
-    if (
-        len(labels := y[np.abs(y - fitted) > 2 * noise]) > MIN_SECONDARY_ROWS
-    ):  # the densest level among the rows off the curve
-        labels.sort()
+    labels, rejected = np.sort(y[np.abs(y - fitted) > 2 * noise]), np.flatnonzero(trust < 0.5)
+    if len(labels) > MIN_SECONDARY_ROWS:  # a level at the mode of the labels that lie off the curve
         run = max(MIN_SECONDARY_ROWS // 2, len(labels) // 12)
         starts.append((labels[(labels[run:] - labels[:-run]).argmin() + run // 2], 0.0, 0.2))
-    if (
-        len(rejected := (trust < 0.5).nonzero()[0]) > 3 * MIN_SECONDARY_ROWS
-    ):  # and Tukey's line through the rejected ones
+    if len(rejected) > 3 * MIN_SECONDARY_ROWS:  # Tukey's resistant line through the rejected rows
         thirds = rejected[: len(rejected) // 3], rejected[-(len(rejected) // 3) :]
         (u0, y0), (u1, y1) = ((fitted[third[len(third) // 2]], ranked(y.take(third))) for third in thirds)
         if u1 > u0:
@@ -141,13 +138,12 @@ def _starts(y: Array, fitted: Array, noise: Array, trust: Array) -> Array:
 
 
 def _in_noise(fitted: Array, y: Array, noise: Array, trust: Array, density: Array) -> Array:
-    return np.array(
-        [fitted / noise, y / noise, 1 / noise, (density * np.minimum(1.002 - trust, OTHERS) + 1e-200) * noise]
-    )
+    rest = density * np.minimum(1.002 - trust, OTHERS) + 1e-200
+    return np.array([fitted / noise, y / noise, 1 / noise, rest * noise])
 
 
 def _evidence(ratio: Array, share: float) -> float:
-    """What a line with half its `share` adds to the present mixture. `ratio` is its density over the mixture's."""
+    """The gain in log-likelihood from adding a line at half its `share`. `ratio` is its density over the mixture's."""
     return total(np.log(1 + 0.5 * (np.minimum(ratio, 400 * share) - share)))
 
 
@@ -155,7 +151,7 @@ def find_secondary_curve(rows: Array, known: tuple[Array, ...]) -> tuple[Array, 
     """Looks among some `rows`. `known` holds all rows' fit, label, noise, trust, and density under the present mixture.
 
     Returns the responsibilities of the larger line and of the smaller, and whether that is a level; or None if they are
-    not clear of each other, or add nothing to the mixture.
+    not well separated, or add nothing to the mixture.
     """
     if (bands := min(BANDS, len(rows) // 40)) < 1:
         return None
@@ -171,7 +167,7 @@ def find_secondary_curve(rows: Array, known: tuple[Array, ...]) -> tuple[Array, 
         pair, own = lines[best : best + 1], factors[best : best + 1]
         (ratio,), parts = improved(seen, few_ends, pair, own, TURNS[1])
         ratio /= now
-        # Junk stays as well explained.
+        # The second term gives back what OTHERS took from rows that are junk in both models.
         gained = total(np.log(ratio)) - log(OTHERS) * total((1 - parts[0] - parts[1]) * (1 - trust))
         first, second = (0, 1) if pair[0, 0, LINE_SHARE] >= pair[0, 1, LINE_SHARE] else (1, 0)
         share = pair[0, second, LINE_SHARE]
@@ -182,13 +178,10 @@ def find_secondary_curve(rows: Array, known: tuple[Array, ...]) -> tuple[Array, 
         parts = improved(scaled := _in_noise(*every), ends, pair, own, 0)[1]
         offset, gain = pair[0, 0, [LINE_OFFSET, LINE_GAIN]] - pair[0, 1, [LINE_OFFSET, LINE_GAIN]]
         apart = np.abs(offset * (1 if pair[0, 0, FOLLOWS] else scaled[ONE]) + gain * scaled[FIT])
-        clear = apart > (SEPARATION * np.sqrt((1 + pair[0, 1, LINE_WIDTH] ** 2) / 2) * own[0]).repeat(
-            ends[1:] - ends[:-1]
-        )
-        size, mixed = total(parts[second]), total(parts[second] * every[3])
-        if total(parts[second] * clear) > max(SEPARATED_SHARE * size, MIN_SECONDARY_ROWS) and mixed > max(
-            MIN_SECONDARY_ROWS / 2, 0.02 * size
-        ):
+        needed = SEPARATION * np.sqrt((1 + pair[0, 1, LINE_WIDTH] ** 2) / 2) * own[0].repeat(np.diff(ends))
+        size, separated, trusted = (total(parts[second] * among) for among in (1, apart > needed, every[3]))
+        enough_apart = separated > max(SEPARATED_SHARE * size, MIN_SECONDARY_ROWS)
+        if enough_apart and trusted > max(MIN_SECONDARY_ROWS / 2, 0.02 * size):
             responsibility = np.empty(parts.shape)
             responsibility[0, order], responsibility[1, order] = parts[first], parts[second]
             return responsibility, bool(abs(pair[0, second, LINE_GAIN]) < 0.1 * abs(pair[0, first, LINE_GAIN]))

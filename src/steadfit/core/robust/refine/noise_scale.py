@@ -6,12 +6,10 @@ from math import sqrt
 import numpy as np
 from scipy.special import gammaln
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, total
 from steadfit.core.model.noise import FITTED, Factor, Noise, locate_nodes
-from steadfit.core.runtime.elementary import exp, log
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.order import select
-from steadfit.core.runtime.simd import load, plus, store, zero
 from steadfit.core.spline.ruler import Ruler, ruler_of
 
 ROWS_PER_SCALE_NODE, MAX_SCALE_NODES = 8, 97
@@ -21,103 +19,86 @@ SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that 
 PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 N_BANDWIDTHS = len(SCALE_BANDWIDTHS)
-NODE_DISTANCES = np.abs(
-    np.arange(-MAX_SCALE_NODES, MAX_SCALE_NODES + 16)
-)  # in nodes, from one end of a blur to the other
-BLURS = (np.exp(-0.5 * np.minimum(NODE_DISTANCES / SCALE_BANDWIDTHS[:, None], 20) ** 2) + 1e-30) * (NODE_DISTANCES > 0)
-FADES = np.vstack([BLURS, 0.5 * (np.exp(-NODE_DISTANCES / 5.0) + 0.03)])  # the last pools the errors of the others
+WIDER_IS_LIKELIER = 0.4  # the log prior odds of each bandwidth against the next narrower one
+NODE_DISTANCES = np.abs(np.arange(-MAX_SCALE_NODES, MAX_SCALE_NODES + 1))
+# Weights by distance: Gaussian ones for each bandwidth, which leave the node itself out; and those that pool losses.
+KERNELS = (np.exp(-0.5 * np.minimum(NODE_DISTANCES / SCALE_BANDWIDTHS[:, None], 20) ** 2) + 1e-30) * (
+    NODE_DISTANCES > 0
+)
+LOSS_POOLING = 0.5 * (np.exp(-NODE_DISTANCES / 5.0) + 0.03)
 
 
 @formula
-def _blurred(fade: Array, values: Array, out: Array) -> None:
-    """`out` has room for the nodes in whole sixteens."""
-    for i in range(0, len(values), 16):
-        a = b = c = d = zero()
-        for j in range(len(values)):
-            at, value = MAX_SCALE_NODES - j + i, values[j]
-            a, b = plus(a, value, load(fade, at)), plus(b, value, load(fade, at + 4))
-            c, d = plus(c, value, load(fade, at + 8)), plus(d, value, load(fade, at + 12))
-        store(out, i, a)
-        store(out, i + 4, b)
-        store(out, i + 8, c)
-        store(out, i + 12, d)
+def _sum_around(node: int, weights: Array, values: Array) -> float:
+    summed = 0.0
+    for j in range(len(values)):
+        summed += weights[uint(MAX_SCALE_NODES - node + j)] * values[j]
+    return summed
 
 
 @formula
-def _blurs(squares: Array, counts: Array, dispersion: float, fades: Array, fits: Array, loss: Array) -> None:
-    """Each blur's variance at each node, and its loss there without that node. Each leans on the next wider one."""
-    nodes, total, count = len(counts), 0.0, 0.0
-    for i in range(nodes):
-        total, count = total + squares[i], count + counts[i]
-    for i in range(nodes):
-        fits[N_BANDWIDTHS, i] = total / count
+def _smooth_variances(squares: Array, counts: Array, overall: float, fits: Array, loss: Array) -> None:
+    """Each bandwidth's estimate of the variance at each node, and the deviance there when the node is left out.
+
+    Each estimate is shrunk a little towards that of the next wider bandwidth.
+    """
     for k in range(N_BANDWIDTHS - 1, -1, -1):
-        _blurred(fades[k], squares, fits[k])
-        _blurred(fades[k], counts, loss[k])
-        for i in range(nodes):
-            total, count = fits[k, i] + 0.1 * fits[k + 1, i], loss[k, i] + 0.1
-            loss[k, i] = (counts[i] * log(total / count) + squares[i] * count / total) / dispersion
-            fits[k, i] = (total + squares[i]) / (count + counts[i])
+        for i in range(len(counts)):
+            summed = _sum_around(i, KERNELS[k], squares) + 0.1 * (fits[k + 1, i] if k + 1 < N_BANDWIDTHS else overall)
+            count = _sum_around(i, KERNELS[k], counts) + 0.1
+            loss[k, i] = counts[i] * np.log(summed / count) + squares[i] * count / summed
+            fits[k, i] = (summed + squares[i]) / (count + counts[i])
 
 
 @loop
-def _local_scales(squares: Array, counts: Array, dispersion: float, fades: Array, work: Array, out: Array) -> float:
-    """Mixes blurs by how well each predicts the nodes around, which it leaves out. Returns the gain over the widest."""
-    fits, loss, pooled, nodes, gain = work[0], work[1], work[2], len(counts), 0.0
-    _blurs(squares, counts, dispersion, fades, fits, loss)
-    for k in range(N_BANDWIDTHS):
-        _blurred(fades[N_BANDWIDTHS], loss[k, :nodes], pooled[k])
-    for i in range(nodes):
-        best = np.inf
+def _local_scales(squares: Array, counts: Array, dispersion: float, work: Array, scales: Array) -> float:
+    """Writes the scale at each node, and returns its gain in deviance over a constant scale.
+
+    The bandwidths' log variances are averaged, with weights from their leave-one-out deviance at the nodes nearby.
+    """
+    fits, loss, evidence, summed, count, gain = work[0], work[1], work[2], 0.0, 0.0, 0.0
+    for i in range(len(counts)):
+        summed, count = summed + squares[i], count + counts[i]
+    _smooth_variances(squares, counts, summed / count, fits, loss)
+    for i in range(len(counts)):
+        best, odds, log_variance, mean_loss = -np.inf, 0.0, 0.0, 0.0
         for k in range(N_BANDWIDTHS):
-            best = min(best, pooled[k, i] - 0.4 * k)
-        pooled[N_BANDWIDTHS, i] = best
-    for k in range(N_BANDWIDTHS):
-        for i in range(nodes):
-            pooled[k, i], fits[k, i] = exp(pooled[N_BANDWIDTHS, i] - pooled[k, i] + 0.4 * k), log(fits[k, i])
-    for i in range(nodes):
-        total = value = mixed = 0.0
+            evidence[k, i] = WIDER_IS_LIKELIER * k - _sum_around(i, LOSS_POOLING, loss[k]) / dispersion
+            best = max(best, evidence[k, i])
         for k in range(N_BANDWIDTHS):
-            total, value, mixed = (
-                total + pooled[k, i],
-                value + pooled[k, i] * fits[k, i],
-                mixed + pooled[k, i] * loss[k, i],
-            )
-        gain += loss[N_BANDWIDTHS - 1, i] - mixed / total
-        own = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)
-        out[i] = np.sqrt(max(exp(value / total), own))  # a node that is plainly noisier is believed
-    return gain
+            weight = np.exp(evidence[k, i] - best)
+            odds += weight
+            log_variance += weight * np.log(fits[k, i])
+            mean_loss += weight * loss[k, i]
+        gain += loss[N_BANDWIDTHS - 1, i] - mean_loss / odds
+        least = squares[i] / (counts[i] + 6 * np.sqrt(dispersion * counts[i]) + 4 * dispersion)  # a confidence bound
+        scales[i] = np.sqrt(max(np.exp(log_variance / odds), least))
+    return gain / dispersion
 
 
 @loop
 def _tally(node: Array, squares: Array, scale: Array, weight: Array, sums: Array, work: Array) -> float:
-    """Fills the first two rows of `sums` with each node's weight and relative squares. Returns their kurtosis."""
+    """Sums, per node, the weights in `sums[0]` and the squared standardised residuals in `sums[1]`.
+
+    Returns the residuals' kurtosis within the nodes. The other two rows of `sums` are scratch space.
+    """
     for i in range(len(node)):
         at, relative = uint(node[i]), squares[i] / (scale[i] * scale[i])
         sums[0, at] += weight[i]
         sums[1, at] += weight[i] * relative
         sums[2, at] += weight[i] * relative * relative
         sums[3, at] += weight[i] * np.sqrt(relative)
-    peopled, fourths, total = 0, 0.0, 0.0
+    occupied, fourths, rows = 0, 0.0, 0.0
     for j in range(len(work)):
-        fourths, total = fourths + sums[2, j] * (sums[0, j] / (sums[1, j] + 1e-150)) ** 2, total + sums[0, j]
+        fourths, rows = fourths + sums[2, j] * (sums[0, j] / (sums[1, j] + 1e-150)) ** 2, rows + sums[0, j]
         sums[3, j] = sums[3, j] ** 2 / (sums[0, j] + 1e-300) + 1e-300
-        work[peopled] = sums[1, j] / sums[3, j]
-        peopled += sums[0, j] > 0
-    # A few wild rows must not pass for a noisy place: that would let in more of them, and keep them in.
-    spikiest = SPIKIEST * select(work, peopled, 0.5)
+        work[occupied] = sums[1, j] / sums[3, j]
+        occupied += sums[0, j] > 0
+    # A few outliers must not pass for a noisy place, which would then accept more of them.
+    spikiest = SPIKIEST * select(work, occupied, 0.5)
     for j in range(len(work)):
         sums[1, j] = min(sums[1, j], spikiest * sums[3, j]) + 1e-300
-    return fourths / total
-
-
-@loop
-def _raise_and_add(squares: Array, weight: Array, least: float) -> tuple[float, float]:
-    total, summed = 1e-300, 0.0
-    for i in range(len(squares)):
-        squares[i] = max(squares[i], least)
-        total, summed = total + weight[i], summed + weight[i] * squares[i]
-    return total, summed
+    return fourths / rows
 
 
 class NoiseLearner:
@@ -144,11 +125,11 @@ class NoiseLearner:
         grids, least = self.grids, 1e-4 * self.floor**2
         if len(grids) > 1 and (high := fitted.max()) - (low := fitted.min()) > self.floor:
             grids = {FITTED: self._grid(FITTED, ruler_of(fitted, low, high), fitted)} | grids
-        total, summed = _raise_and_add(squares, weight, least)
-        scale, left = np.empty(len(fitted)), dict(grids)
-        scale.fill(level := sqrt(summed / total + least))
+        rows, squares = total(weight) + 1e-300, np.maximum(squares, least, out=squares)
+        level = sqrt(total(weight * squares) / rows + least)
+        scale, left = np.full(len(fitted), level), dict(grids)
         factors: list[Factor] = []
-        while left and len(factors) < self.most and total > 1:
+        while left and len(factors) < self.most and rows > 1:
             tables = {j: _table(grid, squares, scale, weight, kurtosis, j in self.named) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}
             if left:
@@ -180,10 +161,8 @@ def _table(
 ) -> tuple[float, Array]:
     """What a factor along that grid gains over the present `scale`, and its value at each node."""
     sums, factors = np.zeros((4, nodes := len(grid[0]))), np.empty(nodes)
-    dispersion = max(1.0, (max(kurtosis, _tally(grid[3], squares, scale, weight, sums, factors)) - 1) / 2)
-    counts, squares = sums[0], sums[1]
+    kurtosis = max(kurtosis, _tally(grid[3], squares, scale, weight, sums, factors))
+    counts, squares, dispersion = sums[0], sums[1], max(1.0, (kurtosis - 1) / 2)  # which is 1 for normal noise
     if named:
         return _variance_by_level(squares / dispersion, counts / dispersion)
-    return _local_scales(
-        squares, counts, dispersion, FADES, np.empty((3, N_BANDWIDTHS + 1, nodes + 15)), factors
-    ), factors
+    return _local_scales(squares, counts, dispersion, np.empty((3, N_BANDWIDTHS, nodes)), factors), factors

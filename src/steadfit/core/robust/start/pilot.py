@@ -1,14 +1,13 @@
 """A first, stiff fit that a local majority of bad rows cannot pull far: the L1 fit whose slope is limited."""
 
-from itertools import product
+from itertools import accumulate
 from math import prod
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.model.surface import flat_index, locate
-from steadfit.core.runtime.jit import loop
-from steadfit.core.runtime.order import count_below
+from steadfit.core.spline.ruler import without_repeats
 from steadfit.papers.zhao_wan.lipschitz import slope_limiter
 
 LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quantiles: a median would forget dissent
@@ -22,44 +21,21 @@ MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows
 FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
 
 
-@loop
-def _cut(u: Array, ordered: Array, count: int, lows: Array, centres: Array, cell: Array) -> int:
-    """Cuts one more axis into cells, and returns their number. They hold about as many rows, and never split ties."""
-    cells = start = 0
-    for i in range(len(u)):
-        if i == 0 or ordered[i] > ordered[i - 1]:
-            if cells == len(lows):
-                cells = 0
-                break
-            lows[cells], cells = ordered[i], cells + 1
-    for k in range(0 if cells else count):
-        low = ordered[k * len(u) // count]
-        if k == 0 or low > lows[cells - 1]:
-            lows[cells], cells = low, cells + 1
-    for c in range(cells):
-        end, total = count_below(ordered, lows[c + 1]) if c + 1 < cells else len(u), 0.0
-        for i in range(start, end):
-            total += ordered[np.uint64(i)]
-        centres[c], start = total / (end - start), end
-    c = 0
-    for i in range(len(u)):
-        while c > 0 and u[i] < lows[c]:
-            c -= 1
-        while c + 1 < cells and u[i] >= lows[c + 1]:
-            c += 1
-        cell[i] = cell[i] * cells + c
-    return cells
+def _cut(u: Array, count: int) -> tuple[Array, Array]:
+    """Each row's cell along one input, and each cell's mean input. Cells hold about equal numbers, and keep ties."""
+    lows = without_repeats(ordered := np.sort(u))
+    if len(lows) > max(count, FEW_LEVELS - 1):
+        lows = without_repeats(ordered[np.arange(count) * len(u) // count])
+    cell = lows[1:].searchsorted(u, "right")
+    return cell, np.bincount(cell, u) / np.bincount(cell)
 
 
-@loop
-def _summarise(y: Array, order: Array, cell: Array, sizes: Array, ends: Array, grouped: Array, values: Array) -> None:
-    """Each cell's quantiles, or NaN. `order` is that of y, and `ends` starts as the rows before each cell."""
-    for i in order:
-        grouped[ends[cell[i]]] = y[i]
-        ends[cell[i]] += 1
-    for c in range(len(sizes)):
-        for k in range(len(LEVELS)):
-            values[c, k] = grouped[ends[c] - sizes[c] + int(LEVELS[k] * sizes[c])] if sizes[c] else np.nan
+def _cell_quantiles(y: Array, cell: Array, cells: int) -> Array:
+    """(cells, LEVELS), with NaN for an empty cell."""
+    order, sizes = y.argsort(), np.bincount(cell, minlength=cells)
+    order = order[cell[order].astype(np.int16).argsort(kind="stable")]  # by cell, and within each by label
+    ranks = (sizes.cumsum() - sizes)[:, None] + (sizes[:, None] * LEVELS).astype(np.int64)
+    return np.where(sizes[:, None] > 0, y[order.take(ranks, mode="clip")], np.nan)
 
 
 def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
@@ -72,12 +48,8 @@ def _typical_slope(medians: Array, centres: Array, axis: int) -> float:
 def _interpolate(grid: Array, centres: list[Array], unit_X: Array) -> Array:
     if len(centres) == 1:
         return np.interp(unit_X[:, 0], centres[0], grid)
-    cell, place = locate(unit_X, tuple(range(len(centres))), tuple(centres))
-    out = np.zeros(len(unit_X))
-    for corner in product((0, 1), repeat=len(centres)):
-        share = np.prod([t if far else 1 - t for far, t in zip(corner, place, strict=True)], axis=0)
-        out += share * grid.ravel()[flat_index(cell + np.array(corner)[:, None], grid.shape)]
-    return out
+    nodes = [np.interp(u, along, np.arange(len(along))) for u, along in zip(unit_X.T, centres, strict=True)]
+    return np.asarray(map_coordinates(grid, nodes, order=1, mode="nearest"))
 
 
 def _slope_limited(unit_X: Array, y: Array, weight: Array, limits: Array, floor: float, at: Array) -> Array:
@@ -87,14 +59,13 @@ def _slope_limited(unit_X: Array, y: Array, weight: Array, limits: Array, floor:
     count = max(2, round(min(rows / per_cell, MAX_PILOT_CELLS[inputs - 1]) ** (1 / inputs)))
     cell, centres = np.zeros(rows, np.int64), {}
     for a, u in enumerate(unit_X):
-        middles = np.empty(max(count, FEW_LEVELS - 1))
-        if (cells := _cut(u, np.sort(u), count, np.empty(len(middles)), middles, cell)) > 1:
-            centres[a] = middles[:cells]
+        along, middles = _cut(u, count)
+        if len(middles) > 1:
+            cell, centres[a] = cell * len(middles) + along, middles
     if not centres:
         return np.full(len(at), median(y))
     shape = *map(len, centres.values()), len(LEVELS)
-    sizes, values = np.bincount(cell, None, cells := prod(shape[:-1])), np.empty(shape)
-    _summarise(y, y.argsort(), cell, sizes, sizes.cumsum() - sizes, np.empty(rows), values.reshape(cells, -1))
+    values = _cell_quantiles(y, cell, cells := prod(shape[:-1])).reshape(shape)
     mass, steps = np.sqrt(np.bincount(cell, weight, cells)).repeat(len(LEVELS)).reshape(shape), []
     for axis, (a, middles) in enumerate(centres.items()):
         free = (
@@ -131,7 +102,7 @@ def _additive(unit_X: Array, factors: Array, y: Array, weight: Array, floor: flo
     (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
     curve, parts, effects = np.full(rows, median(y[seen])), np.zeros((rows, inputs)), np.zeros((len(codes), rows))
     for degree in (1, 3) if rows > 12 * inputs else (1,) if rows > 3 * inputs else ():
-        design = np.column_stack([np.ones(rows), *np.cumprod([centred] * degree, axis=0)])
+        design = np.column_stack([np.ones(rows), *accumulate([centred] * degree, np.multiply)])
         for turn in range(6):
             for k, code in enumerate(codes if turn % 2 == 0 else ()):
                 effects[k] = _level_medians(code, y - curve - effects.sum(axis=0) + effects[k], seen)[code]
