@@ -4,7 +4,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 
-TAIL = 0.1  # the largest share of rows that can be far off on one side of one input
+MAX_FAR_SHARE = 0.1  # the largest share of rows that can be far off on one side of one input
 WIDE_GAP = 4.0  # in units of all that lies before the gap: lower sets aside nearer rows, and the ends of long tails
 CODE_ROWS = 5  # that must share a far value, for it to be a code
 OTHER_SIGN = 0.1  # of the usual gap is enough for a code whose sign no other row has
@@ -35,7 +35,7 @@ def _end(ordered: Array) -> tuple[float, float]:
     if _is_code(ordered):
         end, limit = _end(_below_largest(ordered))
         return end, min(limit, 0.1 * end + 0.9 * ordered.item(-1))
-    outer = int(TAIL * len(ordered) + 0.5)
+    outer = int(MAX_FAR_SHARE * len(ordered) + 0.5)
     origin, start, end = ordered.item(outer) / 2, ordered.item(-1 - outer) / 2, ordered.item(-1)
     if (end / 2 - start) / WIDE_GAP > start - origin:  # else the whole tail is shorter than a wide gap
         tail = ordered[-1 - outer :] / 2  # halved, so that no difference overflows

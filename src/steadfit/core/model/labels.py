@@ -13,7 +13,7 @@ from steadfit.core.runtime.jit import loop
 
 HUGE = 1e30  # scaled labels are cut here, so that no square overflows
 EXACT = 2e-6  # noise below this share of the labels' size counts as none
-ROUNDING = 0.45  # the least noise, in steps of a lattice: less would fit counts and 0/1 labels by their mode
+LATTICE_NOISE = 0.45  # the least noise, in lattice steps: less would fit counts and 0/1 labels by their mode
 REPEAT_RATIO = 4.0  # how many times as often as the values around it a value must occur, to be called repeated
 LEAST_REPEATS = 5  # a value that occurs less often is never called repeated
 AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
@@ -137,5 +137,5 @@ def read_labels(y: Array) -> tuple[Labels, Array]:
         apart.partition(k := max(1, len(apart) // 3))
         unit = 2 * apart.item(k)
     unit = min(max(unit, 1e-290), 1e290)
-    floor = max(EXACT, ROUNDING * step / unit, 4 * ulp(centre) / unit)
+    floor = max(EXACT, LATTICE_NOISE * step / unit, 4 * ulp(centre) / unit)
     return Labels(centre, unit, step / unit, floor), repeated

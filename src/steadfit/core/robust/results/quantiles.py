@@ -18,7 +18,7 @@ STUDENT = np.log(stdtrit(1 / np.linspace(1e-12, 1, 129)[:, None], ndtr(SCORES + 
 
 def _quantiles(score: Array, weight: Array) -> Array:
     """The weighted quantiles of sorted scores, shrunk towards those that so many rows of normal noise would predict."""
-    score, weight = score[used := weight > 0], weight[used]
+    score, weight = score.take(used := (weight > 0).nonzero()[0]), weight.take(used)
     rows = total(weight)
     spread = sqrt(total(weight * np.minimum(score * score, 25)) / rows) if rows > 20 else 1.0
     at = (len(STUDENT) - 1) / max(rows / 2, 1.0)

@@ -23,6 +23,11 @@ GAP_STEP = 0.002  # of the input's range: `gap_slopes` has one entry for each su
 RIM_RATIOS = (2.0, 3.5)  # as CLIFF_SCORES, for the ratio of the step across a rim to the steps beside it
 TOGETHER = 0.7  # of a set's rows must have their nearest neighbour in the set: a scattered set has no rim
 RIM_ROWS = 400  # the most from which a rim is judged: time against precision
+# A site: its input on [0, 1], mean label, number of rows, their sum of squares, the noise scale, and the raw input.
+SITE_X, MEAN_Y, SITE_ROWS, WITHIN, SITE_SCALE, RAW_X = range(6)
+# A line: its value, that value's variance per unit of noise, its slope, its residual sum of squares with that sum's
+# degrees of freedom, and its sites' mean noise scale.
+VALUE, VARIANCE, LINE_SLOPE, RSS, RSS_DOF, LINE_SCALE = range(6)
 
 
 class Cliffs(NamedTuple):
@@ -39,24 +44,21 @@ NO_CLIFFS = Cliffs(*np.empty((4, 0)))
 
 @formula
 def _line(sites: Array, first: int, last: int, at: float, out: Array) -> None:
-    """Fits a least-squares line through some sites.
-
-    `out` gets its value at `at`, that value's variance per unit of noise, its slope, the residual sum of squares and
-    its degrees of freedom, and the mean noise scale.
-    """
+    """Fits a least-squares line through the sites from `first` to `last`, and takes its value `at` that input."""
     rows = run = rise = scale = within = 0.0
     for k in range(first, last + 1):
-        x, y, count = sites[k, 0] - at, sites[k, 1], sites[k, 2]
-        rows, run, rise, scale = rows + count, run + count * x, rise + count * y, scale + sites[k, 4]
-        within += sites[k, 3]
+        x, y, count = sites[k, SITE_X] - at, sites[k, MEAN_Y], sites[k, SITE_ROWS]
+        rows, run, rise, scale = rows + count, run + count * x, rise + count * y, scale + sites[k, SITE_SCALE]
+        within += sites[k, WITHIN]
     run, rise, xx, xy, yy = run / rows, rise / rows, 0.0, 0.0, 0.0
     for k in range(first, last + 1):
-        x, y, count = sites[k, 0] - at - run, sites[k, 1] - rise, sites[k, 2]
+        x, y, count = sites[k, SITE_X] - at - run, sites[k, MEAN_Y] - rise, sites[k, SITE_ROWS]
         xx, xy, yy = xx + count * x * x, xy + count * x * y, yy + count * y * y
     per_xx = 1 / xx if last - first > 1 and xx > 0 else 0.0
     slope = xy * per_xx
-    out[0], out[1], out[2] = rise - slope * run, 1 / rows + run * run * per_xx, slope
-    out[3], out[4], out[5] = max(yy - slope * xy, 0.0) + within, rows - 1 - (per_xx > 0), scale / (last - first + 1)
+    out[VALUE], out[VARIANCE], out[LINE_SLOPE] = rise - slope * run, 1 / rows + run * run * per_xx, slope
+    out[RSS], out[RSS_DOF] = max(yy - slope * xy, 0.0) + within, rows - 1 - (per_xx > 0)
+    out[LINE_SCALE] = scale / (last - first + 1)
 
 
 @loop
@@ -86,24 +88,22 @@ def strays_along(x: Array, y: Array, scale: Array) -> Array:
 
 @loop
 def _sites(x: Array, y: Array, scale: Array, stray: Array, sites: Array) -> int:
-    """Fills a row of `sites` for each distinct input, and returns their number.
-
-    The columns are the input on [0, 1], the mean label, the rows, their sum of squares, the scale, and the raw input.
-    """
+    """Fills a row of `sites` for each distinct input, and returns their number."""
     count = 0
     for i in range(len(x)):
         if stray[i]:
             continue
-        if count and x[i] == sites[count - 1, 5]:
-            k, step = count - 1, y[i] - sites[count - 1, 1]
-            sites[k, 2], sites[k, 4] = sites[k, 2] + 1, scale[i]
-            sites[k, 1] += step / sites[k, 2]
-            sites[k, 3] += step * (y[i] - sites[k, 1])
+        if count and x[i] == sites[count - 1, RAW_X]:
+            k, step = count - 1, y[i] - sites[count - 1, MEAN_Y]
+            sites[k, SITE_ROWS], sites[k, SITE_SCALE] = sites[k, SITE_ROWS] + 1, scale[i]
+            sites[k, MEAN_Y] += step / sites[k, SITE_ROWS]
+            sites[k, WITHIN] += step * (y[i] - sites[k, MEAN_Y])
         else:
             at, count = uint(count), count + 1
-            sites[at, 1], sites[at, 2], sites[at, 3], sites[at, 4], sites[at, 5] = y[i], 1.0, 0.0, scale[i], x[i]
+            sites[at, RAW_X], sites[at, MEAN_Y], sites[at, SITE_SCALE] = x[i], y[i], scale[i]
+            sites[at, SITE_ROWS], sites[at, WITHIN] = 1.0, 0.0
     for k in range(count):
-        sites[k, 0] = (sites[k, 5] - sites[0, 5]) / (sites[count - 1, 5] - sites[0, 5] + 1e-300)
+        sites[k, SITE_X] = (sites[k, RAW_X] - sites[0, RAW_X]) / (sites[count - 1, RAW_X] - sites[0, RAW_X] + 1e-300)
     return count
 
 
@@ -112,34 +112,34 @@ def _cliff_score(
     sites: Array, k: int, m: int, limit: float, gap_slopes: Array, left: Array, right: Array
 ) -> tuple[float, float]:
     """By how many standard errors the step from site k to site m exceeds what a slope explains; and its height."""
-    count, step, gap = len(sites), sites[m, 1] - sites[k, 1], sites[m, 0] - sites[k, 0]
+    count, step, gap = len(sites), sites[m, MEAN_Y] - sites[k, MEAN_Y], sites[m, SITE_X] - sites[k, SITE_X]
     first, end, best, height = k, m, 0.0, 0.0
-    while first > 0 and sites[k, 0] - sites[first, 0] < 0.7 * gap:  # a window is never much shorter than its gap
+    while first > 0 and sites[k, SITE_X] - sites[first, SITE_X] < 0.7 * gap:  # no window is far shorter than the gap
         first -= 1
-    while end < count - 1 and sites[end, 0] - sites[m, 0] < 0.7 * gap:
+    while end < count - 1 and sites[end, SITE_X] - sites[m, SITE_X] < 0.7 * gap:
         end += 1
     for window in WINDOWS:
         if window == 1:  # a site with many rows needs no others, but for the slope that leads up to the step
-            if min(sites[k, 2], sites[m, 2]) < TIED or end - first > 3:
+            if min(sites[k, SITE_ROWS], sites[m, SITE_ROWS]) < TIED or end - first > 3:
                 continue
             first, end = k, m
-        _line(sites, max(min(first, k + 1 - window), 0), k, sites[k, 0], left)
-        _line(sites, m, min(max(end, m - 1 + window), count - 1), sites[m, 0], right)
-        rise, steepest = right[0] - left[0], max(abs(left[2]), abs(right[2]))
+        _line(sites, max(min(first, k + 1 - window), 0), k, sites[k, SITE_X], left)
+        _line(sites, m, min(max(end, m - 1 + window), count - 1), sites[m, SITE_X], right)
+        rise, steepest = right[VALUE] - left[VALUE], max(abs(left[LINE_SLOPE]), abs(right[LINE_SLOPE]))
         if end - first < 4:  # in a short gap the curve cannot turn round
-            steepest = max(left[2] * np.sign(step), right[2] * np.sign(step), 0.0)
+            steepest = max(left[LINE_SLOPE] * np.sign(step), right[LINE_SLOPE] * np.sign(step), 0.0)
         noise = max(
-            np.sqrt((left[3] + right[3]) / max(left[4] + right[4], 1.0)),
-            min(np.sqrt(left[5] * right[5]), 1.3 * min(left[5], right[5])),
+            np.sqrt((left[RSS] + right[RSS]) / max(left[RSS_DOF] + right[RSS_DOF], 1.0)),
+            min(np.sqrt(left[LINE_SCALE] * right[LINE_SCALE]), 1.3 * min(left[LINE_SCALE], right[LINE_SCALE])),
         )
         for a in (k - 1, m):  # the steps that lead up to it, if they stand out of the noise
-            beside = (sites[a + 1, 1] - sites[a, 1]) * np.sign(step) if 0 <= a < count - 1 else 0.0
+            beside = (sites[a + 1, MEAN_Y] - sites[a, MEAN_Y]) * np.sign(step) if 0 <= a < count - 1 else 0.0
             if beside > MIN_CLIFF_HEIGHT * noise * (window > 1):
-                steepest = max(steepest, beside / max(sites[a + 1, 0] - sites[a, 0], 0.5 * gap))
+                steepest = max(steepest, beside / max(sites[a + 1, SITE_X] - sites[a, SITE_X], 0.5 * gap))
         plausible = gap_slopes[min(int(gap / GAP_STEP), len(gap_slopes) - 1)] * (gap - 1 / count)
         allowed = limit * gap if limit else max(CLIFF_SLOPE_FACTOR * steepest * gap, plausible)
-        size = min(abs(rise), abs(step) + 2 * noise / np.sqrt(min(sites[k, 2], sites[m, 2]))) - allowed
-        score = min(size / np.sqrt(left[1] + right[1]), size * CLIFF_SCORES[0] / MIN_CLIFF_HEIGHT) / noise
+        size = min(abs(rise), abs(step) + 2 * noise / np.sqrt(min(sites[k, SITE_ROWS], sites[m, SITE_ROWS]))) - allowed
+        score = min(size / np.sqrt(left[VARIANCE] + right[VARIANCE]), size * CLIFF_SCORES[0] / MIN_CLIFF_HEIGHT) / noise
         if rise * step > 0 and score > best:
             best, height = score, rise
     return best, height
@@ -148,38 +148,32 @@ def _cliff_score(
 @loop
 def _scan(sites: Array, limit: float, gap_slopes: Array, left: Array, right: Array, found: Array) -> int:
     """Fills a row of `found` for each cliff, with the fields of `Cliffs`. Returns their number."""
-    cliffs, last = 0, -9
+    y, rows, scale, cliffs, last = sites[:, MEAN_Y], sites[:, SITE_ROWS], sites[:, SITE_SCALE], 0, -9
     for k in range(len(sites) - 1):
         for between in ON_THE_FACE:
             m = k + 1 + between
-            if m >= len(sites) or abs(sites[uint(m), 1] - sites[k, 1]) < MIN_CLIFF_HEIGHT * min(
-                sites[k, 4], sites[uint(m), 4]
-            ):
+            if m >= len(sites) or abs(y[uint(m)] - y[k]) < MIN_CLIFF_HEIGHT * min(scale[k], scale[uint(m)]):
                 continue
-            if m > k + 1 and (sites[k + 1, 2] + sites[m - 1, 2] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
+            if m > k + 1 and (rows[k + 1] + rows[m - 1] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
                 continue
             turns = 0
             for a in range(k, m):
-                turns += (sites[a + 1, 1] - sites[a, 1]) * (sites[m, 1] - sites[k, 1]) < 0
+                turns += (y[a + 1] - y[a]) * (y[m] - y[k]) < 0
             if between > ON_THE_FACE[1] and not turns:  # so many rows in order are a ramp
                 continue
-            if 2 < k < len(sites) - between - 4 and sites[k, 2] < TIED:  # most steps are plainly noise or slope
-                rise = sites[m, 1] + sites[m + 1, 1] + sites[m + 2, 1] - sites[k, 1] - sites[k - 1, 1] - sites[k - 2, 1]
-                beside = abs(sites[m + 3, 1] - sites[m, 1]) + abs(sites[k, 1] - sites[k - 3, 1])
-                if (
-                    abs(rise) < 3 * MIN_CLIFF_HEIGHT * min(sites[k, 4], sites[m, 4])
-                    or abs(sites[m, 1] - sites[k, 1]) < beside / 2
-                ):
+            if 2 < k < len(sites) - between - 4 and rows[k] < TIED:  # most steps are plainly noise or slope
+                rise = y[m] + y[m + 1] + y[m + 2] - y[k] - y[k - 1] - y[k - 2]
+                beside = abs(y[m + 3] - y[m]) + abs(y[k] - y[k - 3])
+                if abs(rise) < 3 * MIN_CLIFF_HEIGHT * min(scale[k], scale[m]) or abs(y[m] - y[k]) < beside / 2:
                     continue
             score, height = _cliff_score(sites, k, m, limit, gap_slopes, left, right)
-            belief = (score * (1 if m == k + 1 else 0.7 if turns else 0.4) - CLIFF_SCORES[0]) / (
-                CLIFF_SCORES[1] - CLIFF_SCORES[0]
-            )
+            score *= 1 if m == k + 1 else 0.7 if turns else 0.4  # rows partway up make a steep slope likelier
+            belief = (score - CLIFF_SCORES[0]) / (CLIFF_SCORES[1] - CLIFF_SCORES[0])
             belief = min(belief, 0.99) if m > k + 1 else belief  # a clean step is placed better
             again = k - last < 7 and height * found[cliffs - 1, 2] > 0  # the same cliff, seen from nearby
             if belief > (found[cliffs - 1, 3] if again else 0):
                 cliffs -= again
-                found[cliffs, 0], found[cliffs, 1] = sites[k, 5], sites[m, 5]
+                found[cliffs, 0], found[cliffs, 1] = sites[k, RAW_X], sites[m, RAW_X]
                 found[cliffs, 2], found[cliffs, 3], cliffs, last = height, belief, cliffs + 1, k
     return cliffs
 
@@ -188,7 +182,7 @@ def cliffs_along(x: Array, y: Array, scale: Array, limit: float, gap_slopes: Arr
     """`x` is sorted, and `scale` is the noise's. `limit` is the steepest slope if the user gave one, and else 0."""
     sites, found = np.empty((len(x), 6)), np.empty((len(x), 4))
     sites = sites[: _sites(x, y, scale, strays_along(x, y, scale), sites)]
-    span = float(sites[-1, 5] - sites[0, 5]) + 1e-300 if len(sites) else 1.0
+    span = float(sites[-1, RAW_X] - sites[0, RAW_X]) + 1e-300 if len(sites) else 1.0
     if not (count := _scan(sites, limit * span, gap_slopes * span, np.empty(6), np.empty(6), found)):
         return NO_CLIFFS
     before, after, height, belief = found[:count].T

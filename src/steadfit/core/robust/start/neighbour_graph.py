@@ -5,6 +5,7 @@ averaged out. tests/naive.py has the same in 30 lines of NumPy, as `links`; read
 
 Here all values are in one table, and each loop takes a block of rows and their k-th neighbours. Along one input those
 are adjacent too; others are first copied to the table's end. So every loop runs over adjacent values, and vectorises.
+That earns its length: with plain loops over rows, a whole fit of 15,000 clean rows takes about a quarter longer.
 """
 
 from typing import NamedTuple
@@ -125,9 +126,8 @@ def _add_moments(rows: tuple[Array, ...], start: int, count: int, edge: Array, m
                 one, other = uint(INPUTS + a if a < inputs else HEIGHT), uint(INPUTS + b if b < inputs else HEIGHT)
                 for i in range(count):
                     own, j = uint(start + i), uint(at + i)
-                    moments[a, b, i] += (
-                        edge[i] * (table[one, j] - table[one, own]) * (table[other, j] - table[other, own])
-                    )
+                    run = table[one, j] - table[one, own]
+                    moments[a, b, i] += edge[i] * run * (table[other, j] - table[other, own])
 
 
 @loop
@@ -159,9 +159,8 @@ def _along(table: Array, slope: Array, start: int, at: int, count: int, along: A
     for a in range(len(slope)):
         field, before = uint(INPUTS + a), 1.0 * (a > 0)
         for i in range(count):
-            along[i] = before * along[i] + slope[a, uint(start + i)] * (
-                table[field, uint(at + i)] - table[field, uint(start + i)]
-            )
+            run = table[field, uint(at + i)] - table[field, uint(start + i)]
+            along[i] = before * along[i] + slope[a, uint(start + i)] * run
 
 
 @loop
@@ -201,11 +200,8 @@ def _touches(rows: tuple[Array, ...], slope: Array, along: Array, nearest: Array
             for i in range(count):
                 own, j = uint(start + i), uint(at + i)
                 touch[own] |= (along[i] <= TOUCH) << k
-                better = (
-                    (table[EDGES, j] < start + i)
-                    & (along[i] < nearest[i])
-                    & (table[MEAN_STEP, own] < 3 * table[MEAN_STEP, j])
-                )
+                eligible = (table[EDGES, j] < start + i) & (table[MEAN_STEP, own] < 3 * table[MEAN_STEP, j])
+                better = eligible & (along[i] < nearest[i])
                 nearest[i], alike[own] = (along[i] - TIE_BREAK, table[EDGES, j]) if better else (nearest[i], alike[own])
 
 
@@ -215,12 +211,8 @@ def neighbour_graph(inputs: Array, height: Array, near: Array, floor: float) -> 
     table = np.empty((INPUTS + inputs.shape[1], count + GRAPH_BLOCK))
     shifts = np.empty((-(-count // GRAPH_BLOCK), neighbours), np.int64)
     table[HEIGHT, :count], table[INPUTS:, :count] = height, inputs.T
-    rows, step, around, work = (
-        (table, near, shifts),
-        table[MEAN_STEP, :count],
-        np.empty(count),
-        np.empty(5 * GRAPH_BLOCK),
-    )
+    rows, step = (table, near, shifts), table[MEAN_STEP, :count]
+    around, work = np.empty(count), np.empty(5 * GRAPH_BLOCK)
     _find_shifts(near, shifts)
     _ranked(rows, HEIGHT, 1.0, 2 if neighbours > 8 else 1, work, step)  # a rank that bad neighbours cannot raise
     np.maximum(step * (2.5 if neighbours > 8 else 1.5), floor, out=step)
