@@ -27,7 +27,7 @@ def median(values: Array) -> float:
 
 
 def ranked(values: Array, share: float = 0.5) -> float:
-    """The value that `share` of the others lie below. On small arrays it is ten times as fast as `np.quantile`."""
+    """The `share` quantile, without interpolation. On small arrays it is ten times as fast as `np.quantile`."""
     parted, rank = values.flatten(), min(int(share * values.size), values.size - 1)
     parted.partition(rank)
     return float(parted[rank])
@@ -40,7 +40,7 @@ def least_first(values: Array, count: int) -> Array:
 
 
 def within(X: Array, low: Array, high: Array) -> Array:
-    """Which rows lie in a box. A missing cell lies in any."""
+    """Which rows lie in a box. A missing value counts as inside."""
     inside = np.ones(len(X), np.bool_)
     for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
         inside &= ~((X[:, j] < low[j]) | (X[:, j] > high[j]))

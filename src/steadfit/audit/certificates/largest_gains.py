@@ -15,7 +15,7 @@ from steadfit.core.runtime.simd import any_below, lane, load, ordered, plus, sto
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.core.spline.banded import SparseRows
 
-WIDTH = 16  # directions that are worked on together, in four quads
+WIDTH = 16  # directions that are worked on together, as four SIMD vectors
 THINNING = 8  # rows for each one in the sample: more take less time there, and leave more gains to sort
 THREADED = 50_000  # entries of the design: with fewer, a block is done sooner than it is handed to a thread
 SAFETY = 4.0  # standard deviations by which the cut is lowered: fewer leave less to sort, and widen a bound more often
@@ -23,7 +23,7 @@ SAFETY = 4.0  # standard deviations by which the cut is lowered: fewer leave les
 
 @formula
 def _keep(gains: object, at: int, cut: Array, counts: Array, kept: Array, total: Array) -> None:
-    """An excess for which there is no room counts in full."""
+    """Lists by how much four gains exceed their cuts. With no room left an excess counts in full, which is safe."""
     if any_below(load(cut, at), gains):
         for k in range(4):
             line, excess = uint(at + k), lane(gains, k) - cut[uint(at + k)]

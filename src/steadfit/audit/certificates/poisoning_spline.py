@@ -25,7 +25,7 @@ WORTH_SHRINKING = 0.96  # a true box is replaced by its image while some row's b
 HOPELESS = 30.0  # the median move, in noise scales, at which the search for a box stops
 MARGIN = 100 * TOLERANCE  # in noise scales, and as a share of each bound: for the solver's tolerance and for rounding
 ROUNDING = 1e-15  # of the size of the penalty's terms, which can be far above their sum: the error of its pull
-NARROW = 16  # the width of a band up to which LAPACK's banded solver inverts it sooner than panels do
+NARROW = 16  # the width of a band up to which LAPACK's banded solver inverts it faster than `solve_dense`
 NUMBERS_AT_ONCE = 2**18  # directions times coefficients: more take memory, fewer take more time in Python
 
 

@@ -1,4 +1,4 @@
-"""Splines from stiff to supple over the same points, with their coefficients end to end."""
+"""The candidate baselines: penalised splines over the same points, on a grid of bandwidths from wide to narrow."""
 
 from typing import NamedTuple
 
@@ -18,13 +18,13 @@ BANDWIDTH_RATIO = 1.6  # from one candidate's bandwidth to the next: time agains
 MIN_CANDIDATES = 3  # candidates are judged by their neighbours
 CELLS_PER_BANDWIDTH = 0.7  # more cost time, and fewer would do the penalty's smoothing
 FEWEST_CELLS = 8
-STRAIGHT = 0.5  # the bandwidth at which curvature costs in full. Supple candidates pay mostly for its change
+STRAIGHT = 0.5  # the bandwidth at which the second derivative has its full penalty. Narrower ones rely on the third
 SECOND = np.array([0.0, 0, 2, 3])  # derivatives of (1, t, t^2, t^3) in the middle of a cell
 THIRD = np.array([0.0, 0, 0, 6])
 
 
 class Designs(NamedTuple):
-    """The arrays of all candidates, as kernels take them."""
+    """The design matrices and penalties of all candidates, with their coefficients end to end."""
 
     starts: Array  # each candidate's first coefficient, and the end of the last
     column: Array  # (candidates, points, 4), counted from that start
@@ -40,7 +40,7 @@ class BandwidthGrid(NamedTuple):
 
 @loop
 def solve_candidate(designs: Designs, k: int, y: Array, weight: Array, work: Array, sums: Array, coef: Array) -> None:
-    """Writes its part of `coef`, and of the covariance in `work[1]`. `work` is two bands like the penalty."""
+    """Fits candidate k into its part of `coef`. `work` is two bands; the second gets the covariance."""
     start, stop = designs.starts[k], designs.starts[k + 1]
     for j in range(start, stop):
         sums[j, 0] = sums[j, 1] = 0.0
@@ -53,7 +53,7 @@ def solve_candidate(designs: Designs, k: int, y: Array, weight: Array, work: Arr
 
 
 def bandwidth_grid(points: Points) -> BandwidthGrid:
-    """For weights whose mean is 1."""
+    """The penalties are scaled for weights whose mean is 1."""
     count, ruler = len(points.x), ruler_of(points.x, points.low, points.high)
     size = max(MIN_CANDIDATES, 1 + int(np.log(FIRST_BANDWIDTH * count / LAST_BANDWIDTH) / np.log(BANDWIDTH_RATIO)))
     bandwidths = FIRST_BANDWIDTH * BANDWIDTH_RATIO ** -np.arange(size)

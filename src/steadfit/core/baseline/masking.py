@@ -1,4 +1,4 @@
-"""Fits every candidate of a bandwidth grid beneath the peaks, by turns finding them and fitting the other points."""
+"""Fits each candidate baseline beneath the peaks: it alternates between masking peaks and fitting the other points."""
 
 from typing import NamedTuple
 
@@ -9,18 +9,16 @@ from steadfit.core.baseline.candidates import BandwidthGrid, Designs, solve_cand
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.spline.banded import cubic_forms, times
 
-EVEN_TURNS = 2  # first, with both sides alike, so that wild points below do not draw the fit down to them
-# Then per turn, how many times higher than the dips a peak must stand. Starting low lets a stiff fit sink under bands.
+EVEN_TURNS = 2  # first iterations with symmetric weights, so that outliers below do not draw the fit down
+# A peak's threshold in each later iteration, in typical dips. Starting low lets a stiff fit sink under broad peaks.
 RATIOS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.25, 2.5)
-SINKS = (
-    0.02  # candidates of less bandwidth use the last ratio throughout: they would sink into the baseline's own waves
-)
+SINKS = 0.02  # narrower bandwidths use the last ratio throughout, or they would sink into the baseline's own waves
 SIGNIFICANT = 3.6  # in standard errors: less masks noise, and more leaves shallow peaks in the fit
 DOUBT = 0.15  # a peak within this share of the threshold is masked in part, so that the fit is continuous
-EDGE = 0.4  # of the threshold, where a peak found by averaging ends
+EDGE = 0.4  # a peak found by a moving average ends where that falls to this share of the threshold
 LONGEST = 4.0  # the widest average, in bandwidths
 WING = 0.7  # how far a peak's wings reach, in its own widths: more suits Lorentzians, and less suits crowds
-WING_DOUBT = 10.0  # how many times less a wing weighs at the peak's foot
+WING_DOUBT = 10.0  # a wing's weight is divided by one more than this at the peak's foot
 WILD_DIP = 4.0  # in typical dips, where a point below the fit has half its weight
 FAR_LABEL = 5.0  # in spreads, where a label starts with half its weight
 MASKED = 1e-4  # the weight left to a peak, which keeps the equations solvable
@@ -36,7 +34,7 @@ class Fits(NamedTuple):
 
 
 class Room(NamedTuple):
-    """To work in."""
+    """Scratch space."""
 
     lines: Array  # (4, points)
     running: Array  # two running sums, which start with a margin of zeros
@@ -46,7 +44,7 @@ class Room(NamedTuple):
 
 @formula
 def _typical_dip(score: Array) -> float:
-    """The standard deviation that the negative scores suggest, with the far ones drawn in; at least 1."""
+    """A Winsorised estimate of the standard deviation from the negative scores alone; at least 1."""
     size = np.inf
     for _ in range(4):
         total, count = 0.0, 1e-9
@@ -142,7 +140,7 @@ def _sink(
     room: Room,
     fits: Fits,
 ) -> None:
-    """A candidate has all its turns before the next, so that its points stay in the processor's cache."""
+    """Fits the candidates one after another, so that each one's design stays in the processor's cache."""
     for k in range(len(bandwidths)):
         score, weight, line, start = fits.scores[k], fits.weights[k], room.lines[3], designs.starts[k]
         for i in range(len(y)):

@@ -1,4 +1,4 @@
-"""From rows to a bounded number of points in order, without lone wild values, and with their noise."""
+"""Prepares rows for a baseline: sorted, without lone outliers, averaged down to a bounded number, with their noise."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ MOST_POINTS = 16_384  # more rows are averaged with their neighbours: time again
 NOISE_BLOCK = 100  # the fewest points that share a noise level: fewer follow it more closely, and less surely
 MOST_BLOCKS = 16  # more, and a broad peak's own noise would fill a block
 LEAST_NOISE = 1e-4  # of the labels' spread, so that exact data are not judged by the splines' own error
-LEVEL = 1.5  # differences that grow less when their step doubles are noise: more takes crowded peaks for noise
-MIXED = 6.0  # noise has 3.6 between the two quantiles of its differences. Crowded peaks with gaps have far more
+# differences are noise if they grow less than this when the lag doubles: more takes crowded peaks for noise
+LEVEL = 1.5
+# the most that the 35% quantile of differences may be over the 10% one. Noise has 3.6, crowded peaks far more
+MIXED = 6.0
 POINTS_PER_STEP = 50  # a series shorter than this many steps cannot tell shared noise from peaks
 WILD = 5.0  # in standard deviations, past the median of a point's neighbours
 FENCE = 1e6  # in spreads: further out, a label's size says no more, and would cost precision

@@ -1,6 +1,6 @@
-"""Which candidates of the bandwidth grid to believe.
+"""Chooses among the candidate baselines, by a linear score of their features.
 
-A supple curve through the peaks fits as well as a stiff one beneath them, so no measure of fit alone can choose.
+A flexible curve through the peaks fits as well as a stiff one beneath them, so goodness of fit alone cannot choose.
 Each candidate is also fitted upside down: a baseline's own waves look alike from both sides, and peaks do not.
 """
 
@@ -29,14 +29,12 @@ FEATURE_WEIGHTS = {
     "fine_detail": -4.1,
     "dive": -2.3,
 }
-SLOW = 0.03  # bandwidths above this share of the range are all slow enough to pay nothing for detail
-FINE = 0.005  # below this one, detail has another price: few peaks that a fit could climb are left
-VISIBLE = 0.05  # of the labels' spread: less holds the long wings of peaks against a fit
+SLOW = 0.03  # bandwidths above this share of the range are not penalised for detail
+FINE = 0.005  # below this share, detail has a weight of its own: few peaks are left that a fit could climb
+VISIBLE = 0.05  # residuals below this share of the labels' spread count as near: less penalises long wings of peaks
 TROUGH = 4.0  # in standard errors: less counts noise as troughs
-MOST_TROUGHS = 600  # sets the average in which they are sought: more sees faster waves, and fewer sees fainter ones
-BLEND_RADIUS = (
-    2  # candidates on either side of the best that may join it. Further ones tell another story, and a mix is neither
-)
+MOST_TROUGHS = 600  # troughs are sought in averages of 1/600 of the points: more sees faster waves, fewer fainter ones
+BLEND_RADIUS = 2  # candidates on either side of the best that are averaged with it. Further ones disagree too much
 MIN_BLEND_SHARE = 0.01  # candidates with less are dropped, which keeps the result small
 
 

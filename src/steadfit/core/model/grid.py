@@ -1,4 +1,4 @@
-"""Where rows were trusted and where they were rejected, counted over a grid of up to three inputs."""
+"""A grid over up to three inputs, on which trusted and rejected rows are counted."""
 
 from dataclasses import dataclass, field
 from math import prod
@@ -58,7 +58,7 @@ def _edges(ruler: Ruler, cells: int) -> Array:
 
 
 def informative_inputs(X: Array, rejected: Array, rulers: dict[int, Ruler], used: list[int]) -> list[int]:
-    """Up to three inputs: those along which rejected rows gather, and then those that the fit uses."""
+    """Up to three inputs for the grid: those along which rejected rows cluster, or else those that the fit uses."""
     if len(rulers) <= 3:
         return list(rulers)
     gathering, share = {}, rejected.mean()

@@ -1,8 +1,10 @@
-"""A fit and its rule as a table along each input, so that judging a row takes one search for each.
+"""A lookup table of the fit and its rule along each input, so that judging a row takes one search per input.
 
-The table's cells are so fine that in each one the input's curve is a cubic, its factor of the noise a line, and its
-cell of the rule's grid the same. Each also lies within one cell of a target: the splines that add up the rows, or the
-grid that counts them. Terms that are no curves, such as interactions, are left to the surface.
+With `Rule.verdicts` and a design matrix instead, a fit to a million rows of one input takes nearly four times as long.
+
+The table's edges are the union of all others. So within a cell the input's curve is a cubic, its factor of the noise is
+linear, and the cell of the rule's grid is constant. So is the cell of the target: the knots on which rows are summed,
+or the grid on which they are counted. Interactions are evaluated by the surface.
 """
 
 from dataclasses import replace
@@ -23,7 +25,7 @@ NONE = np.empty(0)  # stands for a value of each row where there is none to appl
 
 
 class Numbered(NamedTuple):
-    """Cells along one column."""
+    """The edges of cells along one column, and the number that each cell stands for."""
 
     edges: Array
     numbers: Array
@@ -42,7 +44,7 @@ def _is_curve(term: Term) -> bool:
 
 
 def _within(edges: Array, coarse: Array) -> tuple[Array, Array, Array]:
-    """Each cell's coarse cell, and its start and length in that one."""
+    """For each fine cell: the coarse cell that holds it, and its start and length as shares of that one."""
     cell, place = locate_nodes(edges[:, None], edges, 0, coarse)
     start = place[:-1] * (cell[:-1] == cell[1:])
     return cell[1:], start, place[1:] - start
@@ -95,9 +97,9 @@ class Table:
         self.table = columns, len(inputs), starts, edges, lines, numbers, limits
 
     def given(self, batch: Batch, weight_factor: Array) -> tuple[Any, Any, Any, Any]:
-        """What the kernels take first: the rows, the table, the rule, and room to work in."""
+        """The first four arguments of the kernels in `table_loops`: the rows, the table, the rule, scratch space."""
         rule, (X, y, weight, groups), mixture = self.rule, batch, self.rule.mixture
-        alone = X.shape[1] == 1 and not len(self.surface.derived)  # then a row with a hole is barred, and needs no fill
+        alone = X.shape[1] == 1 and not len(self.surface.derived)  # then rows with NaN are rejected, and need no fill
         placed, unit = self.surface.wrap(X) if alone else self.surface.place(X), float(rule.labels.unit)
         rest = None if self.rest is None else self.rest.values_at(placed) / unit
         extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), rule.blindness(X)))

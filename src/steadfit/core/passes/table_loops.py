@@ -13,30 +13,27 @@ from steadfit.core.passes.moments import add_moments
 from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import lane, load, plus
 
-TABLE_BLOCK = (
-    4096  # rows that are worked on together: more share the cost of starting each loop, fewer stay in the cache
-)
-# A cell of the table holds four lines along it, as their starts and then their rises; and two numbers.
+TABLE_BLOCK = 4096  # rows at a time: more share the cost of starting each loop, fewer stay in the processor's cache
+# A cell of the table holds four linear functions of the place in it, as intercepts and then slopes; and two integers.
 LOW_POWERS, HIGH_POWERS, SCALE, TARGET_PLACE = range(4)  # the curve is LOW_POWERS + place**2 * HIGH_POWERS
-HOME, TARGET = range(2)  # what it adds to the number of the cell in the rule's grid, and its cell of the target
+HOME, TARGET = range(2)  # the cell's part of the flat index into the rule's grid, and its cell of the target
 KEPT_ROWS, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
-KINDS = np.array(
-    [KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], np.uint64
-)  # by reason
+# The column of the counts for each reason.
+KINDS = np.array([KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], np.uint64)
 
 
 @loop
 def _look_up(size: int, lines: Array, numbers: Array, more: bool, cell: Array, place: Array, out: Arrays) -> None:
-    """Joins one column's part to those before, if there are `more`. `cell` and `place` become the target's."""
+    """Reads one column's part of the fit, the noise and the grid cell. With `more`, combines it with those before.
+
+    `cell` and `place` come in as the table's, and leave as the target's.
+    """
     fitted, scale, home = out
     for i in range(size):
         c, t = cell[i], place[i]
         here = plus(load(lines, 8 * c), t, load(lines, 8 * c + 4))
-        fit, noise, number = (
-            lane(here, LOW_POWERS) + t * t * lane(here, HIGH_POWERS),
-            lane(here, SCALE),
-            numbers[uint(c), HOME],
-        )
+        fit = lane(here, LOW_POWERS) + t * t * lane(here, HIGH_POWERS)
+        noise, number = lane(here, SCALE), numbers[uint(c), HOME]
         if more:
             fit, noise, number = fitted[i] + fit, scale[i] * noise, home[i] + number
         fitted[i], scale[i], home[i] = fit, noise, number
@@ -70,7 +67,7 @@ def _find(placed: Array, extras: Arrays, table: Any, found: Any) -> None:
 
 @loop
 def add_up(rows: Any, table: Any, judge: Any, room: Any, weighing: Any, splines: Any, out: Arrays) -> None:
-    """Adds the rows to the moments of the target's splines, and keeps their weights if there is room for them."""
+    """Weighs the rows, and adds them to the moments of the target's splines. Fills `weights` unless it is empty."""
     (X, placed, y, (rest, spread, blindness), weight_factor, expelled), (centre, unit, tables, bars) = rows, judge
     (found, labels, weight, reason, parts), (per_variance, min_scale), (weights, own, across) = room, weighing, out
     cell, place, fitted, _, scale, home = found
@@ -104,7 +101,7 @@ def count_rows(cell: Array, reason: Array, weight_factor: Array, counts: Array) 
 
 @loop
 def _sift(y: Array, fitted: Array, scale: Array, home: Array, near: float, reason: Array, rows: Array) -> int:
-    """Lists the rows over `near` scales off, marks them in `reason`, and moves them to the front. Says how many."""
+    """Moves the rows over `near` scales off the fit to the front: only they can be flagged. Returns their number."""
     for i in range(len(y)):
         reason[i] = abs(y[i] - fitted[i]) > near * scale[i]
     count = 0
@@ -119,7 +116,7 @@ def _sift(y: Array, fitted: Array, scale: Array, home: Array, near: float, reaso
 
 @loop
 def count(rows: Any, table: Any, judge: Any, room: Any, sieve: Any, axes: int, out: Arrays) -> None:
-    """Counts the rows over a grid of so many `axes`, and marks the trusted ones if there is room for that."""
+    """Counts the rows by kind over a grid of so many `axes`. Fills the mask `trusted` unless it is empty."""
     (X, placed, y, (rest, spread, blindness), weight_factor, expelled), (centre, unit, tables, bars) = rows, judge
     (found, labels, trust, their_reason, parts), (never_flagged, doubtful, reason), (counts, trusted) = room, sieve, out
     cells, _, fitted, _, scale, home = found

@@ -1,7 +1,9 @@
-"""Sparse rows, and the symmetric band matrices that their products make.
+"""Design matrices with few entries a row, and the symmetric band matrices of their normal equations.
 
-A band matrix of shape (size, reach + 1) holds entry (i, j), for j from i to i + reach, at [i, j - i].
-With reach = size this is the layout of a dense matrix too, which is then solved by panels.
+A band matrix of shape (size, reach + 1) holds entry (i, j), for j from i to i + reach, at [i, j - i]. With reach =
+size, the same memory is the upper triangle of a dense matrix: see `dense`.
+
+A single cubic curve has kernels of its own, which `baseline` calls from inside its compiled loop.
 """
 
 from contextlib import suppress
@@ -15,7 +17,7 @@ from steadfit.core.runtime.simd import lane, load, plus, summed, zero
 from steadfit.core.spline.panels import Core, solve_dense
 from steadfit.core.spline.tiles import solve_band
 
-CUBIC = 4  # a cubic curve's entries in a row, and the width of its band. Loops of a constant length are unrolled
+CUBIC = 4  # the B-splines of a cubic curve that are not zero at a point, and so the width of its band
 NO_CORE = Core()
 
 
@@ -47,7 +49,7 @@ def add_products(column: Array, value: Array, weight: Array, y: Array, band: Arr
 
 @loop
 def add_cubic_products(column: Array, value: Array, weight: Array, y: Array, band: Array, sums: Array) -> None:
-    """`add_products` for four adjacent columns a row. The sums of a run of rows in one cell stay in registers."""
+    """`add_products` for four adjacent columns a row. Consecutive rows in one cell are summed in registers."""
     i = uint(0)
     while i < uint(len(weight)):
         first = column[i, 0]
@@ -120,7 +122,7 @@ class SparseRows(NamedTuple):
         return SparseRows(self.column + np.uint32(by), self.value) if by else self
 
     def forms(self, band: Array) -> Array:
-        """b' M b for each row b."""
+        """The quadratic form b' M b of each row b: its variance, if the band M is the coefficients' covariance."""
         out = np.empty(len(self.value))
         write = cubic_forms if self._is_cubic(band) else forms
         write(self.column, self.value, band, out)
@@ -129,7 +131,10 @@ class SparseRows(NamedTuple):
 
 @loop
 def solve_cubic(factor: Array, x: Array, inverse: Array) -> None:
-    """`solve_band` for a width of 4, too narrow for tiles. The band must be 0 past the last column."""
+    """`solve_band` for a width of 4: L D L' in place, then `x`, and the band of the inverse by Takahashi's recurrence.
+
+    The band must be 0 past the last column.
+    """
     size = len(factor)
     for i in range(size):
         pivot, own = 1 / factor[i, 0] if factor[i, 0] > 0 else 0.0, x[i]
@@ -162,7 +167,7 @@ def solve_cubic(factor: Array, x: Array, inverse: Array) -> None:
 def solve_and_invert(band: Array, right: Array, core: Core = NO_CORE) -> tuple[Array, Array]:
     """The solution of a positive definite system, and the band of its inverse. `band` is overwritten."""
     if band.shape[1] > len(band) > 100:
-        with suppress(np.linalg.LinAlgError):  # the loops below pass over a pivot that rounding has spoilt
+        with suppress(np.linalg.LinAlgError):  # the band solvers below can skip a pivot that is not positive
             return solve_dense(dense(band), right, core, dense(inverse := np.zeros(band.shape))), inverse
     solution, inverse = right.copy(), np.zeros(band.shape)
     (solve_cubic if band.shape[1] == CUBIC else solve_band)(band, solution, inverse)
@@ -187,6 +192,7 @@ def add_product_diagonal(left: Array, right: Array, out: Array) -> None:
 
 
 def product_diagonal(left: Array, right: Array) -> Array:
+    """The diagonal of the product of two symmetric band matrices. It gives each coefficient's degrees of freedom."""
     out = np.zeros(len(left))
     add_product_diagonal(left, right, out)
     return out

@@ -1,4 +1,4 @@
-"""A sum of tensors, and its design matrix."""
+"""The basis of an additive model: tensor-product splines side by side, and their design matrix."""
 
 from dataclasses import dataclass, field
 from math import prod
@@ -15,7 +15,8 @@ from steadfit.core.spline.block_design import BlockDesign
 from steadfit.core.spline.panels import Core
 from steadfit.core.spline.tensor import Levels, Tensor, in_order
 
-WORTH_PANELS = (150, 0.3)  # coefficients, and their share of all, by which a band must be longer than it is wide
+# A block is solved as a band if its size exceeds its reach by this many coefficients, and this share of all.
+WORTH_PANELS = (150, 0.3)
 
 Factor = tuple[Any, Array, Array]
 
@@ -24,9 +25,9 @@ Factor = tuple[Any, Array, Array]
 def axis_rows(
     cell: Array, place: Array, powers: Array, columns: Array, start: int, column: Array, value: Array
 ) -> None:
-    """Writes the splines of one axis into each row, from entry `start` on.
+    """Evaluates the B-splines of one axis, and writes them into each row of the design from entry `start` on.
 
-    `powers` is (cells, power of the place, 4 splines), and `columns` has the splines' columns in each cell.
+    `powers` holds their polynomials, (cells, powers, 4 splines), and `columns` their columns in each cell.
     """
     width, entries = columns.shape[1], column.shape[1]
     for i in range(len(cell)):
@@ -43,7 +44,7 @@ def axis_rows(
 
 @loop
 def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column: Array, value: Array) -> None:
-    """Multiplies the `done` entries from `start` of each row by the splines of one more axis."""
+    """The row-wise Kronecker product of the `done` entries from `start` with the splines of one more axis, in place."""
     width, entries = axis_column.shape[1], column.shape[1]
     for i in range(len(column)):
         for a in range(done - 1, -1, -1):
@@ -54,14 +55,12 @@ def _widen(axis_column: Array, axis_value: Array, start: int, done: int, column:
                     column[i, uint(at + j)] = base + axis_column[i, j]
             else:
                 for j in range(width):
-                    column[i, uint(at + j)], value[i, uint(at + j)] = (
-                        base + axis_column[i, j],
-                        factor * axis_value[i, j],
-                    )
+                    column[i, uint(at + j)] = base + axis_column[i, j]
+                    value[i, uint(at + j)] = factor * axis_value[i, j]
 
 
 def _factors(tensor: Tensor, start: int) -> list[Factor]:
-    """The axes from the slowest, each with its pieces as `axis_rows` takes them and what it adds to a column."""
+    """Per axis, the longest first: the axis, its polynomials for `axis_rows`, and what it adds to a column's number."""
     factors: list[Factor] = []
     lone = len(tensor.axes) == 1 and not tensor.axes[0].periodic
     for a in (0,) if lone else sorted(range(len(tensor.axes)), key=tensor.shape.__getitem__)[::-1]:
@@ -112,7 +111,7 @@ class Basis:
             factors.append(_factors(tensor, size))
             size, entries = size + tensor.size, entries + prod([axis.splines.shape[1] for axis in tensor.axes])
         reach = self.tensors[0].reach if len(spans) == 1 else size
-        is_dense = 4 * reach > size > 100  # LAPACK beats a band that wide
+        is_dense = 4 * reach > size > 100  # so wide a band is solved sooner as a dense matrix
         shape, core = (size, (size if is_dense else reach) + 1), _core_of(self.tensors, spans) if is_dense else NO_CORE
         vars(self).update(spans=tuple(spans), entries=entries, band_shape=shape, core=core, _factors=factors)
 

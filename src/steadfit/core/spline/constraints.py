@@ -1,4 +1,4 @@
-"""Last changes to a fitted spline's coefficients: its bridges, its ends, and the hint `monotone`."""
+"""Constraints on a fitted spline's coefficients: in gaps, past the last rows, and for the hint `monotone`."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from steadfit.core.spline.stiffness import Stiffness
 
 
 def hold_bridges(smoother: Smoother, low: float, high: float) -> None:
-    """Keeps a lone tensor within limits where no row reaches: a spline stays in the range of its coefficients."""
+    """In gaps of the data, clips a single tensor's coefficients, and so its values, to the range from low to high."""
     if len(smoother.parts) == 1 and isinstance(smoother.parts[0], Stiffness):
         measured = smoother.sums.moments[:, 1] * (high - low) ** 2 > 10
         if np.count_nonzero(measured) < len(measured):
@@ -15,7 +15,7 @@ def hold_bridges(smoother: Smoother, low: float, high: float) -> None:
 
 
 def hold_ends(smoother: Smoother, error: float) -> None:
-    """Past the last trusted row of a single input, goes on until the standard error is `error`, and then holds."""
+    """Past the trusted rows of a single input, extrapolates until the standard error is `error`, then stays level."""
     trend, span = smoother.parts[0], smoother.basis.spans[0]
     if (
         not isinstance(trend, Stiffness)
@@ -31,7 +31,7 @@ def hold_ends(smoother: Smoother, error: float) -> None:
 
 
 def make_monotone(smoother: Smoother) -> None:
-    """Applies the hint `monotone`: a spline is monotone if its coefficients are."""
+    """Applies the hint `monotone` by an active-set method: a spline is monotone if its coefficients are."""
     signs = [smoother.hints.monotone[part.steps[1]] for part in smoother.parts]
     if not any(sign.any() for sign in signs):
         return
@@ -43,7 +43,7 @@ def make_monotone(smoother: Smoother) -> None:
             sign * p.steps[0].times(smoother.coef[s]) < 0
             for sign, p, s in zip(signs, smoother.parts, spans, strict=True)
         ]
-        if turn >= 25:  # letting go of a difference can cycle, so from here on they are only added
+        if turn >= 25:  # releasing constraints can cycle, so from here on they are only added
             falls = [fall | (was > 0) for fall, was in zip(falls, held, strict=True)]
         if all(np.array_equal(fall, was > 0) for fall, was in zip(falls, held, strict=True)):
             break

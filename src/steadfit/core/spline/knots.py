@@ -1,4 +1,4 @@
-"""Where a tensor's knots go: about one to a bandwidth, within a budget."""
+"""Where a tensor's knots go: about one per local bandwidth, within a budget of coefficients."""
 
 from math import log, prod
 
@@ -10,10 +10,11 @@ from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.stiffness import Stiffness
 from steadfit.core.spline.tensor import Axis, Tensor
 
-SPARE_CELLS = (8.0, 5.0, 2.0)  # by number of axes: cells beyond those that the bandwidth asks for, to notice new detail
-LARGEST = (4096, 3000, 1400)  # coefficients of a tensor that stands alone, by number of axes: time against detail
+SPARE_CELLS = (8.0, 5.0, 2.0)  # by number of axes: extra knot intervals (cells), so that new detail can be noticed
+LARGEST = (4096, 3000, 1400)  # most coefficients of a lone tensor, by number of axes: time against detail
 LARGEST_SUM = 1300  # coefficients of a sum of tensors, whose matrices are dense
-SUITS = (0.7, 1.15, 1.6)  # knots stay if the cells needed are within two multiples of theirs, and none needs the third
+# Knots stay if the cells needed are 0.7 to 1.15 times those present, and no cell needs to be split into over 1.6.
+SUITS = (0.7, 1.15, 1.6)
 NO_JUMPS = np.empty(0)
 
 
@@ -25,7 +26,7 @@ def budget(axes: list[int], taken: int) -> list[float]:
 
 
 def most_for(rows: float) -> float:
-    """A rough surface asks for ever more knots, but its rows cannot tell it more than this many coefficients."""
+    """The most coefficients that so many rows can support. A rough surface would otherwise ask for ever more."""
     return 200 + 1.2 * rows
 
 
@@ -61,7 +62,10 @@ def first_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], cells: float
 def _needs(
     axis: tuple[Array, ...], detail: Array, ruler: tuple[Array, ...], finer: float, spare: float, reached: Array
 ) -> float:
-    """Adds up how many cells are needed in each present one. Returns the most that any needs."""
+    """Fills `reached` with the running total of the cells needed along an axis. Returns the most that one cell needs.
+
+    `ruler` has two running totals at the edges: twice the number of distinct values, and the warped scale.
+    """
     (edges, unit, centres, masses), (values, places) = axis, ruler
     most = reached[0] = 0.0
     s = 0
@@ -77,7 +81,7 @@ def _needs(
 
 
 def next_tensor(stiffness: Stiffness, rulers: dict[int, Ruler], size: float, finer: float) -> Tensor:
-    """The knots that the learnt stiffness calls for; the old ones if they are near enough."""
+    """The knots that the learnt stiffness calls for. It returns the old tensor if its knots are near enough."""
     old, needs, totals = stiffness.tensor, [], []
     least = ranked(stiffness.log_density) + log(1e-3)  # a gap needs some knots too
     for axis, detail in zip(old.axes, stiffness.detail(least), strict=True):

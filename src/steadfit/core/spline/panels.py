@@ -1,6 +1,9 @@
-"""Solves a dense matrix, of which a part may be a band, a panel of rows at a time, with BLAS.
+"""Solves and inverts a dense matrix by blocked Cholesky: a panel of rows at a time, with BLAS products.
 
-In a sum of terms, the largest tensor is such a band and the others are its border. Taken last, they cause no fill.
+In a sum of terms, the largest tensor's block is a band, and the other terms are a border around it. Using that band
+saves time: without it a fit to a million rows of three inputs takes 35% longer. Panels can also share two or more cores
+without changing the rounding. With LAPACK alone, fits to tables of 1,000 to 17,000 rows take up to 40% longer.
+
 A symmetric matrix is given by its upper triangle.
 """
 
@@ -13,15 +16,16 @@ from steadfit.core.arrays import Array
 from steadfit.core.runtime.blas import lapack, serial_blas
 from steadfit.core.runtime.threads import ordered_map
 
-PANEL = (40, 0.25)  # its least rows, and their share of the reach: more cost products, and fewer cost calls
-DENSE_PANEL = 96  # its rows where there is no band
+# a band panel's least rows, and their share of the reach: larger ones take more products and fewer calls
+PANEL = (40, 0.25)
+DENSE_PANEL = 96  # the rows of a panel where there is no band
 LAPACK_SIZE = 400  # rows of a dense matrix up to which LAPACK alone is faster than panels
-SHARED = 4e6  # multiplications: fewer are done sooner than they are handed to a thread
-MOST_PARTS = 4  # of one product: each part reads all of its left factor
+SHARED = 4e6  # multiplications: a smaller product is not worth handing to a thread
+MOST_PARTS = 4  # into which a product is cut for threads: each part reads all of the left factor
 
 
 class Core(NamedTuple):
-    """The rows from `start` to `stop`, which touch each other only within `reach`."""
+    """The banded block of a matrix: rows `start` to `stop`, whose entries lie within `reach` of the diagonal."""
 
     start: int = 0
     stop: int = 0
@@ -42,7 +46,7 @@ def _root(block: Array) -> Array:
 
 
 def _product(left: Array, right: Array, out: Array) -> Array:
-    """A large one is cut in a way that does not depend on the threads that share it."""
+    """`left @ right`. A large one is cut into parts that do not depend on the number of threads."""
     width = right.shape[1]
     parts = min(2 ** int(log2(1 + left.size * width / SHARED)), MOST_PARTS)
     cuts = [slice(k * width // parts, (k + 1) * width // parts) for k in range(parts)]
@@ -51,7 +55,7 @@ def _product(left: Array, right: Array, out: Array) -> Array:
 
 
 def _invert(matrix: Array, right: Array, inverse: Array) -> Array:
-    """`inverse` first holds Cholesky's L', and then the inverse from its last panel back."""
+    """Returns the solution. `inverse` holds the Cholesky factor until it is overwritten, last panel first."""
     if 0 < len(matrix) <= LAPACK_SIZE:
         factor = _cholesky(matrix)
         inverse[:] = lapack().dpotri(factor, lower=True)[0].T

@@ -1,4 +1,4 @@
-"""How clearly residuals show a pattern over one, two or three inputs."""
+"""Tests of whether residuals depend on one, two or three inputs: chi-square tests on bins, and a test of slope."""
 
 from math import lcm
 from typing import NamedTuple
@@ -15,12 +15,13 @@ Inputs = tuple[int, ...]
 BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
 ROWS_PER_BIN = 5
 LEVELS_PER_BIN = 6  # a category is seen in so many times as many bins as a number, since its levels have no order
-SLOPE = -1  # in the place of a scale: a plain slope, or a product of two, which needs the fewest rows to show
-PULL, WEIGHT, SQUARE = range(3)  # what is added up. A fourth column makes each row a quad
+SLOPE = -1  # the last column of the scores: for a linear trend, or a product of two, which shows in the fewest rows
+# sums per bin: of weight * residual, weight, and the first's square. A fourth fills the SIMD vector
+PULL, WEIGHT, SQUARE = range(3)
 
 
 class Slots(NamedTuple):
-    """Each input cut at the edges of all scales at once, so that one pass over the rows serves them all."""
+    """Each input cut at the bin edges of all scales at once, so that one pass over the rows serves every scale."""
 
     slot: Array  # (inputs, rows)
     bins: Array  # (inputs, scales, slots)
@@ -54,7 +55,7 @@ def _add_up(slots: Slots, a: int, b: int, c: int, parts: Array, fine: Array) -> 
 
 @formula
 def _bin_score(slots: Slots, a: int, b: int, c: int, scale: int, fine: Array, coarse: Array) -> float:
-    """Each sum is measured against its own rows' squares, so that a noise model that is still off finds no patterns."""
+    """The chi-square test at one scale. Each bin's variance is empirical, so a wrong noise model shows no pattern."""
     bins, used = slots.bins, slots.used
     deep, wide = bins[b, scale, used[b] - 1] + 1, bins[c, scale, used[c] - 1] + 1
     cells = (bins[a, scale, used[a] - 1] + 1) * deep * wide
@@ -79,7 +80,7 @@ def _bin_score(slots: Slots, a: int, b: int, c: int, scale: int, fine: Array, co
 def _score(
     picks: Array, slots: Slots, places: Array, centres: Array, parts: Array, pull: Array, work: Array, scores: Array
 ) -> None:
-    """For each row of `picks`, the score at each scale and last that of the slope. Input -1 fills up a short row."""
+    """For each row of inputs in `picks`, the score at each scale and then of the slope. -1 stands for no input."""
     for k in range(len(picks)):
         a, b, c = picks[k, 0], picks[k, 1], picks[k, 2]
         _add_up(slots, a, b, c, parts, work[0])
@@ -140,7 +141,7 @@ class BinnedInputs:
         return scores
 
     def pattern(self, inputs: Inputs, scale: int, residual: Array, weight: Array) -> Array:
-        """At each row, for one column of `scores`."""
+        """The fitted pattern at each row, for one column of `scores`: bin means, or the trend."""
         picks, slots = np.array([self._index[j] for j in inputs]), self._slots_for(len(inputs))
         if scale == len(BINS[len(inputs) - 1]):
             shape = (self._places[picks] - self._centres(picks, weight)[picks, None]).prod(axis=0)

@@ -1,4 +1,4 @@
-"""What a tensor's penalties square: its derivatives along each axis, and the differences between its coefficients."""
+"""The rows whose weighted squares make a tensor's penalties: derivatives, and differences of coefficients."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -24,11 +24,11 @@ class Penalties(NamedTuple):
     """Splines are numbered along their grid in C order, which is not the order of the coefficients."""
 
     rows: SparseRows  # the derivatives
-    owners: Array  # per derivative: the two splines in its middle, and its axis
+    owners: Array  # per derivative: the two splines that set its stiffness, and its axis
     steps: tuple[SparseRows, Array, Array]  # the differences; each one's input; and its weight in a squared slope
     positions: Array  # per spline: its coefficient
-    volumes: Array
-    log_masses: Array  # (axes, splines)
+    volumes: Array  # per spline: its integral
+    log_masses: Array  # (axes, splines): the log of its integral along each axis
 
 
 @loop

@@ -1,4 +1,7 @@
-"""Spreads cells over an input so that they are fine where rows are dense, yet never skip a long tail."""
+"""A scale for placing knots and cells: a mix of an input's ranks and its own units.
+
+Cells that are even on this scale are fine where rows are dense, and still cover a long tail.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,8 +9,8 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 
-BY_RANK = 0.7  # the share of cells that follow the rows; the others follow the input's own scale
-MARKS = 1025  # at most, so that reading the ruler costs the same for any number of rows
+BY_RANK = 0.7  # the weight of the ranks in the mix: more gives dense places finer cells, and tails coarser ones
+MARKS = 1025  # most points of the warp, so that using it costs the same for any number of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +18,8 @@ class Ruler:
     """A monotone warp of one input onto [0, 1]."""
 
     levels: Array  # the distinct values, and the ends of the range
-    marks: Array
-    places: Array
+    marks: Array  # values of the input
+    places: Array  # the same on the warped scale
     periodic: bool
     counts: Array | None = None  # for a category: the rows of each level
     derived: bool = False  # a season's phase, or whether an input is missing
@@ -49,7 +52,7 @@ def without_repeats(ordered: Array) -> Array:
 
 
 def ruler_of(x: Array, low: float, high: float, periodic: bool = False) -> Ruler:
-    """Ranks count distinct values, so that a pile of ties does not take all the cells."""
+    """Ranks are taken among the distinct values, so that one repeated value does not take all the cells."""
     ordered = np.empty(len(x) + 2)
     ordered[0], ordered[1:-1], ordered[-1] = low, x, high
     ordered[1:-1].sort()

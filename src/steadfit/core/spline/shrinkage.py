@@ -1,7 +1,7 @@
-"""Terms that are shrunk towards 0: the effects of levels, and interactions that need be neither fine nor smooth.
+"""Random effects: the terms that are shrunk towards 0. They are a category's levels, and coarse interactions.
 
-The penalty is a ridge, plus the squared differences along each ordered axis. Each part has one weight, which Fellner
-and Schall's update learns. A term that the rows do not call for fades away, also in corners that no row covers.
+The penalty is a ridge, plus the squared differences along each ordered axis. Each part has one weight, learnt by
+Fellner and Schall's update. A term that the rows do not support shrinks to 0, also where no row lies.
 """
 
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from steadfit.core.spline.banded import SparseRows
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 
-MOST_LEVELS = 600  # of one input that get an effect of their own, the commonest first: the matrices are dense
+MOST_LEVELS = 600  # levels of one input that get their own effect, the commonest first: time against detail
 MAX_ORDERED_CELLS = 24  # along an ordered axis
-RANGE = 16.0  # how far a log weight may move from that of the rows: further only costs precision
+RANGE = 16.0  # how far a log penalty weight may move from the data's log weight: further only costs precision
 SHRINKAGE_OVERRELAXATION = 1.3  # above 1, each update overshoots, which converges in fewer steps
 
 
@@ -30,7 +30,7 @@ def _levels(column: int, ruler: Ruler, most: int, base: bool) -> Levels:
 
 
 def shrunk_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], size: float) -> Tensor:
-    """With at most about `size` coefficients."""
+    """The basis of a random effect of those inputs, with at most about `size` coefficients."""
     if len(inputs) == 1:
         return Tensor((_levels(inputs[0], rulers[inputs[0]], MOST_LEVELS, True),))
     nodes = [
@@ -72,7 +72,7 @@ class Shrinkage:
 
     @cached_property
     def rows(self) -> tuple[SparseRows, Array, Array]:
-        """What is squared; which weight each has; and its input, or -1 for the ridge."""
+        """The penalty's rows; which penalty weight each has; and each one's input, or -1 for the ridge."""
         tensor, first = self.tensor, self.tensor.axes[0]
         own = tensor.positions.ravel()[int(isinstance(first, Levels) and first.base) :]
         pairs, columns = [np.column_stack([own, own])], [-1]
@@ -88,14 +88,14 @@ class Shrinkage:
 
     @cached_property
     def steps(self) -> tuple[SparseRows, Array, Array]:
-        """The differences between neighbours, with their inputs, as `Stiffness` has them. They need no tension."""
+        """The differences between neighbours, with their inputs, as `Stiffness` has them. Their slope penalty is 0."""
         rows, which, columns = self.rows
         kept = which > 0
         return SparseRows(rows.column[kept], rows.value[kept]), columns[kept], np.zeros(kept.sum())
 
     @cached_property
     def means(self) -> list[SparseRows]:
-        """A pair's sums along each ordered axis. They are held at zero: they belong to the other input's own term."""
+        """A pair's sums along each ordered axis. They are held at zero, since they belong to the main effects."""
         axes = self.tensor.axes
         along = (np.moveaxis(self.tensor.positions, a, -1) for a, axis in enumerate(axes) if isinstance(axis, Hats))
         return [in_order(each.astype(np.uint32), np.ones(each.shape)) for each in along] if len(axes) == 2 else []

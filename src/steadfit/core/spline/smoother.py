@@ -1,4 +1,7 @@
-"""A weighted spline fit that learns its own stiffness. It sees rows only through sums that add up."""
+"""A weighted penalised spline fit that learns its own smoothing. It sees rows only through the normal equations.
+
+Besides each term's roughness penalty, a weak penalty on slopes (the tension) keeps the fit level across gaps.
+"""
 
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -17,17 +20,17 @@ from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
 from steadfit.core.spline.stiffness import Stiffness, flexible_start
 from steadfit.core.spline.tensor import Axis, Tensor
 
-SLACK = 2.0  # in ranges of the labels: how far a bridge is expected to wander over an input's whole range
-KINK_WEIGHT = 1e4  # times the rows' weight there: how firmly the two sides of a kink are held together
-CENTRED = 30.0  # times a coefficient's weight: how firmly an interaction leaves its inputs' own effects alone
-AMONG_ROWS = 0.02  # the share of that tension which is left there: less lets a curve of few rows swing
+SLACK = 2.0  # sets the tension: the prior SD of the fit's change over an input's range, in ranges of the labels
+KINK_WEIGHT = 1e4  # the penalty on a jump at a kink, as a multiple of the data's weight there
+CENTRED = 30.0  # the penalty that keeps main effects out of an interaction, as a multiple of a coefficient's weight
+AMONG_ROWS = 0.02  # the share of the tension that applies where there are rows: less lets a curve of few rows swing
 BANDWIDTH_TOLERANCE = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
-MOST_FIRST_CELLS = (160, 14, 5)  # by number of axes. The start is supple, so that narrow features are seen
-PHASE_CELLS = 96  # with which a season starts
+MOST_FIRST_CELLS = (160, 14, 5)  # knot intervals at the start, by number of axes: many, so that narrow features show
+PHASE_CELLS = 96  # knot intervals with which a season starts
 ROWS_PER_SHRUNK = 8  # rows per coefficient of a shrunk interaction
 SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail, and each solve costs their cube
-FEW_VALUES = 24  # an input with no more makes the data a table, whose interactions are many and rough
+FEW_VALUES = 24  # data count as a table if an input has this few values. Their interactions are random effects
 
 Part = Stiffness | Shrinkage
 
@@ -50,6 +53,7 @@ class Sums(NamedTuple):
 def _add_penalty(
     column: Array, value: Array, weight: Array, base: Array, band: Array, right: Array, work: Array
 ) -> None:
+    """Adds a penalty to the normal equations for the change from the coefficients `base`."""
     times(column, value, base, work)
     for r in range(len(work)):
         work[r] = -work[r]
@@ -58,6 +62,7 @@ def _add_penalty(
 
 @loop
 def _slacken(pairs: Array, moments: Array, slack: float, tension: Array) -> None:
+    """Multiplies the tension by `slack` between coefficients that both have data."""
     for r in range(len(tension)):
         tension[r] *= slack if min(moments[pairs[r, 0], 1], moments[pairs[r, 1], 1]) > 0 else 1.0
 
@@ -111,7 +116,7 @@ class Smoother:
         return np.diff(self.coef)[self._before(self.true_jumps)]
 
     def is_shrunk(self, inputs: tuple[int, ...]) -> bool:
-        """Whether that term is one of `Shrinkage`. Such an interaction stands beside its inputs' own terms."""
+        """Whether that term is a random effect. Such an interaction is added to its main effects, which stay."""
         rulers = [self.rulers[j] for j in inputs]
         if any(ruler.counts is not None for ruler in rulers):
             return True
@@ -127,7 +132,7 @@ class Smoother:
         return {inputs: min(size, self.most) if len(inputs) > 1 else size for inputs, size in sizes}
 
     def use_terms(self, terms: list[tuple[int, ...]], rows: float, weight: float, cells: float = np.inf) -> None:
-        """Keeps the tensors that it already has, and starts the others: a curve with at most so many `cells`."""
+        """Switches to `terms`, keeping the tensors that it has. A new curve starts with at most `cells` cells."""
         self.most = knots.most_for(rows)
         parts = {inputs: part for inputs, part in zip(self.terms, self.parts, strict=True) if inputs in terms}
         for inputs in terms:
@@ -186,15 +191,15 @@ class Smoother:
         return self._rows
 
     def load(self, X: Array, y: Array, weight: Array) -> None:
-        """Solving for the change from the last fit keeps exact data exact."""
+        """Forms the normal equations for the change from the last fit, which rounds less than those for the fit."""
         rows, self.base = self.rows(X), self.coef
         self.sums = Sums.zero(self.basis)
         rows.add_products(weight, y - rows.times(self.base), *self.sums)
 
     def _tensions(self) -> list[Array]:
-        """Per part, the weight of each difference between neighbouring coefficients.
+        """Per part, the tension's weight on each difference between neighbouring coefficients.
 
-        Tension is there for the gaps. Where a curve has rows, it may have slopes that are steep for its range.
+        It is for gaps in the data. Where a curve has rows it is much weaker, so that steep slopes are fitted.
         """
         tensions = []
         for part, span in zip(self.parts, self.basis.spans, strict=True):
@@ -209,7 +214,7 @@ class Smoother:
         _add_penalty(*rows.shifted(span.start), weight, self.base, *sums, np.empty(len(weight)))
 
     def _tensed(self, tensions: list[Array]) -> Sums:
-        """The sums with the penalties that tuning leaves as they are."""
+        """The normal equations with the penalties that are not tuned: the tension, and the ties at kinks."""
         gram, spans = self.sums.gram, self.basis.spans
         sums = Sums(gram.copy(), self.sums.moments.copy())
         if len(self.kinks):
@@ -246,7 +251,7 @@ class Smoother:
         return ridge, weights
 
     def solve_held(self, held: list[Array]) -> None:
-        """`held` adds to the weight of each difference between neighbouring coefficients."""
+        """Solves with `held` added to the penalty on each difference between neighbouring coefficients."""
         self._solve(self._tensed([tension + more for tension, more in zip(self._tensions(), held, strict=True)]))
 
     def _update(self, tensions: list[Array], ridge: Array, weights: list[Array], fixed: list[int]) -> float:
@@ -264,9 +269,9 @@ class Smoother:
         return moved
 
     def tune(self, steps: int, ahead: bool = False) -> bool:
-        """Solves, learning the stiffness for at most `steps` steps. Returns whether it has settled.
+        """Solves, and updates the penalties for at most `steps` steps. Returns whether they have converged.
 
-        With `ahead`, the last step is not solved for: it serves the next call, whose weights will differ anyway.
+        With `ahead`, there is no solve after the last update. The next call will solve, with new weights.
         """
         for k, part in self._smooth_parts():
             part.observe(self.sums.moments[self.basis.spans[k]])

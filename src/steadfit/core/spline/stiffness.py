@@ -1,8 +1,8 @@
-"""How stiff one tensor is, along each axis and from place to place, and how that is learnt.
+"""Adaptive smoothing: one tensor's smoothing parameter (its stiffness), which varies by axis and by place.
 
-The penalty is the integral of stiffness times a squared derivative. Stiffness is raised where the fit bends less than
-its degrees of freedom there would let noise bend it, and lowered where it bends more (Fellner and Schall's update for
-the marginal likelihood, made local).
+The penalty is the integral of the stiffness times a squared derivative. The log stiffness is a `level` for each axis
+plus a `field` over the splines. It is learnt by Fellner and Schall's update for the marginal likelihood, made local: it
+is multiplied by the degrees of freedom near a place over the penalty (the bending) near it.
 """
 
 from functools import partial, reduce
@@ -17,12 +17,14 @@ from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
 from steadfit.core.spline.tensor import Axis, Tensor
 
 POOLING_WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
-FULL_WINDOW_ROWS = 60  # with fewer, the window grows: the fit would else go limp wherever one row asks it to
+FULL_WINDOW_ROWS = 60  # with fewer rows the window grows, since one row could otherwise make the fit rough near it
 STIFFNESS_OVERRELAXATION = 1.4  # above 1, each update overshoots, which converges in fewer steps
-MAX_BANDWIDTH = 1.0  # bandwidth, as a share of the input's range: stiffer gains nothing and costs precision
-MAX_BANDWIDTH_IN_CELLS = 25.0  # bandwidth in cells: stiffer would lose the rows in the penalty's rounding error
-MIN_BANDWIDTH_IN_CELLS = 0.08  # bandwidth in cells: softer leaves the splines between rows undetermined
-BENDING, FIELD, OWN = 1, 2, 3  # the sums around each spline that follow its degrees of freedom; those again, unpooled
+MAX_BANDWIDTH = 1.0  # as a share of the input's range: more gains nothing and costs precision
+MAX_BANDWIDTH_IN_CELLS = 25.0  # more would lose the data in the penalty's rounding error
+MIN_BANDWIDTH_IN_CELLS = 0.08  # less leaves the splines between rows undetermined
+# Blocks of `sums`, with a value per spline. Block 0 has the degrees of freedom (df); then come the bending, df times
+# the field, and the df before pooling.
+BENDING, FIELD, OWN = 1, 2, 3
 ONE_AXIS = np.ones(1)
 
 
@@ -72,7 +74,7 @@ def blur(values: Array, length: int, stride: int, keep: Array, work: Array) -> N
 
 @formula
 def _tally(penalties: tuple[Array, ...], bending: Array, dof: Array, field: Array, unseen: float, sums: Array) -> float:
-    """Returns the degrees of freedom less the `unseen` ones. Each spline's share of those goes in `sums`, twice."""
+    """Fills `sums` before pooling. Returns the degrees of freedom less the `unseen` ones, which are not penalised."""
     (owners, positions), size, total = penalties, len(field), 0.0
     for s in range(size):
         sums[s] = max(dof[positions[s]], 1e-12)
@@ -124,7 +126,7 @@ def _update(
     order: int,
     out: tuple[Array, ...],
 ) -> float:
-    """`shares` says how the degrees of freedom divide among the axes."""
+    """One update of `level` and `field`, for `Stiffness.update`. `shares` has each axis's share of the df."""
     (column, value, owners, positions, shape), (coef, weights, dof, shares) = penalties, fit
     (unseen, colour, window, typical), (level, field, sums, work) = numbers, out
     size, bent = len(field), 1e-12
@@ -162,13 +164,14 @@ class Stiffness:
         self.tensor, self.order = tensor, order  # of the derivative
         self.level, self.field = level, field  # logarithms: per axis, and per spline
         self.window = float(window)  # in bandwidths
-        self.colour = colour  # the noise's power at this tensor's scale, over what the rows' weights say
+        self.colour = colour  # for correlated noise: its variance at this bandwidth over that of white noise
         self.penalties = penalties_of(tensor, order)
         self.rows, self.steps = (self.penalties.rows,), self.penalties.steps
         self.shape = np.array(tensor.shape)
-        self.unseen = prod([1 if axis.periodic else order * (1 + len(axis.jumps)) for axis in tensor.axes])  # shapes
-        self.log_density: Array  # of the rows' weight, at each spline
-        self.typical: float  # the same over all
+        # The dimension of the penalty's null space.
+        self.unseen = prod([1 if axis.periodic else order * (1 + len(axis.jumps)) for axis in tensor.axes])
+        self.log_density: Array  # the log of the rows' weight per unit volume, at each spline
+        self.typical: float  # the same over the whole range
 
     def observe(self, moments: Array) -> None:
         """`moments` are this tensor's part of `Sums.moments`."""
@@ -181,9 +184,9 @@ class Stiffness:
         return weights
 
     def detail(self, least: float = -np.inf) -> list[Array]:
-        """Per axis, how many bandwidths long each spline's stretch is, where the fit is at its finest.
+        """Per axis, each spline's width in local bandwidths, at the least smooth place along the other axes.
 
-        No log density counts as less than `least`.
+        Log densities below `least` are raised to it.
         """
         logs, stride, found = (self.penalties.log_masses, self.log_density, self.level, self.field), len(self.field), []
         for a, length in enumerate(self.tensor.shape):
@@ -194,7 +197,7 @@ class Stiffness:
     def update(self, coef: Array, weights: Array, dof: Array, spare: float) -> float:
         """One step, given each coefficient's degrees of freedom. Returns how far the bandwidths moved.
 
-        `spare` is how many of the shapes that the penalty does not see this tensor leaves to others.
+        `spare` is how many dimensions of the penalty's null space are taken up by other terms or constraints.
         """
         (rows, owners, _, positions, _, log_masses), axes, size = self.penalties, len(self.level), len(self.field)
         fit = coef, weights, dof, self._shares(self.detail()) if axes > 1 else ONE_AXIS

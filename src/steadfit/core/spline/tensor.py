@@ -17,7 +17,7 @@ FOUR = np.arange(4)
 
 @loop
 def _lay_knots(edges: Array, jumps: Array, periodic: bool, unit: Array, splines: Array, knots: Array) -> int:
-    """Returns how many of the jumps it met among the inner edges, or -1 if the edges are not in order."""
+    """Fills in the knot sequence. Returns how many jumps lie on inner edges, or -1 if the edges are not in order."""
     cells, met = len(edges) - 1, 0
     for c in range(cells + 1):
         unit[c] = (edges[c] - edges[0]) / (edges[cells] - edges[0])
@@ -69,8 +69,8 @@ class Axis:
     knots: Array = field(init=False)
     splines: Array = field(init=False)  # (cells, 4): those that are not zero in each cell
     pieces: Array = field(init=False)  # (cells, splines, powers of the place in the cell)
-    centres: Array = field(init=False)  # where each spline sits: as coefficients they give a straight line
-    masses: Array = field(init=False)
+    centres: Array = field(init=False)  # the Greville abscissae
+    masses: Array = field(init=False)  # each spline's integral
     degree = 3
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Which inputs matter, and which of them interact: terms are added while the residuals show a pattern."""
+"""Forward selection of inputs and interactions: terms are added while the residuals show a pattern."""
 
 from itertools import combinations, islice
 
@@ -12,16 +12,16 @@ from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.stiffness import Stiffness
 
-SIGNIFICANCE_MARGIN = (0.6, 1.4, 1.8)  # standard deviations past what the best of the candidates reaches by chance
-SHRUNK_MARGIN = 2.0  # so much less in a table, whose interactions shrink to nothing if they are idle
+SIGNIFICANCE_MARGIN = (0.6, 1.4, 1.8)  # by number of axes: SDs beyond the best candidate's score by chance
+SHRUNK_MARGIN = 2.0  # taken off that margin in a table, where a needless interaction shrinks to 0
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
-WORTH_CROWDING = 0.9  # the factor by which the last terms must have cut the noise, for a crowded sum to take more
+WORTH_CROWDING = 0.9  # near its budget of knots, a model takes more terms only if the last cut the noise by this factor
 MOST_TERMS = ((64, 12, 4), (64, 30, 8))  # by number of axes; and the same in a table, where they are cheaper
 AT_ONCE = (3, 6)  # interactions that one round may add, elsewhere and in a table
 LARGEST_TABLE = 1500  # coefficients, past which no more are added
-TRIPLES_FIRST = 600  # coefficients of a table, past which the strong pairs are in, and weak ones would use up the room
-START_WITH_ALL = 12  # inputs: more are screened first
+TRIPLES_FIRST = 600  # coefficients of a table past which triples are tried before pairs: the strong pairs are in
+START_WITH_ALL = 12  # up to this many inputs all start in the model; more are screened first
 
 
 class Patterns:
@@ -96,9 +96,9 @@ class Patterns:
 
 
 def _needed_terms(smoother: Smoother) -> list[Inputs]:
-    """The smoother's terms without the single input, if any, that the others make needless.
+    """The smoother's terms without the weakest main effect, if a Wald test finds it needless.
 
-    Shrunk interactions are never left alone: they have no level of their own, and their penalty needs a dense matrix.
+    The last main effect always stays: shrunk interactions have no intercept, and their penalty needs a dense matrix.
     """
     if sum(len(term) == 1 or not smoother.is_shrunk(term) for term in smoother.terms) < 2:
         return smoother.terms

@@ -1,6 +1,9 @@
-"""Solves a band matrix of any width, four rows at a time, so that each entry read is used four times.
+"""Solves a band matrix, and finds the band of its inverse, four rows at a time with SIMD.
 
-The rows in reach of those four stand in a square window, which they take turns to fill. Its last four rows are spare.
+LAPACK has no routine for the band of an inverse. With its Cholesky factor and BLAS products, or with plain loops, a fit
+to a rough surface takes 20 to 80% longer.
+
+The rows within reach of the present four are kept in a square window, as a ring buffer. Its last four rows are spare.
 """
 
 import numpy as np
@@ -78,7 +81,7 @@ def _factor(band: Array, x: Array, window: Array, tile: Array) -> None:
 
 @formula
 def _finish_row(window: Array, top: int, k: int) -> None:
-    """The part of the recurrence that stays among the four rows."""
+    """The part of Takahashi's recurrence that involves only the present four rows."""
     side = window.shape[1]
     factors = window[side + k]
     pivot, factors[top + k] = factors[top + k], 0.0
@@ -122,7 +125,7 @@ def _invert(factor: Array, x: Array, window: Array, tile: Array, inverse: Array)
 
 
 def solve_band(band: Array, x: Array, inverse: Array) -> None:
-    """Overwrites all three: `x` with the solution. A pivot that rounding has spoilt is passed over."""
+    """Overwrites all three: `x` with the solution. A pivot that rounding has left at or below zero is skipped."""
     side = -(-min(band.shape[1] + 3, len(band)) // 4) * 4
     window, tile = np.empty((side + 4, side)), np.empty((4, 4))
     _factor(band, x, window, tile)

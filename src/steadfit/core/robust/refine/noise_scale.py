@@ -1,4 +1,4 @@
-"""Learns how large the honest noise is from place to place."""
+"""Learns the scale of the honest noise: a constant times factors, each a smooth function of an input or of the fit."""
 
 from dataclasses import replace
 from math import sqrt
@@ -13,10 +13,10 @@ from steadfit.core.runtime.order import select
 from steadfit.core.spline.ruler import Ruler, ruler_of
 
 ROWS_PER_SCALE_NODE, MAX_SCALE_NODES = 8, 97
-SCALE_BANDWIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the blurs that are compared, in nodes
+SCALE_BANDWIDTHS = np.array([0.6, 1.2, 2.4, 5.0, 11.0, 1e9])  # of the kernel smoothers of squared residuals, in nodes
 MOST_FACTORS = 4  # besides one for each derived column
-SPIKIEST = 1.3  # a node's mean square over its squared mean size, against that of the typical node
-PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # by which a level's variance may be drawn towards the common one
+SPIKIEST = 1.3  # caps a node's mean square over its squared mean absolute residual, relative to the median node's
+PRIOR_ROWS = 2.0 ** np.arange(1, 12)  # the strengths, in rows, tried for shrinking a level's variance to the common one
 WORTH_A_FACTOR = 8.0  # the gain in deviance for which a further factor is kept
 N_BANDWIDTHS = len(SCALE_BANDWIDTHS)
 WIDER_IS_LIKELIER = 0.4  # the log prior odds of each bandwidth against the next narrower one
@@ -118,7 +118,7 @@ class NoiseLearner:
         return nodes, cell, place, cell + (place > 0.5)
 
     def fit(self, fitted: Array, squares: Array, weight: Array, kurtosis: float = 3.0) -> tuple[Noise, Array]:
-        """The noise, and its scale at each row. With more `kurtosis`, large squares gather more often by chance.
+        """The noise, and its scale at each row. More `kurtosis` demands more evidence that the scale varies.
 
         `squares` is overwritten.
         """
@@ -133,7 +133,7 @@ class NoiseLearner:
             tables = {j: _table(grid, squares, scale, weight, kurtosis, j in self.named) for j, grid in left.items()}
             left = {j: left[j] for j in left if tables[j][0] > WORTH_A_FACTOR or len(grids) == 1}
             if left:
-                # Holes come first, or their filling would pass for a noisy place.
+                # Missing-value indicators come first, or the imputed value would pass for a noisy place.
                 best = max(left, key=lambda j: (j in self.holes, tables[j][0]))
                 nodes, cell, place, _ = left.pop(best)
                 factors.append(Factor(best, nodes, tables[best][1]))
@@ -148,7 +148,7 @@ class NoiseLearner:
 
 
 def _variance_by_level(squares: Array, counts: Array) -> tuple[float, Array]:
-    """Levels have no neighbours. Their variances share an inverse gamma law, which the marginal likelihood picks."""
+    """For a category: empirical Bayes, with an inverse gamma prior whose strength the marginal likelihood picks."""
     overall, prior = squares.sum() / counts.sum(), PRIOR_ROWS[:, None] / 2
     shape, rate = prior + counts / 2, prior + squares / overall / 2
     evidence = (prior * np.log(prior) - gammaln(prior) + gammaln(shape) - shape * np.log(rate)).sum(axis=1)
@@ -159,7 +159,7 @@ def _variance_by_level(squares: Array, counts: Array) -> tuple[float, Array]:
 def _table(
     grid: tuple[Array, Array, Array, Array], squares: Array, scale: Array, weight: Array, kurtosis: float, named: bool
 ) -> tuple[float, Array]:
-    """What a factor along that grid gains over the present `scale`, and its value at each node."""
+    """The gain in deviance from a factor along that grid, and the factor at each node. `named` marks a category."""
     sums, factors = np.zeros((4, nodes := len(grid[0]))), np.empty(nodes)
     kurtosis = max(kurtosis, _tally(grid[3], squares, scale, weight, sums, factors))
     counts, squares, dispersion = sums[0], sums[1], max(1.0, (kurtosis - 1) / 2)  # which is 1 for normal noise

@@ -1,4 +1,4 @@
-"""Learns the mixture from the rows' responsibilities: the M step, but for the curve and the noise's scale."""
+"""The M step for each cell's mixing weights (shares) and for junk's density; and the cells' weight factors."""
 
 import numpy as np
 
@@ -9,16 +9,17 @@ from steadfit.core.robust.cells import add_windows
 from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.order import select
 
-RADII = ((12, 4, 1, 0), (4, 2, 1, 0), (2, 1, 0))  # in cells, by number of inputs: the windows that shares are seen in
-CLEARLY = 3.0  # standard deviations by which a window must differ from the wider one, to be half believed
-LEAST_JUNK = 0.002  # of the rows anywhere: more flags nearer rows in clean data
-LOPSIDED = 3.0  # how much denser junk may be near the curve than past that, or on the other side
-EVERYWHERE = 0.9  # of a typical place's share of junk, which every place is taken to have
-TAINT = (0.1, 0.02)  # the excess of rejected rows, and of near ones, that halves a place's weight in noise and curve
-MIN_WEIGHT_FACTOR = 0.03  # in the curve: less leaves an honest feature that the fit has half missed no way back
+# by number of inputs: the windows that shares are estimated in, in cells
+RADII = ((12, 4, 1, 0), (4, 2, 1, 0), (2, 1, 0))
+CLEARLY = 3.0  # a window's share that differs from the wider window's by this many SDs is adopted halfway
+LEAST_JUNK = 0.002  # the least share of junk in a cell: more flags nearer rows in clean data
+LOPSIDED = 3.0  # junk's nearest bin may be this many times as dense as the next, or as that on the other side
+EVERYWHERE = 0.9  # every cell gets at least this fraction of the median cell's share of junk
+TAINT = (0.1, 0.02)  # the excess share of rejected rows, and of those near the curve, that halves a cell's weight
+MIN_WEIGHT_FACTOR = 0.03  # for the curve: less would stop the fit from recovering a feature that it half missed
 MIN_MIXING_WEIGHT = 1e-4
-IN_THE_TAIL = 4.0  # rows in each of junk's nearest bins that are put down to a tail longer than the shape's
-UNSEEN_JUNK = 1.0  # rows in each of junk's bins before any is seen
+IN_THE_TAIL = 4.0  # rows in each of junk's nearest bins that are put down to a long tail of the honest noise
+UNSEEN_JUNK = 1.0  # the pseudo-count of each of junk's bins
 APPROACHING = 6.0  # in noise scales: rejected rows so near the curve suggest others that are nearer still
 _RADII = [np.array(radii) for radii in RADII]
 
@@ -27,7 +28,7 @@ _RADII = [np.array(radii) for radii in RADII]
 def _tally(
     rows: tuple[Array, ...], responsibility: Array, per_level: float, counts: Array, scores: Array, junk: Array
 ) -> None:
-    """The last column of `counts` takes all rows."""
+    """Sums the responsibilities by cell, by standardised residual and by bin of junk. `counts` ends with all rows."""
     (y, fitted, scale, weight, cell), kinds = rows, len(responsibility)
     for i in range(len(y)):
         c, residual, own = uint(cell[i]), y[i] - fitted[i], weight[i]
@@ -44,7 +45,7 @@ def _tally(
 
 @loop
 def _junk_density(junk: Array, rows: float, side: int) -> None:
-    """From the rows in each bin, in place."""
+    """Turns the counts in junk's bins into densities, in place."""
     bins, total = len(JUNK_WIDTHS), 0.0
     for slot in range(2 * bins):
         total += junk[slot] + UNSEEN_JUNK
@@ -96,12 +97,15 @@ def _local_shares(counts: Array, shape: Array, radii: Array, shares: Array, sums
 
 @loop
 def _scatter(around: Array, shares: Array, work: Array) -> None:
-    """Junk that is scattered over most places is in the others too, also where a stuck value has left nothing else."""
-    (cells, kinds), peopled = shares.shape, 0
+    """Raises each cell's share of junk to nearly the median cell's. `around` has the counts in and next to each cell.
+
+    Junk that is scattered over most cells is in the others too, even where a stuck value has left no other rows.
+    """
+    (cells, kinds), occupied = shares.shape, 0
     for c in range(cells):
-        work[peopled] = around[c, JUNK] / (around[c, kinds] + 1e-9)
-        peopled += around[c, kinds] > 0
-    usual = EVERYWHERE * select(work, peopled, 0.5)
+        work[occupied] = around[c, JUNK] / (around[c, kinds] + 1e-9)
+        occupied += around[c, kinds] > 0
+    usual = EVERYWHERE * select(work, occupied, 0.5)
     for c in range(cells):
         weighed = 0.5
         for k in range(kinds):
@@ -121,12 +125,7 @@ def learn_mixture(
     """
     counts, scores, junk = np.zeros((cells, len(responsibility) + 1)), np.zeros(NODES), np.zeros(2 * len(JUNK_WIDTHS))
     _tally(rows, responsibility, 1 / level, counts, scores, junk)
-    flat, shares, sums, work = (
-        counts.ravel(),
-        np.empty((cells, len(responsibility))),
-        np.empty(counts.size),
-        np.empty(counts.size),
-    )
+    flat, shares, (sums, work) = counts.ravel(), np.empty((cells, len(responsibility))), np.empty((2, counts.size))
     _junk_density(junk, _local_shares(flat, shape, _RADII[len(shape) - 1], shares, sums, work), side)
     add_windows(flat, shape, 1, sums, work)
     _scatter(sums.reshape(counts.shape), shares, work)
@@ -145,12 +144,12 @@ def _count_rejected(rows: tuple[Array, ...], counts: Array) -> None:
 
 @loop
 def _raise_to_excess(sums: Array, kind: int, excess: Array, work: Array) -> None:
-    """How far the share of one kind of row lies above that in most places, by more than chance."""
-    peopled = 0
+    """Raises `excess` to how far a cell's share of one kind of row exceeds the median cell's, beyond chance."""
+    occupied = 0
     for c in range(len(excess)):
-        work[peopled] = sums[3 * c + kind] / (sums[3 * c] + 1e-9)
-        peopled += sums[3 * c] > 0
-    usual = select(work, peopled, 0.5)
+        work[occupied] = sums[3 * c + kind] / (sums[3 * c] + 1e-9)
+        occupied += sums[3 * c] > 0
+    usual = select(work, occupied, 0.5)
     for c in range(len(excess)):
         chance = CLEARLY * np.sqrt((usual + 0.03) / (sums[3 * c] + 1))
         excess[c] = max(excess[c], sums[3 * c + kind] / (sums[3 * c] + 1e-9) - usual - chance)
@@ -164,11 +163,11 @@ def _weight_factor(rejected: Array, near: Array, weight_factor: Array) -> None:
 
 
 def learn_weight_factors(rows: tuple[Array, ...], cells: int, shape: Array) -> Array:
-    """Per cell, a factor for its rows' weight in the noise, and one for that in the curve.
+    """Per cell, a factor for its rows' weight in estimating the noise, and one for that in fitting the curve.
 
-    Beside a place with far more bad rows than most, those that lie near the curve pass for noise; and where a stream of
-    them runs into the curve, they would draw it after them. The latter are also sought in wide windows.
-    `rows` holds their residual, scale, spread and share in junk, whether they are excluded, and their cell.
+    Where a cell has far more bad rows than most, those near the curve are accepted. They would inflate the noise, and
+    draw the curve towards the rest. So such cells are weighted down. `rows` holds each row's residual, scale, spread,
+    responsibility of junk, whether it is excluded, and its cell.
     """
     counts, sums, work = np.zeros(3 * cells), np.empty(3 * cells), np.empty(3 * cells)
     rejected, near, weight_factor = np.zeros(cells), np.zeros(cells), np.empty((cells, 2))

@@ -1,4 +1,4 @@
-"""A first, stiff fit that a local majority of bad rows cannot pull far: the L1 fit whose slope is limited."""
+"""The pilot: a first, stiff fit that a local majority of bad rows cannot pull far. It is a Lipschitz L1 regression."""
 
 from itertools import accumulate
 from math import prod
@@ -10,14 +10,12 @@ from steadfit.core.arrays import Array, median
 from steadfit.core.spline.ruler import without_repeats
 from steadfit.papers.zhao_wan.lipschitz import slope_limiter
 
-LEVELS = (np.arange(7) + 0.5) / 7  # a cell's rows are summarised by these quantiles: a median would forget dissent
+LEVELS = (np.arange(7) + 0.5) / 7  # the quantiles that stand for a cell's rows: a median alone would hide a minority
 ROWS_PER_PILOT_CELL = 24
 MAX_PILOT_CELLS = (96, 324, 343)  # by number of inputs
-PILOT_SLOPE_FACTOR = (
-    3.0  # the slope limit over the typical slope: more lets wide blocks in, less leaves more to the chains
-)
-SMALL_LEVEL = 4  # a level with no more has no median of its own
-MOST_NEIGHBOURLY = 4  # inputs in which neighbours are sought: in more, all rows lie far apart
+PILOT_SLOPE_FACTOR = 3.0  # the slope limit over the typical slope: more follows steep curves, and also wide bad blocks
+SMALL_LEVEL = 4  # a category's level needs more rows than this to get its own median
+MOST_NEIGHBOURLY = 4  # the most inputs in which neighbours are sought: in more, all rows lie far apart
 FEW_LEVELS = 8  # an input with fewer distinct values has no slope limit
 
 
@@ -86,17 +84,17 @@ def _slope_limited(unit_X: Array, y: Array, weight: Array, limits: Array, floor:
 
 
 def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
-    """Per code, the median of those rows' labels, drawn towards 0 where they are few."""
+    """Per code, the median of those rows' labels, or 0 where they are few."""
     order = rows[np.lexsort([y[rows], codes[rows]])]
     counts = np.bincount(codes[rows], minlength=codes.max() + 1)
     return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > SMALL_LEVEL)
 
 
 def _additive(unit_X: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
-    """The pilot for many inputs, or for `factors` among them; and how much each other input adds to it.
+    """The pilot for many inputs, or with categories (`factors`); and the SD of each numeric input's effect.
 
-    A sum of lines, and then of cubics, is fitted to ever fewer and nearer rows. Neither can turn fast enough to
-    follow a block. Each level of a factor adds its median.
+    It is an additive model, of lines and then of cubics, fitted by iteratively reweighted least squares. Neither can
+    turn fast enough to follow a block of bad rows. Each level of a category adds its median.
     """
     codes, centred = [np.unique(u, return_inverse=True)[1] for u in unit_X.T[factors]], 2 * unit_X[:, ~factors] - 1
     (rows, inputs), seen = centred.shape, np.flatnonzero(weight)
