@@ -38,6 +38,7 @@ MODELS: dict[str, Callable[[SteadyRegressor, float], Any]] = {
     "spline": lambda like, share: HuberSplineRegressor(like=like),
     "certified": lambda like, share: CertifiedRegressor(budget=share),
     "certified, lipschitz=6": lambda like, share: CertifiedRegressor(budget=share, lipschitz=6),
+    "certified, like": lambda like, share: CertifiedRegressor(budget=share, like=like),
     "certified spline": lambda like, share: CertifiedRegressor(estimator=HuberSplineRegressor(like=like), budget=share),
 }
 
@@ -61,14 +62,15 @@ def _measure(name: str, inputs: int, share: float, seed: int) -> tuple[float, fl
     """The model's mean squared error, the default's, and the widths."""
     X, y, at = sample(inputs, seed)
     default = SteadyRegressor().fit(X, y)
-    model = MODELS[name](default, share).fit(X, y)
+    like = SteadyRegressor().fit(*sample(inputs, 1000 + seed)[:2]) if name == "certified, like" else default
+    model = MODELS[name](like, share).fit(X, y)
     own, usual = (float(np.mean((fit.predict(at) - TRUTHS[inputs](at)) ** 2)) for fit in (model, default))
     return own, usual, np.ptp(poisoning_range(model, at[:QUERIES], round(share * ROWS)), axis=0)
 
 
 def widths() -> None:
     cases = [(name, 1, share, 8) for name in MODELS for share in (0.01, 0.02)] + [("spline", 1, 0.03, 3)]
-    cases += [(name, inputs, 0.01, 3) for inputs in (2, 5) for name in ("spline", "certified")]
+    cases += [(name, inputs, 0.01, 3) for inputs in (2, 5) for name in ("spline", "certified", "certified, like")]
     lines = []
     for name, inputs, share, seeds in cases:
         own, usual, width = map(np.array, zip(*(_measure(name, inputs, share, s) for s in range(seeds)), strict=True))
@@ -78,6 +80,27 @@ def widths() -> None:
         lines.append([name, inputs, f"{share:.0%}", seeds, *errors, f"{np.isfinite(width).mean():.0%}", *sizes])
     header = ["Model", "Inputs", "Budget", "Samples", "Error over the default's", "Worst sample", "Finite"]
     print_table([*header, "Mean width", "Worst sample", "Median width"], lines, 1)
+
+
+def seasons() -> None:
+    """Hourly logs with noise 1, at 1%. The last one has no season."""
+    hours, lines = np.arange(ROWS), []
+    shapes = {
+        "Sine of height 5": 5 * np.sin(hours * np.pi / 12),
+        "Daylight of height 50": 50 * np.maximum(np.sin(hours * np.pi / 12), 0) ** 2,
+        "Working hours of height 20": 20.0 * ((hours % 24 < 8) & (hours % 168 < 120)),
+        "None": np.zeros(ROWS),
+    }
+    X = hours.astype("M8[h]")[:, None]
+    for name, shape in shapes.items():
+        y, past = shape + np.random.default_rng(0).normal(size=(2, ROWS))
+        line = [name]
+        for like in None, SteadyRegressor().fit(X - np.timedelta64(30, "W"), past):
+            model = CertifiedRegressor(like=like).fit(X, y)
+            width = np.ptp(poisoning_range(model, X[::13], model.budget_), axis=0).mean()
+            line += [f"{model.clipped(X).mean():.1%}", figure(width, 2)]
+        lines.append(line)
+    print_table(["Season", "Clipped", "Mean width", "Clipped with like", "Mean width with like"], lines, 1)
 
 
 def _by_influence(model: HuberSplineRegressor, X: Array, y: Array, at: Array, budget: int, sign: int) -> float:
@@ -157,7 +180,7 @@ def power_curve(path: Path) -> None:
 
 
 def main() -> None:
-    parts = {"widths": widths, "sharpness": sharpness, "times": times}
+    parts = {"widths": widths, "seasons": seasons, "sharpness": sharpness, "times": times}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
     parser.add_argument("--wind", type=Path, metavar="FILE")

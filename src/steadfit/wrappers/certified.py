@@ -21,7 +21,8 @@ from steadfit.core.certified.corridor_plan import budget_rows, plans
 from steadfit.core.certified.corridor_scale import rate_of, scale_bounds
 from steadfit.estimators import _inner, _like
 from steadfit.estimators._screening import Screening
-from steadfit.estimators.inputs import _columns, _dask, _rows, _settings, _units
+from steadfit.estimators.inputs import _cells, _columns, _dask, _rows, _settings, _units
+from steadfit.estimators.steady._hints import time_input
 from steadfit.estimators.steady.regressor import SteadyRegressor
 
 PASSED_ON = (
@@ -198,7 +199,14 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
                 scale = scale_bounds(rows, is_category, budget)[0] if self.like_ is None else _trusted_scale(self.like_)
             self.scale_, rate = scale, rate_of(scale)
         sloped, residuals = self.lipschitz is not None, self.like_ is not None
-        return Corridor(rows.copy(), labels - self.centre(rows), rate, is_category, budget, sloped, residuals)
+        labels = labels - self.centre(rows)
+        return self.with_time(Corridor(rows.copy(), labels, rate, is_category, budget, sloped, residuals))
+
+    def with_time(self, corridor: Corridor) -> Corridor:
+        """The corridor, told along which input a log would have its seasons. The kinds of the inputs decide that."""
+        time = None if corridor.sloped else time_input(self.columns_, "auto")
+        dated = time is not None and self.columns_.kinds[time] in _cells.TIMES
+        return corridor if time == corridor.time else replace(corridor, time=time, dated=dated)
 
     def centre(self, rows: Array) -> Array:
         """At encoded rows, what the corridor's labels are measured from: the trusted model held at its edges, or 0."""

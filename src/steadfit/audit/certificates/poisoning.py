@@ -134,7 +134,8 @@ def scales_itself(model: CertifiedRegressor) -> bool:
 
 def _corridor_ends(model: CertifiedRegressor, own: Array | None, X: Array, budget: int) -> tuple[Array, Array]:
     """Measured from the centre. `own` is the estimator's range against changed labels; None covers any rows."""
-    corridor, changed = model.corridor_, min(budget, len(model.corridor_.y))
+    corridor = model.with_time(model.corridor_)  # a refit has that, even if the model comes from an older file
+    changed = min(budget, len(corridor.y))
     if own is None and scales_itself(model):
         most, least = rate_of(scale_bounds(corridor.X, corridor.is_category, corridor.budget, changed))
         most, least = np.maximum(most, corridor.rate), np.minimum(least, corridor.rate)

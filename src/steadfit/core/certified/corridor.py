@@ -22,6 +22,7 @@ from steadfit.core.certified.nearest_labels import (
     radius_of,
     ranked,
 )
+from steadfit.core.certified.swings import Swings
 from steadfit.core.runtime.jit import kernel
 
 MISSING = -1e300  # the place of a missing input: far from every number
@@ -77,6 +78,19 @@ def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_cate
                 total[k, i] += min((own if gap > 0 else 0.0) if named else 2 * (gap * own), FARTHEST)
 
 
+def _margin(spread: Any, widening: Any, swings: Swings | None) -> Any:
+    """How far the corridor reaches past two order statistics that are `spread` apart. It rises with the spread."""
+    return widening * spread + (swings.room(spread) if swings else 0)
+
+
+def _outer_ends(low: Array, high: Array, widening: Any, swings: Swings | None) -> tuple[Array, Array]:
+    """`low` and `high` hold the order statistics after a shift outwards of 0, 1, 2 and up to all changed rows."""
+    # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
+    rest = np.minimum(np.arange(len(low), 0, -1), len(low) - 1)
+    below, above = (_margin(spread, widening, swings) for spread in (high[rest] - low, high - low[rest]))
+    return (low - below).min(axis=0), (high + above).max(axis=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Corridor:
     """The distance is the sum over the inputs of `rate` times the gap; between two levels of a category that is 1."""
@@ -88,10 +102,14 @@ class Corridor:
     budget: float  # a number of rows, or a share
     sloped: bool  # whether the distance is the most that the truth can change
     residuals: bool = False  # whether y is what a trusted model leaves, and so has no bends or trends to allow for
+    time: int | None = None  # the input along which the rows may be a log, and then have room for its seasons
+    dated: bool = False  # whether that input holds dates
 
     def __post_init__(self) -> None:
         if self.X.shape != (*self.y.shape, *self.rate.shape) or self.is_category.shape != self.rate.shape:
             raise ValueError("a corridor needs a label for each row, and a rate for each input")
+        if self.time not in (None, *range(len(self.rate))):
+            raise ValueError("a corridor's time must be one of its inputs")
         if not (self.budget > 0 and self.plans()):
             raise ValueError("a corridor needs a budget, and enough rows for it")
 
@@ -120,16 +138,15 @@ class Corridor:
         inputs, at_an_edge = (1, 0) if self.residuals else (max(int(self._ordered.sum()), 1), EDGE_WIDENING)
         return 1 / (3 ** (2 / inputs) - 1) + at_an_edge * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
 
-    def _margin(self, widening: Any, spread: Any) -> Any:
-        """How far the corridor reaches past two order statistics that are `spread` apart. It rises with both."""
-        return widening * spread
+    def _swings_after(self, changed: int) -> Swings | None:
+        if self.time is None or not self.rate[self.time] > 0:
+            return None
+        times = np.nan_to_num(self.X[:, self.time] / 2, nan=MISSING)
+        return Swings.of(times, self._columns[~self._ordered], self.y, self.dated, changed)
 
-    def _outer_ends(self, low: Array, high: Array, widening: Any) -> tuple[Array, Array]:
-        """`low` and `high` hold the order statistics after a shift outwards of 0, 1, 2 and up to all changed rows."""
-        # A row that shifts one end outwards cannot also shift the other; one more rank allows for shared places.
-        rest = np.minimum(np.arange(len(low), 0, -1), len(low) - 1)
-        below, above = self._margin(widening, high[rest] - low), self._margin(widening, high - low[rest])
-        return (low - below).min(axis=0), (high + above).max(axis=0)
+    @cached_property
+    def _swings(self) -> Swings | None:
+        return self._swings_after(0)
 
     def _thinnest_side(self, columns: Array, rows: Array, weight: Any, low: Array, high: Array) -> Array:
         """Per box, the least weight of its `rows` that lies to one side along one input, the box itself included."""
@@ -141,7 +158,14 @@ class Corridor:
         return least
 
     def _stage_limits(
-        self, stage: Stage, changed: int, at: Array, columns: Array, nearby: Array, distance: Array
+        self,
+        stage: Stage,
+        changed: int,
+        swings: Swings | None,
+        at: Array,
+        columns: Array,
+        nearby: Array,
+        distance: Array,
     ) -> Limits:
         rows, weight, unit = nearest_rows(distance, stage.rows)
         y, slack = self.y.take(nearby).take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
@@ -151,7 +175,13 @@ class Corridor:
             return Limits(low[changed], low[-1], high[-1], high[changed])
         side = self._thinnest_side(columns, rows, weight, at, at) / unit[:, 0]
         least, most = (self._widening(stage.rows, side + change) for change in (changed, -changed))
-        (least_low, most_high), gap = self._outer_ends(low[:-1], high[:-1], most), np.maximum(high[-1] - low[-1], 0)
+        least_low, most_high = _outer_ends(low[:-1], high[:-1], most, swings)
+        if swings and len(self.rate) == 1:
+            below, above = swings.flanks(at[:, 0], stage, changed)
+            least_low, most_high = np.minimum(least_low, below), np.maximum(most_high, above)
+        if not changed:
+            return Limits(least_low, least_low, most_high, most_high)
+        gap = np.maximum(high[-1] - low[-1], 0)
         return Limits(least_low, low[-1] - least * gap, high[-1] + least * gap, most_high)
 
     def _around(
@@ -173,7 +203,7 @@ class Corridor:
             below, above = ranked(y[sure] - slack, depth, y.max()), -ranked(-y[sure] - slack, depth, -y.min())
             if not self.sloped and below < above:
                 (side,) = self._thinnest_side(self._columns, rows[None], 1, low[None], high[None])
-                margin = self._margin(self._widening(size, side), above - below)
+                margin = _margin(above - below, self._widening(size, side), self._swings)
                 below, above = below - margin, above + margin
             ends.append((below, above))
         return np.array(ends)
@@ -212,9 +242,9 @@ class Corridor:
         """For each plan that `changed` rows can bring about, `Limits` as an array of (stages, 4, queries)."""
         possible = self.plans(changed)
         stages = sorted({stage for plan in possible for stage in plan})
-        found = np.empty((len(stages), 4, len(X)))
+        found, swings = np.empty((len(stages), 4, len(X))), self._swings_after(changed) if changed else self._swings
         for k, *around in self._neighbours(X, stages[-1].rows):
-            found[:, :, k] = [self._stage_limits(stage, changed, *around) for stage in stages]
+            found[:, :, k] = [self._stage_limits(stage, changed, swings, *around) for stage in stages]
         return [found[[stages.index(stage) for stage in plan]] for plan in possible]
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -228,7 +258,7 @@ class Corridor:
         if changed >= min(stage.depth for stage in stages):
             return np.full(len(X), -np.inf), np.full(len(X), np.inf)
         _, place, copies = np.unique(self._columns, axis=1, return_inverse=True, return_counts=True)
-        copies, ends = copies[place.ravel()], np.empty((len(stages), 2, len(X)))
+        copies, ends, swings = copies[place.ravel()], np.empty((len(stages), 2, len(X))), self._swings_after(changed)
         for queries, at, columns, rows, far in self._neighbours(X, stages[-1].rows, least_rate=least_rate):
             near, y = self._distances(columns, at, at, least_rate), self.y[rows]
             for s, stage in enumerate(stages):
@@ -244,7 +274,7 @@ class Corridor:
                 surplus = weight.sum(axis=1) - size + ROUNDING
                 sides = (self._thinnest_side(columns, possible, counted, at, at) for counted in (sure, weight))
                 side = np.maximum(next(sides), next(sides) - surplus)
-                ends[s][:, queries] = self._outer_ends(low, high, self._widening(stage.rows, side - changed))
+                ends[s][:, queries] = _outer_ends(low, high, self._widening(stage.rows, side - changed), swings)
         return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -256,7 +286,7 @@ class Corridor:
 
         clipped = values.copy()
         for k, *around in self._neighbours(X, self._plan[-1].rows, unsettled):
-            limits = np.array([self._stage_limits(stage, 0, *around) for stage in self._plan])
+            limits = np.array([self._stage_limits(stage, 0, self._swings, *around) for stage in self._plan])
             clipped[k] = narrowed(limits, values[k], values[k])[0]
             if (failed := np.isnan(values[k])).any():
                 clipped[k[failed]] = middle(limits)[0][failed]
