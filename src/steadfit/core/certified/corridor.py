@@ -22,7 +22,7 @@ from steadfit.core.certified.nearest_labels import (
     radius_of,
     ranked,
 )
-from steadfit.core.certified.swings import Swings
+from steadfit.core.certified.swings import OrderedRows, Swings
 from steadfit.core.runtime.jit import kernel
 
 MISSING = -1e300  # the place of a missing input: far from every number
@@ -138,11 +138,15 @@ class Corridor:
         inputs, at_an_edge = (1, 0) if self.residuals else (max(int(self._ordered.sum()), 1), EDGE_WIDENING)
         return 1 / (3 ** (2 / inputs) - 1) + at_an_edge * np.minimum(np.maximum(1 - 4 * thinnest_side / size, 0), 1)
 
-    def _swings_after(self, changed: int) -> Swings | None:
+    @cached_property
+    def _in_time(self) -> OrderedRows | None:
         if self.time is None or not self.rate[self.time] > 0:
             return None
         times = np.nan_to_num(self.X[:, self.time] / 2, nan=MISSING)
-        return Swings.of(times, self._columns[~self._ordered], self.y, self.dated, changed)
+        return OrderedRows.of(times, self._columns[~self._ordered], self.y)
+
+    def _swings_after(self, changed: int) -> Swings | None:
+        return None if self._in_time is None else self._in_time.swings(self.dated, changed)
 
     @cached_property
     def _swings(self) -> Swings | None:

@@ -1,6 +1,6 @@
 """Which windows of nearest rows make a corridor, and how deep into their sorted labels its ends lie.
 
-A plan depends on the budget and the number of rows alone. Both are rounded to a coarse ladder first, so that an
+A plan depends on the budget and the number of rows alone. Both are rounded to a geometric grid first, so that an
 attacker who adds or removes rows can bring about only a few plans.
 """
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 
-LADDER = np.unique(np.round(2 ** (np.arange(8 * 48) / 8)).astype(np.int64))  # finer wastes less, and gives more plans
+COUNTS = np.unique(np.round(2 ** (np.arange(8 * 48) / 8)).astype(np.int64))  # finer wastes less, and gives more plans
 ROWS_PER_CHANGE = 3  # the fewest rows for each one in the budget: with fewer, the ends of a corridor could cross
 WINDOW = 6  # in budgets: wider is harder to shift, and clips wider features
-SLOPED_SIZES = LADDER[LADDER >= 16][::4]  # closer sizes find a tighter one, and take longer
+SLOPED_SIZES = COUNTS[COUNTS >= 16][::4]  # closer sizes find a tighter one, and take longer
 SLOPED_WINDOWS = 8  # more help small budgets and gentle slopes, and take longer
 CONFIDENCE = 2.5  # standard errors from the median to a sloped end: fewer are narrower, and clip honest fits more often
 
@@ -29,7 +29,7 @@ Plan = tuple[Stage, ...]
 
 def budget_rows(budget: float, rows: int | Array) -> Array:
     """A share, below 1, is rounded up."""
-    return np.clip(np.ceil(np.round(budget * np.asarray(rows), 6)) if budget < 1 else budget, 1, LADDER[-1]).astype(
+    return np.clip(np.ceil(np.round(budget * np.asarray(rows), 6)) if budget < 1 else budget, 1, COUNTS[-1]).astype(
         np.int64
     )
 
@@ -47,7 +47,7 @@ def plans(budget: float, rows: int, sloped: bool, changed: int = 0) -> list[Plan
     counts = np.arange(max(rows - changed, 1), rows + changed + 1)
     # A share must still cover the budget of a larger fit, from which that many rows were removed.
     budgets = np.broadcast_to(budget_rows(budget, (counts + 1) / (1 - budget) if budget < 1 else counts), counts.shape)
-    rungs = np.array([np.searchsorted(LADDER, budgets), np.searchsorted(LADDER, counts, "right") - 1])
-    rungs = rungs[:, counts >= ROWS_PER_CHANGE * budgets]
-    distinct = LADDER[rungs[:, np.diff(rungs, prepend=-1).any(axis=0)]]
+    places = np.array([np.searchsorted(COUNTS, budgets), np.searchsorted(COUNTS, counts, "right") - 1])
+    places = places[:, counts >= ROWS_PER_CHANGE * budgets]
+    distinct = COUNTS[places[:, np.diff(places, prepend=-1).any(axis=0)]]
     return list(dict.fromkeys(_plan(up, down, sloped) for up, down in distinct.T.tolist()))

@@ -5,7 +5,7 @@ where neighbouring rows differ far less than the rows of a window do, and so is 
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import rank_filter
@@ -22,31 +22,42 @@ FLANK_NOISE_STEPS, FLANK_SWING = 5.0, 0.5  # as above, for the flanks' ends, whi
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it permutes the labels' bits
 
 
+class OrderedRows(NamedTuple):
+    """Rows in the order of their levels and times."""
+
+    times: Array
+    y: Array
+    steps: Array  # the sizes of the label's changes from one row to the next, sorted
+    even: int  # pairs of consecutive gaps in time that are about equal
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of(cls, times: Array, levels: Array, y: Array) -> "OrderedRows":
+        """`levels` is (categories, rows). The order of tied rows depends on their labels, but not on their size."""
+        order = np.lexsort(((y + 0.0).view(np.uint64) * SCRAMBLE, times, *levels))
+        times, y = times[order], y[order]
+        gaps = np.diff(times)
+        even = np.maximum(gaps[1:], gaps[:-1]) < EVEN_GAPS * np.minimum(gaps[1:], gaps[:-1])
+        return cls(times, y, np.sort(np.abs(np.diff(y))), int(even.sum()))
+
+    def swings(self, dated: bool, changed: int) -> "Swings | None":
+        """The most room that `changed` rows can bring about. None unless the rows are dated or mostly evenly spaced.
+
+        Taking a row out of the order and putting one in makes at most 3 new steps, and at most 5 new pairs of gaps.
+        """
+        if not dated and 2 * (self.even + 5 * changed) <= len(self.y) - changed:
+            return None
+        return Swings(self.times, self.y, max(median_bounds(self.steps, 3 * changed)[0], 0.0))
+
+
 @dataclass(frozen=True, eq=False)
 class Swings:
-    """A log's rows in order. With `changed` rows, each result is the most that they can bring about."""
+    """The room that a log's corridor gets."""
 
     times: Array
     y: Array
     step: float  # the median change of the label from one row to the next
     _filtered: dict[tuple[int, int], Array] = field(default_factory=dict)
-
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, times: Array, levels: Array, y: Array, dated: bool, changed: int) -> "Swings | None":
-        """None unless the rows are a log: along dates, or evenly spaced for the most part. `levels` is (inputs, rows).
-
-        Rows of the same time are put in an order that depends on their labels alone, but not on their size. Taking a
-        row out of the order and putting one in makes at most 3 new steps, and at most 5 new pairs of gaps.
-        """
-        order = np.lexsort(((y + 0.0).view(np.uint64) * SCRAMBLE, times, *levels))
-        times, y = times[order], y[order]
-        gaps = np.diff(times)
-        even = np.count_nonzero(np.maximum(gaps[1:], gaps[:-1]) < EVEN_GAPS * np.minimum(gaps[1:], gaps[:-1]))
-        if not dated and 2 * (even + 5 * changed) <= len(y) - changed:
-            return None
-        step, _ = median_bounds(np.sort(np.abs(np.diff(y))), 3 * changed)
-        return cls(times, y, max(step, 0.0))
 
     def room(self, spread: Any) -> Any:
         """What a window's corridor gains at each end, if its quartiles are `spread` apart."""
