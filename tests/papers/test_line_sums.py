@@ -10,7 +10,7 @@ from steadfit.papers.monomials import basis_for
 from steadfit.papers.strips import in_strips
 
 SMALL, LARGE = 2**SMALLEST, 2 ** (SMALLEST + 2 * GROWTH)
-LADDER = np.array([1e-4, 0.02, 0.3, 0.3, 1])
+LEPSKI_GRID = np.array([1e-4, 0.02, 0.3, 0.3, 1])
 INPUTS = {
     "even": lambda rng: rng.random(3000),
     "tied": lambda rng: rng.integers(0, 5, 3000) / 4,
@@ -21,7 +21,7 @@ INPUTS = {
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("radii", [LADDER, np.ones(1)], ids=["ladder", "one"])
+@pytest.mark.parametrize("radii", [LEPSKI_GRID, np.ones(1)], ids=["Lepski grid", "one"])
 @pytest.mark.parametrize("degree", [0, 1, 7])
 @pytest.mark.parametrize("inputs", INPUTS)
 def test_sums_equal_those_row_by_row(inputs, degree, radii, kernel):
@@ -48,7 +48,7 @@ def test_each_row_counts_once_wherever_a_window_ends(count):
 
 
 def test_a_window_depends_neither_on_other_windows_nor_on_labels_outside_it():
-    rng, rule = np.random.default_rng(0), (np.array([0.2]), LADDER, KERNELS["tent"], basis_for(1, 2))
+    rng, rule = np.random.default_rng(0), (np.array([0.2]), LEPSKI_GRID, KERNELS["tent"], basis_for(1, 2))
     X, y = rng.random((5000, 1)), rng.normal(size=5000)
     alone = in_strips(X, y).sums(np.array([[0.5]]), *rule)
     y[np.abs(X[:, 0] - 0.5) > 0.2] = 1e300

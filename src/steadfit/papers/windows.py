@@ -106,7 +106,7 @@ def _sort_into_rings(rows: Array, size: int, limits: Array, table: Array, ring: 
 
 @vector_kernel
 def _add_rings(rows: Array, ends: Array, shape: Array, weight: Array, tree: Array, work: Array, out: Array) -> None:
-    """One window gets its weighted sums. Each ring of a ladder gets those of the kernel's flat and falling parts."""
+    """One window gets its weighted sums. Each ring of a Lepski grid gets those of the flat and falling parts."""
     rings, squared = len(out), rows[len(rows) - 1]
     height, linear, quadratic = shape[0], shape[1], shape[2]
     for part in range(out.shape[1]):

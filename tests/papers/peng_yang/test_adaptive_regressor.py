@@ -65,18 +65,18 @@ def test_the_stored_settings_give_the_same_literal_fit():
     )
 
 
-def test_dropping_rungs_that_few_cells_take_costs_little(monkeypatch):
+def test_dropping_candidates_that_few_cells_take_costs_little(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.random((4000, 1))
     truth = 3 * np.sqrt(X * (1 - X))[:, 0] * np.sin(7.5 / (X[:, 0] + 0.2))
     labels = truth + 0.2 * rng.normal(size=(6, len(X)))
 
-    def rungs_and_error():
+    def candidates_and_error():
         models = [AdaptivePolynomialRegressor().fit(X, y) for y in labels]
         return sum(len(m.bandwidths_) for m in models), np.linalg.norm([m.predict(X) - truth for m in models])
 
-    rungs, error = rungs_and_error()
+    candidates, error = candidates_and_error()
     monkeypatch.setattr("steadfit.papers.peng_yang.local_tuning.RARE", 0)
-    all_rungs, least_error = rungs_and_error()
-    assert rungs < all_rungs
+    all_candidates, least_error = candidates_and_error()
+    assert candidates < all_candidates
     assert error < 1.05 * least_error

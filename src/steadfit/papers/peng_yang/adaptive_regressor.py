@@ -11,13 +11,13 @@ from steadfit.core.model.surface import flat_index
 from steadfit.estimators.inputs import _settings
 from steadfit.papers.peng_yang._cellwise import CellwiseRegressor
 from steadfit.papers.peng_yang.even_cells import untied_count
-from steadfit.papers.peng_yang.lepski import ladder_bandwidths, log_rows, smoothness_of_rung
+from steadfit.papers.peng_yang.lepski import lepski_bandwidths, log_rows, smoothness_of_candidate
 from steadfit.papers.peng_yang.local_fit import kernel_mass
 from steadfit.papers.peng_yang.local_tuning import covering_bandwidth
 
-AUTO_CELLS = (2000, 4000)  # in all, for one input and for more: more cells show finer detail, and each costs a ladder
+AUTO_CELLS = (2000, 4000)  # in all, for one input and for more: more cells show finer detail, and take longer
 LEAST_CELLS = 11  # per input, unless rows are very few: fewer would put most queries far from their window's centre
-EXTRA_RUNGS = 12  # above the paper's ladder: more make finer steps up to a window that covers the domain
+EXTRA_CANDIDATES = 12  # above the paper's Lepski grid: more make finer steps up to a window that covers the domain
 
 
 def _auto_cells(rows: int, inputs: int) -> Array:
@@ -53,8 +53,8 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
     ----------
     max_smoothness_, degree_, cells_, threshold_, domain_, active_inputs_
         The settings in use.
-    bandwidths_ : (rungs, inputs)
-        The ladder, ascending, in the units of X.
+    bandwidths_ : (candidates, inputs)
+        The Lepski grid, ascending, in the units of X.
     surface_ : Surface or None
         None if there are so many cells that each is computed when it is asked for; see `surface_over`.
     """
@@ -87,21 +87,25 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
         counts = self._given_cells(data)
         grid = self._set_grid(data, _auto_cells(rows, inputs) if counts is None else counts)
 
-        ladder = ladder_bandwidths(rows, inputs, smoothness or np.inf)
-        rungs, noise = len(ladder), 0.0
+        lepski_grid = lepski_bandwidths(rows, inputs, smoothness or np.inf)
+        candidates, noise = len(lepski_grid), 0.0
         if smoothness in (None, np.inf) and not data.literal:
-            ladder = np.append(ladder, np.geomspace(ladder[-1], covering_bandwidth(inputs), EXTRA_RUNGS + 1)[1:])
+            lepski_grid = np.append(
+                lepski_grid, np.geomspace(lepski_grid[-1], covering_bandwidth(inputs), EXTRA_CANDIDATES + 1)[1:]
+            )
         if smoothness is None or threshold is None:
-            tops = np.union1d(np.arange(rungs if smoothness is None else 0), [len(ladder) - 1])
+            tops = np.union1d(np.arange(candidates if smoothness is None else 0), [len(lepski_grid) - 1])
             tuner, guarded = data.tuner(degree), threshold is None and not data.literal
-            top, threshold = tuner.ladder(ladder, tops, grid.counts, threshold, guarded)
-            ladder, noise = ladder[: top + 1], tuner.noise if guarded else 0.0
-            smoothness = smoothness or (smoothness_of_rung(rows, top) if top < rungs else np.inf)
+            top, threshold = tuner.tune_lepski(lepski_grid, tops, grid.counts, threshold, guarded)
+            lepski_grid, noise = lepski_grid[: top + 1], tuner.noise if guarded else 0.0
+            smoothness = smoothness or (smoothness_of_candidate(rows, top) if top < candidates else np.inf)
 
         limit = threshold * sqrt(log_rows(rows) * kernel_mass(data.kernel, inputs))
-        fit = data.local_fit(degree, ladder[-1] * data.span, grid.width / 2, None, ladder / ladder[-1], limit, noise)
+        fit = data.local_fit(
+            degree, lepski_grid[-1] * data.span, grid.width / 2, None, lepski_grid / lepski_grid[-1], limit, noise
+        )
         self.cell_bandwidths_ = self._set_cells(fit)
-        self.bandwidths_ = self._per_input(ladder[:, None] * data.span, np.inf)
+        self.bandwidths_ = self._per_input(lepski_grid[:, None] * data.span, np.inf)
         self.max_smoothness_, self.threshold_, self.degree_ = smoothness, threshold, degree
         return self
 

@@ -9,7 +9,7 @@ from steadfit.core.arrays import Array, plain
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.papers.kernels import KERNELS
 from steadfit.papers.monomials import Basis, basis_for
-from steadfit.papers.peng_yang.lepski import choose_rung, disagreement, noise_trust
+from steadfit.papers.peng_yang.lepski import choose_candidate, disagreement, noise_trust
 from steadfit.papers.peng_yang.ridge import CENTRINGS, EMPTY, solve_windows
 from steadfit.papers.windows import SortedRows, Sums
 
@@ -55,10 +55,10 @@ class LocalFit:
     degree: int
     kernel: str
     centring: str  # what the ridge shrinks towards; "zero" is the literal formula, which leaves empty windows empty
-    bandwidth: Array  # per input; the widest, if there is a ladder
+    bandwidth: Array  # per input; the widest, if there is a Lepski grid
     resolution: Array  # per input: how far from its centre a polynomial is used
     ridge: float  # tau, scaled like the sums of SortedRows
-    radii: Array  # the ladder, as shares of `bandwidth`
+    radii: Array  # the Lepski grid, as shares of `bandwidth`
     limit: float = np.inf  # the largest disagreement that a bandwidth may have
     noise: float = 0.0  # the usual size of the labels' noise, or 0 for the paper's rule
 
@@ -69,7 +69,7 @@ class LocalFit:
         if self.bandwidth.shape != (inputs,) or self.resolution.shape != (inputs,) or not (self.bandwidth > 0).all():
             raise ValueError("a local fit needs a positive bandwidth and a resolution for each input")
         if self.radii.ndim != 1 or not 0 < len(self.radii) <= 1000 or not (self.radii > 0).all():
-            raise ValueError("a local fit needs a short ladder of positive radii")
+            raise ValueError("a local fit needs a short Lepski grid of positive radii")
         basis_for(inputs, self.degree)
 
     @property
@@ -83,7 +83,7 @@ class LocalFit:
 
     @property
     def retreat(self) -> Array:
-        """For each rung, the one to use if the next fails the test. Bias over standard error grows as h^growth."""
+        """For each candidate, the one to use if the next fails the test. Bias over standard error grows as h^growth."""
         growth = self.degree + 1 + len(self.bandwidth) / 2
         wanted = np.log(self.radii) - (np.log(RETREAT) / growth if self.noise else 0)
         return np.abs(np.log(self.radii) - wanted[:, None]).argmin(axis=1)
@@ -119,8 +119,8 @@ class LocalFit:
         flat = sums.gram.reshape(-1, terms, terms), sums.cross.reshape(-1, terms), reach.reshape(-1, inputs)
         return solve_windows(*flat, self.ridge, self.centring).reshape(sums.cross.shape)
 
-    def ladder(self, centres: Array) -> tuple[Array, Array, Array]:
-        """Each rung's coefficients and disagreement (NaN if it cannot be chosen), and the widest rung's widths."""
+    def candidates(self, centres: Array) -> tuple[Array, Array, Array]:
+        """Each candidate's coefficients and disagreement (NaN if it cannot be chosen), and the widest one's widths."""
         sums, widths, empty = self.sums(centres)
         coef = self.solve(sums, widths)
         if len(empty):
@@ -148,9 +148,9 @@ class LocalFit:
 
     def at(self, centres: Array) -> Polynomials:
         def work(chunk: slice) -> tuple[Array, Array]:
-            coef, scores, widths = self.ladder(plain(centres[order[chunk]]))
-            rung = choose_rung(scores, self.limit, self.retreat)[:, -1]
-            return coef[np.arange(len(coef)), rung], widths * self.radii[rung, None]
+            coef, scores, widths = self.candidates(plain(centres[order[chunk]]))
+            candidate = choose_candidate(scores, self.limit, self.retreat)[:, -1]
+            return coef[np.arange(len(coef)), candidate], widths * self.radii[candidate, None]
 
         order = np.argsort(centres[:, 0])  # so that the windows of a chunk share their rows
         chunks, back = zip(*map_chunks(work, len(centres), size=self.chunk_size), strict=True), np.argsort(order)

@@ -13,7 +13,7 @@ from steadfit.core.runtime.threads import map_chunks
 from steadfit.papers.kernels import KERNELS
 from steadfit.papers.monomials import basis_for
 from steadfit.papers.peng_yang.even_cells import EvenCells, distinct_rows, untied_count
-from steadfit.papers.peng_yang.lepski import choose_rung, log_rows
+from steadfit.papers.peng_yang.lepski import choose_candidate, log_rows
 from steadfit.papers.peng_yang.local_fit import LocalFit, default_ridge, kernel_mass
 from steadfit.papers.peng_yang.ridge import EMPTY
 from steadfit.papers.strips import in_strips
@@ -23,8 +23,8 @@ CELLS_PER_BANDWIDTH = (16, 8, 4)  # for 1, 2 and more inputs: more cells make sm
 BANDWIDTH_ROWS = 50_000  # cross-validated; with more, the result is scaled by the rate. More rows see finer detail
 PILOT_ROWS = 1000  # times inputs^2: the size at which Theorem 2's constant is calibrated
 PILOTS = 8  # samples of that size: more make the constant steadier
-LADDER_ROWS = 8000  # as BANDWIDTH_ROWS, for the adaptive estimator, whose every window costs a whole ladder
-LADDER_CELLS = (509, 31)  # per input, for 1 and 2 inputs: tuning on finer cells costs more and changes little
+LEPSKI_ROWS = 8000  # as BANDWIDTH_ROWS, for the adaptive estimator, whose every window costs a whole Lepski grid
+LEPSKI_CELLS = (509, 31)  # per input, for 1 and 2 inputs: tuning on finer cells costs more and changes little
 FOLDS = 3  # more folds tune for nearer the true number of rows, and each costs a fit
 PROBE_WORK = 1e9  # rows x monomials x held-out rows, above 2 inputs, where held-out rows seldom share a cell
 NOISE_PROBES = 2000  # rows at which the noise is measured: the error is about 1 / sqrt(2 x this)
@@ -32,7 +32,7 @@ NOISE_WINDOWS = (20, 5, 1.25, 0.3)  # mean rows per term; the small ones serve f
 THRESHOLDS = (1.25, 0.55, 0.8, 1.0, 2.0, 3.0, 5.0)  # in units of the noise; the first suits even, Gaussian noise
 EVIDENCE = 2.5  # standard errors by which another threshold must beat the first: less chases the folds' own noise
 TOP_SLACK = 0.5  # standard errors by which a wider top may lose and still be taken: 0 lets chance pick narrow ones
-RARE = 0.05  # rungs that a smaller share of cells accepts are dropped: more saves time, and narrows those cells
+RARE = 0.05  # candidates that a smaller share of cells accepts are dropped: more saves time, and narrows those cells
 SPIKE_NEIGHBOURS = 5  # a far-off label is a spike if most of this many nearest rows are not far off
 ROUNDING = 1e-10  # relative to the labels: smaller residuals are rounding error
 
@@ -149,26 +149,28 @@ class Tuner:
             found.append(np.nanmean(errors**2))
         return max(sqrt(min(found)), ROUNDING) * self.label_scale
 
-    def ladder(
-        self, ladder: Array, tops: Array, counts: Array, threshold: float | None, guarded: bool
+    def tune_lepski(
+        self, lepski_grid: Array, tops: Array, counts: Array, threshold: float | None, guarded: bool
     ) -> tuple[int, float]:
-        """The top rung, out of `tops`, and the threshold C that predict held-out rows best."""
-        size, noise = min(len(self.y), LADDER_ROWS), self.noise / self.label_scale
+        """The top candidate, out of `tops`, and the threshold C that predict held-out rows best."""
+        size, noise = min(len(self.y), LEPSKI_ROWS), self.noise / self.label_scale
         height = KERNELS[self.kernel].height
         usual_threshold = self.noise * sqrt(height / kernel_mass(self.kernel, self.inputs))
         if size < 2 * FOLDS:
             return int(tops[-1]), threshold or THRESHOLDS[0] * usual_threshold
-        if self.inputs <= len(LADDER_CELLS):
-            counts = np.minimum(counts, LADDER_CELLS[self.inputs - 1])
+        if self.inputs <= len(LEPSKI_CELLS):
+            counts = np.minimum(counts, LEPSKI_CELLS[self.inputs - 1])
         cells, unit = self._cells(counts), noise * sqrt(height * log_rows(size))
         held = [np.arange(size) % FOLDS == fold for fold in range(FOLDS)]
         rest = [in_strips(self.U[:size][~own], self.y[:size][~own]) for own in held]
-        fits = [self._fit(rows, ladder, cells, noise if guarded else 0.0) for rows in rest]
+        fits = [self._fit(rows, lepski_grid, cells, noise if guarded else 0.0) for rows in rest]
         folds = [self._held_out(fit, own, cells) for fit, own in zip(fits, held, strict=True)]
         losses, scores = (np.concatenate(parts) for parts in zip(*folds, strict=True))
 
         def best_top(factor: float) -> tuple[int, Array]:
-            table = np.take_along_axis(losses, choose_rung(scores, factor * unit, fits[0].retreat)[:, tops], axis=1)
+            table = np.take_along_axis(
+                losses, choose_candidate(scores, factor * unit, fits[0].retreat)[:, tops], axis=1
+            )
             excess = table - table[:, table.sum(axis=0).argmin(), None]
             allowed = TOP_SLACK * np.linalg.norm(excess, axis=0) + size * ROUNDING**2
             top = np.flatnonzero(excess.sum(axis=0) <= allowed)[-1]
@@ -181,11 +183,11 @@ class Tuner:
             other_top, found = best_top(other)
             if found.sum() < least and (usual - found).sum() > EVIDENCE * np.linalg.norm(usual - found):
                 factor, top, least = other, other_top, found.sum()
-        # Rungs that nearly every cell refuses change nothing, and they are the ones that cost most.
-        passed = choose_rung(scores, factor * unit, np.arange(len(ladder)))[:, top]
+        # Candidates that nearly every cell refuses change nothing, and they are the ones that cost most.
+        passed = choose_candidate(scores, factor * unit, np.arange(len(lepski_grid)))[:, top]
         top = min(top, tops[min(np.searchsorted(tops, np.quantile(passed, 1 - RARE), "right"), len(tops) - 1)])
-        wanted = ladder[top] * self._rate(size * (FOLDS - 1) / FOLDS)
-        return int(tops[np.abs(np.log(ladder[tops] / wanted)).argmin()]), threshold or factor * usual_threshold
+        wanted = lepski_grid[top] * self._rate(size * (FOLDS - 1) / FOLDS)
+        return int(tops[np.abs(np.log(lepski_grid[tops] / wanted)).argmin()]), threshold or factor * usual_threshold
 
     def _rate(self, size: float, smoothness: float | None = None) -> float:
         """How a bandwidth for `size` rows shrinks for all rows."""
@@ -199,8 +201,8 @@ class Tuner:
     def _cells(self, counts: Array) -> EvenCells:
         return EvenCells(np.zeros(self.inputs), np.ones(self.inputs), counts)
 
-    def _fit(self, rows: SortedRows, ladder: Array, cells: EvenCells, noise: float = 0.0) -> LocalFit:
-        widest, radii = np.full(self.inputs, ladder[-1]), ladder / ladder[-1]
+    def _fit(self, rows: SortedRows, lepski_grid: Array, cells: EvenCells, noise: float = 0.0) -> LocalFit:
+        widest, radii = np.full(self.inputs, lepski_grid[-1]), lepski_grid / lepski_grid[-1]
         ridge = default_ridge(self.kernel, self.inputs, guarded=noise > 0)
         return LocalFit(rows, self.degree, self.kernel, "line", widest, cells.width / 2, ridge, radii, noise=noise)
 
@@ -228,13 +230,13 @@ class Tuner:
         return errors
 
     def _held_out(self, fit: LocalFit, held: Array, cells: EvenCells) -> tuple[Array, Array]:
-        """For each cell with `held` rows, and each rung: those rows' squared errors, and the disagreement."""
+        """For each cell with `held` rows, and each candidate: those rows' squared errors, and the disagreement."""
         probes = np.flatnonzero(held[: self._probes(len(held))])
         distinct, position = distinct_rows(cells.locate(self.U[probes]))
 
         def work(chunk: slice) -> tuple[Array, Array]:
             centres = cells.centre(distinct[chunk])
-            coef, scores, widths = fit.ladder(centres)
+            coef, scores, widths = fit.candidates(centres)
             own = (position >= chunk.start) & (position < chunk.stop)
             rows, cell = probes[own], position[own] - chunk.start
             design = fit.basis.design((self.U[rows] - centres[cell]) / widths[cell])

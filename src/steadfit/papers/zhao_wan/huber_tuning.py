@@ -165,12 +165,12 @@ class Survey:
 
     @cached_property
     def _widths(self) -> Array:
-        """The best of a ladder of round windows, then stretched along one input at a time while that helps."""
+        """The best of a series of round windows, then stretched along one input at a time while that helps."""
         inputs = self.U.shape[1]
         narrowest, widest = NARROWEST * self._gaps, 4.1 * np.sqrt(inputs)
         best, least = np.full(inputs, widest), np.inf
-        for rung in range(int(2 * np.log2(widest / narrowest.min())), 0, -1):
-            loss = self._loss(widths := np.maximum(widest / 2 ** (rung / 2), narrowest))
+        for step in range(int(2 * np.log2(widest / narrowest.min())), 0, -1):
+            loss = self._loss(widths := np.maximum(widest / 2 ** (step / 2), narrowest))
             if loss < least - 1e-9:  # of equals, the narrowest: pieces that are flat must still be told apart
                 best, least = widths, loss
             elif np.inf > loss > GIVE_UP * least:
