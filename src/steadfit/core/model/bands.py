@@ -7,6 +7,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.noise import FITTED
+from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
 from steadfit.core.spline.banded import dense
@@ -48,6 +49,7 @@ class Bands:
     means: Array | None = None  # of the splines over the trusted rows, if there are several terms
     term_means: Array | None = None  # of the terms, likewise
     wander: float = 0.0  # its variance
+    offset_variances: tuple[float, ...] = ()  # of the terms that follow those of the basis: a log's shifts and routines
 
     def __post_init__(self) -> None:
         if (
@@ -56,6 +58,10 @@ class Bands:
             or (self.penalty is not None and self.penalty.shape != self.covariance.shape)
         ):
             raise ValueError("the bands do not match their basis")
+
+    def with_offset(self, offset: Offset, unit: float) -> "Bands":
+        variances = tuple(variance / unit**2 for variance in offset.variances)
+        return replace(self, wander=offset.wander / unit**2, offset_variances=variances)
 
     def variance(self, X: Array) -> Array:
         """The curve's posterior variance. The penalty counts as a prior, so this allows for smoothing bias."""
@@ -81,6 +87,7 @@ class Bands:
                 drift = (np.abs(_trend(surface).gradient(edge[outside])) / unit * beyond).sum(axis=1)
                 grown = spread[outside] * (1 + 10 * np.nan_to_num(beyond / (surface.high - surface.low)).sum(axis=1))
                 spread[outside] = np.fmin(grown + drift / 2, 1e30)
+        spread = np.sqrt(spread**2 + sum(self.offset_variances)) if self.offset_variances else spread
         normal = _normal_score((1 + level) / 2)
         if curve:  # trend and seasons could be anywhere within the wander
             spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
@@ -106,11 +113,13 @@ class Bands:
     def term_errors(self, placed: Array, terms: list[int]) -> Array:
         """The standard error of the sum of some terms, less its mean over the training rows."""
         assert self.basis is not None
+        splines = len(self.basis.tensors)
+        known = sum(variance for k, variance in enumerate(self.offset_variances, splines) if k in terms)
         if self.means is None:
-            return np.sqrt(self.variance(placed))
+            return np.sqrt(self.variance(placed) * (min(terms) < splines) + known)
         chosen = self.basis.of_terms([k in terms for k in range(len(self.basis.tensors))])
         rows, covariance, means = self.basis.rows(placed), np.triu(dense(plain(self.covariance))), self.means * chosen
         rows = rows._replace(value=rows.value * chosen[rows.column])
         with_mean = (covariance + np.triu(covariance, 1).T) @ means
         variance = rows.forms(plain(self.covariance)) - 2 * rows.times(with_mean) + means @ with_mean
-        return np.sqrt(np.maximum(variance, 0))
+        return np.sqrt(np.maximum(variance, 0) + known)

@@ -13,8 +13,9 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.noise_shapes import HALFWAY, NODES
 from steadfit.core.runtime.jit import formula, loop, uint
 
-REASONS = np.array(["", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing"])
-TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING_INPUT = range(len(REASONS))
+ROW_REASONS = ("", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing")
+TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING_INPUT, SPIKE = range(10)
+REASONS = np.array([*ROW_REASONS, "spike", "offset", "dead", "frozen", "filled", "burst", "drift"])  # those of a log
 HONEST, JUNK, FIRST_SECONDARY = range(3)  # the components, as the columns of the shares
 # A secondary curve lies at OFFSET + GAIN * fit + SHIFT * scale. Its standard deviation is WIDTH + RELATIVE * scale.
 OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)

@@ -27,6 +27,9 @@ def _scores(places: Array) -> Array:
     return HALFWAY * places / (1 + 1e-9 - np.abs(places))
 
 
+NODE_SCORES = _scores(np.linspace(-1, 1, NODES))
+
+
 def _standard(z: Array, mass: Array) -> Array:
     """Scales a law's quantiles to mean 0 and winsorised variance 1, which is what the noise's scale estimates."""
     z = z - mass @ z
@@ -53,7 +56,7 @@ def _library() -> tuple[Array, Array]:
         for shape in GAMMAS[1::2]
     ]
     laws.insert(1, below)  # uniform noise
-    nodes, edges = _scores(np.linspace(-1, 1, NODES)), _scores(np.linspace(-1, 1, 2 * NODES - 1)[1::2])
+    nodes, edges = NODE_SCORES, _scores(np.linspace(-1, 1, 2 * NODES - 1)[1::2])
     edges = np.concatenate([[-1e12], edges, [1e12]])
     blur, (share, wider, skewed) = np.diff(ndtr((edges - nodes[:, None]) / BLUR)), OFF_SCALE
     tables = []

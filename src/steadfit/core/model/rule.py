@@ -1,16 +1,18 @@
 """The saved rule that says of any row how far it is trusted, and why not. It needs no training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
+from steadfit.core.model.episodes import Episodes
 from steadfit.core.model.grid import Grid
 from steadfit.core.model.labels import Labels
 from steadfit.core.model.mixture import FAR_INPUT, GROUP, MISSING_INPUT, STUCK, Arrays, Mixture
-from steadfit.core.model.noise import Noise
+from steadfit.core.model.noise import Factor, Noise, locate_nodes
+from steadfit.core.model.offset import Offset
 from steadfit.core.model.surface import Surface, has_holes
 from steadfit.core.runtime.jit import formula, loop, uint
 
@@ -74,12 +76,23 @@ class Rule:
     unit_weight: float = 0.0  # if weights are inverse variances, the weight whose noise is `noise`; else 0
     bad_groups: Array | None = None  # their keys, from `group_keys`
     blind: Array | None = None  # (3, inputs): the noise that a missing cell adds, that of a new level, and its code
+    episodes: Episodes | None = None  # None unless the rows are a log
+    wander: Factor | None = None  # along time: the standard error that wander adds to a row, most where rows are few
 
     def __post_init__(self) -> None:
         if len(self.mixture.shares) != self.grid.size:
             raise ValueError("a rule needs shares for each cell of its grid")
         if self.reach[0].shape != self.reach[1].shape:
             raise ValueError("a rule's reach needs two ends for each input")
+
+    def with_offset(self, offset: Offset) -> "Rule":
+        errors = offset.errors and replace(offset.errors, scales=offset.errors.scales / self.labels.unit)
+        return replace(self, episodes=offset.episodes, wander=errors)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it has parts that only `verdicts` knows, and the kernels for large batches do not."""
+        return self.wander is not None or bool(self.episodes and self.episodes.reasons)
 
     @property
     def bars(self) -> Arrays:
@@ -102,7 +115,9 @@ class Rule:
         return reduce(np.add, more) if more else None
 
     def widened(self, X: Array, scale: Array) -> Array:
-        """The noise's `scale` with the `blindness` added."""
+        """The noise's `scale` with the `blindness` and the wander added."""
+        if (wander := self.wander) is not None:
+            scale = np.hypot(scale, wander.between(*locate_nodes(X, scale, wander.column, wander.nodes)))
         return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + more)
 
     def verdicts(
@@ -117,6 +132,9 @@ class Rule:
         scale = self.widened(X, scale if spread is None else scale * spread)
         trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)
         bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
+        if self.episodes is not None and self.episodes.reasons:
+            fault = self.episodes.reason(X, y) * (reason < FAR_INPUT)
+            trust[fault > 0], reason = 0.0, np.where(fault, fault, reason)
         return Verdicts(expected, scale, trust, reason)
 
     def spread(self, weight: Array | None) -> Array | None:

@@ -1,14 +1,16 @@
 """The fitted model that prediction, gradients, certificates and the model file share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import zip_longest
 from math import isnan, prod
 from operator import iadd
 
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
+from steadfit.core.model.clock import Clock
 from steadfit.core.model.polynomials import polynomial_values
 from steadfit.core.runtime.jit import loop, uint
 
@@ -120,20 +122,22 @@ def has_holes(X: Array) -> bool:
     return isnan(np.minimum.reduce(X, None, initial=0.0))
 
 
-def with_derived(X: Array, derived: Array, fill: Array | None) -> Array:
+def with_derived(X: Array, derived: Array, fill: Array | None, clocks: Sequence[Clock | None] = ()) -> Array:
     """X with `fill` in its empty cells, and then a column for each row of `derived`: an input, a start and a period.
 
     That column is the input's phase; or with an infinite period the input again; or with none, 1 where it is missing.
+    A phase is read on that column's clock, if it has one.
     """
     filled = np.where(np.isnan(X), fill, X) if fill is not None and has_holes(X) else X
     if not len(derived):
         return filled
     columns = []
-    for j, start, period in zip(derived[:, 0].astype(np.int64), derived[:, 1], derived[:, 2], strict=True):
+    for (source, start, period), clock in zip_longest(derived.tolist(), clocks):
         if not period:
-            columns.append(np.isnan(X[:, j]))
+            columns.append(np.isnan(X[:, int(source)]))
         else:
-            columns.append(filled[:, j] if np.isinf(period) else start + np.mod(filled[:, j] - start, period))
+            time = filled[:, int(source)] if clock is None else clock.reads(filled[:, int(source)])
+            columns.append(time if np.isinf(period) else start + np.mod(time - start, period))
     return np.column_stack([filled, *columns])
 
 
@@ -156,6 +160,7 @@ class Surface:
     monotone: Array | None = None  # per input: not 0 if the surface must also be monotone along it beyond the box
     derived: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `with_derived`
     fill: Array | None = None  # per input: what a missing cell counts as
+    clocks: tuple[Clock | None, ...] = ()  # per derived column, if any has one
 
     def __post_init__(self) -> None:
         each = self.high, self.period, self.monotone, self.fill
@@ -163,6 +168,8 @@ class Surface:
             raise ValueError("a surface needs a low end, a high end and a period for each input")
         if self.derived.shape[1:] != (3,) or any(j not in range(len(self.low)) for j in self.derived[:, 0].tolist()):
             raise ValueError("a derived column needs an input, a start and a period")
+        if len(self.clocks) not in (0, len(self.derived)):
+            raise ValueError("each derived column needs a clock or none")
         if any(max(term.inputs) >= len(self.low) + len(self.derived) for term in self.terms):
             raise ValueError("a term uses an input that the surface does not have")
 
@@ -186,7 +193,7 @@ class Surface:
 
     def place(self, X: Array) -> Array:
         """The columns that the terms use."""
-        return with_derived(self.wrap(X), self.derived, self.fill)
+        return with_derived(self.wrap(X), self.derived, self.fill, self.clocks)
 
     def _beyond(self, placed: Array) -> Array:
         """How far each column lies outside the box."""

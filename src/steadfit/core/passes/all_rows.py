@@ -35,17 +35,19 @@ class RowAccumulator:
         for axis in self.curves.axes:
             targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
             cells += len(axis.pieces)
-        self.table = Table(surface, self.rule, targets)
+        self.table, self.offset = Table(surface, self.rule, targets), fit.sample.hints.offset
         # In a cell with hardly any honest rows, those near the curve are junk. In large data they would pull the fit.
         covered = (2 * state.mixture.shares[:, HONEST] / CHANCE_COVERAGE - 1).clip(0, 1)
         self.weighing = covered * state.weight_factor[:, 1] / state.dispersion, float(state.min_scale())
 
     def _weight_factor(self, batch: Batch) -> Array:
-        """The factor that each row's own weight and its group give it. It is empty if all rows count alike."""
+        """The factor that each row's weight, group and episode give it. It is empty if all rows count alike."""
         factor = None if self.group_weights is None or batch.groups is None else self.group_weights.of(batch.groups)
         if batch.weight is not None:
             own = batch.weight > 0 if self.rule.unit_weight else self.per_weight * batch.weight
             factor = own if factor is None else own * factor
+        if self.offset is not None:
+            factor = ~self.offset.bars(batch.X, batch.y) * (1.0 if factor is None else factor)
         return NONE if factor is None else plain(factor)
 
     def _moments(self, batch: Batch, weight: Array = NONE) -> Moments:
@@ -60,7 +62,9 @@ class RowAccumulator:
         sums, weight = Sums.zero(self.basis), np.empty(len(batch.y))
         self._moments(batch, weight)
         adding = self._add_by_cell if len(self.basis.tensors) == 1 and self.basis.entries == 64 else self._add
-        adding(self.table.surface.place(batch.X), self.rule.labels.scaled(batch.y), weight, sums)
+        placed = self.table.surface.place(batch.X)
+        y = batch.y if self.offset is None else batch.y - self.offset.values(placed)
+        adding(placed, self.rule.labels.scaled(y), weight, sums)
         return sums
 
     def total(self, source: Source) -> Sums:
@@ -113,7 +117,7 @@ class RowCounter:
             np.zeros((self.grid.size, UNCOUNTED + 1), np.int64),
             NONE if weight is None else plain(weight),
         )
-        if len(y) >= WORTH_A_TABLE or X.size >= CHUNK_VALUES // 2:
+        if not self.rule.is_timed and (len(y) >= WORTH_A_TABLE or X.size >= CHUNK_VALUES // 2):
             trusted, axes = np.empty(len(y) * self.masks, np.bool_), len(self.grid.inputs)
             sieve = self.rule.mixture.never_flagged, np.empty(TABLE_BLOCK, np.int64), np.empty(TABLE_BLOCK, np.uint8)
             table_loops.count(*self._table.given(batch, weight_factor), sieve, axes, (counts, trusted))

@@ -1,8 +1,9 @@
-"""The default fit from end to end. Each step makes a new result, and changes none that came before.
+"""The fit of scattered rows from end to end. Each step makes a new result, and changes none that came before.
 
 rows -> Survey -> sample -> SampleFit -> spline on all rows -> constrained spline -> Surface -> counts -> Fit
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,6 @@ from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.finish import bands_of, constrained, jumps_of_fit, noise_level, surface_of
 from steadfit.core.robust.results.suspects import suspect_regions
 from steadfit.core.robust.select.groups import GroupWeights
-from steadfit.core.runtime.blas import serial_blas_for
 from steadfit.core.spline.smoother import Smoother
 
 MIN_ROWS_PER_DOF = 30  # a sample of one input that has fewer is drawn again, four times as large
@@ -53,17 +53,57 @@ class Fit(NamedTuple):
     mask: Array | None  # True for each trusted row, if asked for
 
 
-class _Finished(NamedTuple):
+class Details(NamedTuple):
+    """What `smooth` does not need of a fit."""
+
+    bands: Bands
+    jumps: list[Jump]
+    noise: float
+    bandwidths: Array
+
+
+class Found(NamedTuple):
+    """A fit of either model, before its rows are counted."""
+
+    surface: Surface
+    rule: Rule
+    frame: Frame
+    doubts: list[Doubt]
+    grid_inputs: Callable[[], list[int]]  # along which to count
+    details: Callable[[], Details]
+    shifts: tuple[Jump, ...] = ()  # of a log's level
+    counts: tuple[Grid, Counts] | None = None  # if they were needed on the way
+
+
+class ScatteredFit(NamedTuple):
     sample_fit: SampleFit  # as the search left it
     frame: Frame
     smoother: Smoother  # the final spline
     surface: Surface
     doubts: list[Doubt]
-    counted: tuple[Grid, Counts] | None = None  # if that was needed, or asked for
+    counts: tuple[Grid, Counts] | None = None
+
+    def _grid_inputs(self) -> list[int]:
+        (sample, state, _, _), rulers = self.sample_fit, self.frame.rulers
+        used = list(dict.fromkeys([j for term in self.surface.terms for j in term.inputs if j in rulers]))
+        return informative_inputs(sample.X, ~state.trusted, rulers, used)
+
+    def _details(self) -> Details:
+        (sample, state, _, _), inputs, varies = self.sample_fit, len(self.frame.low), bool(self.frame.rulers)
+        return Details(
+            bands_of(sample, state, self.smoother, varies),
+            jumps_of_fit(sample, state, self.surface),
+            noise_level(sample, state),
+            self.smoother.bandwidths()[:inputs] if varies else np.full(inputs, np.inf),
+        )
+
+    def found(self) -> Found:
+        rule = self.sample_fit.rule
+        return Found(self.surface, rule, self.frame, self.doubts, self._grid_inputs, self._details, (), self.counts)
 
 
 def _surface(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> Surface:
-    return surface_of(sample_fit.sample, sample_fit.state, smoother, sample_fit.wander, frame.box(), frame.fill)
+    return surface_of(sample_fit.sample, sample_fit.state, smoother, frame.box(), frame.fill)
 
 
 def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights: GroupWeights | None) -> Smoother:
@@ -73,7 +113,7 @@ def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights
     finer = FIRST_KNOT_FACTOR * max(frame.mass.mean(), 1.0) ** (1 / 7)  # the best bandwidth shrinks as n ** (-1 / 7)
     for turn in range(MAX_REFITS):
         smoother.reknot(NEXT_KNOT_FACTOR if turn else finer)
-        smoother.load(sample.X, sample.y, weight)
+        smoother.load(sample.X, sample.adjusted, weight)
         smoother.tune(0)
         sums = RowAccumulator(surface, sample_fit, smoother, group_weights, frame.unit_weight).total(source)
         smoother.sums, smoother.base = sums, smoother.coef
@@ -86,7 +126,7 @@ def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights
 def _sample_misled(sample_fit: SampleFit, refitted: Smoother) -> bool:
     """Whether the fit to all rows lies far from the sample's: 5 standard errors, but from 1 to 5 noise scales."""
     state, noise = sample_fit.state, sample_fit.state.median_scale
-    moved = refitted.rows(sample_fit.sample.X).times(refitted.coef) - state.fitted
+    moved = refitted.rows(sample_fit.sample.X).times(refitted.coef) + sample_fit.sample.offset - state.fitted
     return bool(np.count_nonzero(np.abs(moved) > np.clip(5 * np.sqrt(state.variance), noise, 5 * noise)) > 1)
 
 
@@ -117,60 +157,71 @@ def _usable_rows(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
 
 
-def _finished(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> _Finished:
+def _finished(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> ScatteredFit:
     smoother, doubts = constrained(sample_fit.sample, sample_fit.state, smoother, frame.unwrapped)
-    return _Finished(sample_fit, frame, smoother, _surface(sample_fit, smoother, frame), sample_fit.doubts + doubts)
+    return ScatteredFit(sample_fit, frame, smoother, _surface(sample_fit, smoother, frame), sample_fit.doubts + doubts)
 
 
-def _count(source: Source, survey: Survey, found: _Finished, masks: bool) -> tuple[Grid, Counts]:
-    (sample, state, rule, _, _), rulers = found.sample_fit, found.frame.rulers
-    used = list(dict.fromkeys([j for term in found.surface.terms for j in term.inputs if j in rulers]))
-    grid = grid_for(rulers, informative_inputs(sample.X, ~state.trusted, rulers, used), survey.rows)
-    return grid, RowCounter(found.surface, rule, grid, masks).total(source)
+class Rows(NamedTuple):
+    """All the rows, and what a first pass has shown of them."""
 
+    source: Source
+    survey: Survey
+    seed: int
+    masks: bool  # whether a count should also say which rows are trusted
 
-def _find(source: Source, hints: Hints, seed: int, counts: bool, masks: bool) -> _Finished:
-    survey = source.total(Survey.of, Survey.joined)
-    if survey is None:
-        raise ValueError("there are no rows to fit")
-    if not survey.rows:
-        raise ValueError("sample_weight is zero for every row, or every input is NaN")
-    with serial_blas_for(survey.rows):
-        return _surveyed(source, survey, hints, seed, counts, masks)
+    @classmethod
+    def of(cls, source: Source, seed: int, masks: bool) -> "Rows":
+        survey = source.total(Survey.of, Survey.joined)
+        if survey is None:
+            raise ValueError("there are no rows to fit")
+        if not survey.rows:
+            raise ValueError("sample_weight is zero for every row, or every input is NaN")
+        return cls(source, survey, seed, masks)
 
-
-def _surveyed(source: Source, survey: Survey, hints: Hints, seed: int, counts: bool, masks: bool) -> _Finished:
-    """Draws a sample and fits it; and again with more rows, if the curve or a rejected region needs them."""
-    group_weights, focus = survey.groups.limited() if survey.groups else None, None
-    size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or group_weights else sampling.WHOLE
-    while True:
-        if whole := survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and group_weights is None:
-            first, *others = source.total(_usable_rows, list.__add__) or []
-            batch, mass = first.joined(*others) if others else first, np.ones(survey.rows)
+    def _drawn(self, hints: Hints, size: int, weights: GroupWeights | None, focus: Focus | None) -> tuple[Batch, Frame]:
+        """All rows if `size` is 0."""
+        if size:
+            batch, mass = sampling.draw(self.source, self.survey, size, self.seed, weights, focus)
         else:
-            batch, mass = sampling.draw(source, survey, size, seed, group_weights, focus)
-        batch, frame = prepare(source, survey, batch, mass, hints)
-        sample_fit = fit_sample(batch, frame, hints)
-        may_grow = sample_fit.sample.only_input is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
-        if not whole and may_grow and _too_rough(sample_fit):
-            size *= 4
-            continue
-        smoother = sample_fit.state.smoother if whole else _refitted(source, sample_fit, frame, group_weights)
-        if not whole and may_grow and _sample_misled(sample_fit, smoother):
-            size *= 4
-            continue
-        found, final = _finished(sample_fit, smoother, frame), whole or focus is not None
-        if final and not counts:
-            return found
-        grid, counted = _count(source, survey, found, masks)
-        if final or (focus := _undersampled(grid, counted.cells, batch.X, size)) is None:
-            return found._replace(counted=(grid, counted))
+            first, *others = self.source.total(_usable_rows, list.__add__) or []
+            batch, mass = first.joined(*others), np.ones(self.survey.rows)
+        return prepare(self.source, self.survey, batch, mass, hints)
 
+    def frame(self, hints: Hints) -> Frame:
+        return self._drawn(hints, sampling.sample_size(self.survey) * (self.survey.rows > sampling.WHOLE), None, None)[
+            1
+        ]
 
-def curve(source: Source, hints: Hints, seed: int) -> tuple[Surface, list[Doubt]]:
-    """The surface and doubts of `fit`, without the time that the rest takes."""
-    found = _find(source, hints, seed, counts=False, masks=False)
-    return found.surface, found.doubts
+    def counts_by(self, found: Found) -> tuple[Grid, Counts]:
+        grid = grid_for(found.frame.rulers, found.grid_inputs(), self.survey.rows)
+        return grid, RowCounter(found.surface, found.rule, grid, self.masks).total(self.source)
+
+    def scattered(self, hints: Hints) -> ScatteredFit:
+        """Draws a sample and fits it; and again with more rows, if the curve or a rejected region needs them."""
+        survey = self.survey
+        group_weights, focus = survey.groups.limited() if survey.groups else None, None
+        size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or group_weights else sampling.WHOLE
+        while True:
+            whole = survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and group_weights is None
+            batch, frame = self._drawn(hints, 0 if whole else size, group_weights, focus)
+            sample_fit = fit_sample(batch, frame, hints)
+            if whole:
+                return _finished(sample_fit, sample_fit.state.smoother, frame)
+            may_grow = sample_fit.sample.only_input is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
+            if may_grow and _too_rough(sample_fit):
+                size *= 4
+                continue
+            smoother = _refitted(self.source, sample_fit, frame, group_weights)
+            if may_grow and _sample_misled(sample_fit, smoother):
+                size *= 4
+                continue
+            fit = _finished(sample_fit, smoother, frame)
+            if focus is not None:
+                return fit
+            grid, counts = self.counts_by(fit.found())
+            if (focus := _undersampled(grid, counts.cells, batch.X, size)) is None:
+                return fit._replace(counts=(grid, counts))
 
 
 class SharedInputs(NamedTuple):
@@ -184,7 +235,7 @@ class SharedInputs(NamedTuple):
     @classmethod
     def of(cls, X: Array, hints: Hints) -> "SharedInputs | None":
         """None if the labels would affect the preparation: in drawing a sample, or in the order of tied rows."""
-        if len(X) > sampling.WHOLE or np.isnan(X).any() or has_ties(X[:, 0]):
+        if len(X) > sampling.WHOLE or hints.dated or np.isnan(X).any() or has_ties(X[:, 0]):
             return None
         batch = Batch(X, np.arange(float(len(X))))
         ordered, frame = prepare(Batches(lambda: [batch], 1), Survey.of(batch), batch, np.ones(len(X)), hints)
@@ -192,33 +243,30 @@ class SharedInputs(NamedTuple):
             return None
         return cls(ordered.X, ordered.y.astype(np.intp), frame, hints)
 
-    def curve(self, y: Array) -> tuple[Surface, list[Doubt]]:
-        with serial_blas_for(len(y)):
-            sample_fit = fit_sample(Batch(self.X, y[self.rows]), self.frame, self.hints)
-            found = _finished(sample_fit, sample_fit.state.smoother, self.frame)
-        return found.surface, found.doubts
+    def scattered(self, y: Array) -> tuple[Rows, ScatteredFit]:
+        batch = Batch(self.X, y[self.rows])
+        sample_fit, rows = fit_sample(batch, self.frame, self.hints), Rows.of(Batches(lambda: [batch], 1), 0, False)
+        return rows, _finished(sample_fit, sample_fit.state.smoother, self.frame)
 
 
-def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
-    (sample, state, rule, _, _), frame, smoother, surface, doubts, counted = _find(source, hints, seed, True, masks)
-    assert counted is not None
-    grid, counts = counted
+def counted(rows: Rows, found: Found) -> Fit:
+    (grid, counts), (bands, jumps, noise, bandwidths) = found.counts or rows.counts_by(found), found.details()
     trusted, rejected = counts.cells[:, 0], counts.cells[:, 1] + counts.cells[:, 2]
-    regions, suspect = suspect_regions(grid, trusted + rejected, rejected, frame.low, frame.high)
-    support, rows = (trusted > 0).astype(np.uint8), int(counts.cells.sum())
+    regions, suspect = suspect_regions(grid, trusted + rejected, rejected, found.frame.low, found.frame.high)
+    support, all_rows = (trusted > 0).astype(np.uint8), int(counts.cells.sum())
     support[suspect] = SUSPECT
     return Fit(
-        surface,
-        rule,
-        bands_of(sample, state, smoother, bool(frame.rulers)),
+        found.surface,
+        found.rule,
+        bands,
         grid,
         support,
         regions,
-        doubts,
-        jumps_of_fit(sample, state, surface),
-        rows,
-        rows - int(trusted.sum()),
-        noise_level(sample, state),
-        smoother.bandwidths()[: len(frame.low)] if frame.rulers else np.full(len(frame.low), np.inf),
+        found.doubts,
+        sorted([*jumps, *found.shifts], key=lambda jump: jump.at),
+        all_rows,
+        all_rows - int(trusted.sum()),
+        noise,
+        bandwidths,
         np.concatenate(counts.masks) if counts.masks else None,
     )

@@ -7,17 +7,16 @@ import numpy as np
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
-from steadfit.core.logs.seasonal_search import searched
 from steadfit.core.model.findings import Doubt
 from steadfit.core.model.labels import read_labels
 from steadfit.core.model.rule import Rule, is_among
-from steadfit.core.model.surface import Surface, Term
+from steadfit.core.model.surface import Surface
 from steadfit.core.passes.frame import Frame, stand_in
 from steadfit.core.passes.sources import Batch
-from steadfit.core.robust.results.finish import wander_term
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction, merged, standing_doubts
 from steadfit.core.robust.select.groups import bad_groups
+from steadfit.core.robust.select.search import Search
 from steadfit.core.robust.state import State
 from steadfit.core.spline.ruler import category_ruler
 from steadfit.core.spline.terms import Patterns
@@ -36,7 +35,6 @@ class SampleFit(NamedTuple):
     sample: Sample
     state: State
     rule: Rule
-    wander: Term | None
     doubts: list[Doubt]
 
 
@@ -78,7 +76,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     repeat = np.full(len(y), -1)
     if len(values):
         repeat = np.where(is_among(batch.y, values), values.searchsorted(batch.y), repeat)
-    mass = frame.mass * weight
+    mass, known = frame.mass * weight, hints.offset
     return Sample(
         X=batch.X,
         y=y,
@@ -90,10 +88,11 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
         hints=hints.extended(batch.X.shape[1]),
         repeated_values=values,
         value_index=repeat,
-        barred=np.zeros(len(y), np.bool_),
+        barred=np.zeros(len(y), np.bool_) if known is None else known.bars(batch.X, batch.y),
         derived=frame.derived,
         more_rulers=holes,
         total=total(frame.mass),
+        offset=known.values(batch.X) / labels.unit if known is not None and known.along.terms else 0.0,
     )
 
 
@@ -114,11 +113,11 @@ def _unexplained_noise(sample: Sample, state: State, fill: Array) -> Array | Non
 def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
     """Runs the search, and again if weights, groups or a slope limit change the sample. `batch` is from `prepare`."""
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
-    search = searched(sample)
+    search = Search(sample).run()
     if batch.weight is not None and _decide_inverse_variances(sample, search.state):
         typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
         sample = replace(sample, weight=sample.noise_factor, mass=mass, noise_factor=np.sqrt(typical / batch.weight))
-        noise_weight, search = typical * frame.unit_weight, searched(sample)
+        noise_weight, search = typical * frame.unit_weight, Search(sample).run()
     for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
         state = search.state
         barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
@@ -131,11 +130,11 @@ def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
         if not barred.any():
             break
         sample = replace(sample, barred=sample.barred | barred)
-        search = searched(sample)
+        search = Search(sample).run()
     sample, state = search.sample, search.state
-    wander, noise = wander_term(sample, state)
     stuck, honest = sample.repeated_values[~state.honest_values], sample.repeated_values[state.honest_values]
     extras = noise_weight, bad if len(bad) else None, _unexplained_noise(sample, state, frame.fill)
-    rule = Rule(sample.labels, noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
+    rule = Rule(sample.labels, state.noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
+    rule = rule if hints.offset is None else rule.with_offset(hints.offset)
     doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
-    return SampleFit(sample, state, rule, wander, doubts)
+    return SampleFit(sample, state, rule, doubts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.labels import scale_labels
-from steadfit.core.model.mixture import Arrays, weigh_into
+from steadfit.core.model.mixture import REASONS, Arrays, weigh_into
 from steadfit.core.model.rule import bar_rows
 from steadfit.core.model.surface import BUCKETS_PER_CELL, locate_column
 from steadfit.core.passes.moments import add_moments
@@ -20,6 +20,7 @@ HOME, TARGET = range(2)  # the cell's part of the flat index into the rule's gri
 KEPT_ROWS, OFF_CURVE, REJECTED, FAR, UNCOUNTED = range(5)  # the columns of the counts
 # The column of the counts for each reason.
 KINDS = np.array([KEPT_ROWS, OFF_CURVE, OFF_CURVE, REJECTED, REJECTED, OFF_CURVE, FAR, REJECTED, UNCOUNTED], np.uint64)
+KINDS = np.append(KINDS, np.full(len(REASONS) - len(KINDS), REJECTED, np.uint64))  # those of a log
 
 
 @loop

@@ -1,6 +1,6 @@
 """The rows that the robust fit learns from, and all that is known of them before any fit. None of it changes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,8 @@ from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.grid import Grid, grid_for
 from steadfit.core.model.labels import Labels
-from steadfit.core.model.surface import with_derived
 from steadfit.core.robust.refine.noise_scale import NoiseLearner
-from steadfit.core.spline.ruler import Ruler, ruler_of
+from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import FEW_VALUES
 from steadfit.core.spline.terms import Patterns
 
@@ -37,7 +36,7 @@ class Sample:
     derived: Array  # as a `Surface` has it
     more_rulers: dict[int, Ruler]  # of the derived columns
     total: float  # the number of rows in all the data
-    seasonal: Array | float = 0.0  # a first guess at the sum of the seasons
+    offset: Array | float = 0.0  # a known part of each label: a log's routines and wander
 
     @cached_property
     def axes(self) -> dict[int, Ruler]:
@@ -50,64 +49,20 @@ class Sample:
         return self.X[:, : self.X.shape[1] - len(self.derived)]
 
     @cached_property
-    def deseasonalised(self) -> Array:
-        """The labels less any seasons. Cliffs are sought in these."""
-        return self.y - self.seasonal
-
-    @cached_property
-    def periods(self) -> list[float]:
-        return [period for period in self.derived[:, 2].tolist() if period]
-
-    @property
-    def cycles(self) -> float:
-        """How often the longest season comes round."""
-        return float(np.ptp(self.clock[0])) / max(self.periods)
-
-    @cached_property
-    def timed(self) -> bool:
-        """Whether seasons and wander may be sought: there is a time, and no hint on the curve along it."""
-        time, hints = self.hints.time, self.hints
-        return time in self.rulers and not any(
-            hint[time] for hint in (hints.monotone, hints.period, hints.bandwidth, hints.lipschitz)
-        )
-
-    @property
-    def may_wander(self) -> bool:
-        """Wander is followed from row to row, so it needs them all."""
-        return self.timed and self.total <= len(self.y)
-
-    @cached_property
-    def clock(self) -> tuple[Array, Array]:
-        """The times in order, and the rows in that order."""
-        order = self.X[:, self.hints.time].argsort(kind="stable")
-        return self.X[:, self.hints.time].take(order), order
+    def adjusted(self) -> Array:
+        """The labels less their offset. The spline is fitted to these, and cliffs are sought in them."""
+        return self.y - self.offset
 
     @cached_property
     def holed(self) -> Array:
         """Marks the rows that lack an input."""
-        return np.asarray(self.X[:, self.inputs.shape[1] :][:, self.derived[:, 2] == 0].any(axis=1))
+        return np.asarray(self.X[:, self.inputs.shape[1] :].any(axis=1))
 
     @cached_property
     def is_nominal(self) -> Array:
         """Per column of `unit_X`: whether its values may be mere names, so that order and distance mean nothing."""
         few = min(FEW_VALUES, len(self.y) / ROWS_PER_VALUE) * (len(self.rulers) > 1)
         return np.array([ruler.counts is not None or ruler.distinct <= few for ruler in self.rulers.values()])
-
-    def is_seasonal(self, inputs: tuple[int, ...]) -> bool:
-        """Whether that term has a season's phase among its inputs."""
-        return any(self.axes[j].is_phase for j in inputs)
-
-    def with_seasons(self, periods: tuple[float, ...], guess: Array) -> "Sample":
-        assert self.hints.time is not None
-        start, columns = self.rulers[self.hints.time].marks[0], self.X.shape[1]
-        more = np.array([[self.hints.time, start, period] for period in periods])
-        X, rulers = with_derived(self.X, more, None), dict(self.more_rulers)
-        for j, period in enumerate(periods, columns):
-            turns = np.round((X[:, j] - start) / period, 6)  # rounding errors make no new phases
-            phases = start + period * (turns % 1)
-            rulers[j] = replace(ruler_of(phases, start, start + period, True), derived=True)
-        hints, derived = self.hints.extended(X.shape[1]), np.vstack([self.derived, more])
-        return replace(self, X=X, hints=hints, derived=derived, more_rulers=rulers, seasonal=guess)
 
     @cached_property
     def only_input(self) -> Array | None:

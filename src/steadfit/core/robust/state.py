@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.logs.wander import Wander
 from steadfit.core.model.grid import Grid
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEVER_FLAGGED, Mixture
 from steadfit.core.model.noise import Noise
@@ -15,7 +14,6 @@ from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.spline.smoother import Smoother
 
 MIN_RELATIVE_SCALE = 0.03  # of the typical noise: no row is weighted as if it had less, or exact rows would rule
-MAX_LOUDNESS = 4.0  # the most that wander grows or shrinks with the noise: more would let it leap in a wild stretch
 
 
 class Proposal(NamedTuple):
@@ -28,7 +26,6 @@ class Proposal(NamedTuple):
     floors: tuple[float, ...] = ()  # the honest repeated values that the curve does not cross, in scaled labels
     locked_out: Array | None = None  # rows behind cliffs, which the refinement may not trust again
     jumps: Array | None = None  # where the curve may jump; by default, at the cliffs among the trusted rows
-    wanders: bool = False
     order: int = 3  # of the derivative that is penalised
     terms: tuple[tuple[int, ...], ...] = ()  # the inputs of each term; by default, those that the residuals call for
     normal_rounds: int = 0  # the first so many rounds take the noise to be normal, so that its tails cannot grow back
@@ -37,7 +34,6 @@ class Proposal(NamedTuple):
     changes_curve: bool = False  # it fits another curve to about the same rows, so likelihood counts at every row
     drops_blocks: bool = False  # it locks rows out, so it is worth trying even if merely dropping them has failed
     bridges_peak: bool = False  # if it loses narrowly, the peak is reported as a doubt
-    adds_wander: bool = False  # it is tried once, whichever rows it trusts
 
 
 @dataclass(eq=False)
@@ -61,8 +57,6 @@ class State:
     scale: Array  # of the noise at each row, before `Sample.noise_factor`
     weight_factor: Array  # (cells, 2): for the rows' weight in the noise and in the curve; below 1 near many bad rows
     misfit_weight: Array  # per row: a factor above 1 in a sharp feature that the fit has missed
-    wander: Wander | None = None
-    mean: Array | None = None  # with wander: the fit without it
     dispersion: float = 1.0  # the mean squared residual in units of `scale`
     responsibility: Array = field(init=False)  # (components, rows): the probability that a row comes from each
     trust: Array = field(init=False)  # the responsibility of the honest component
@@ -101,10 +95,6 @@ class State:
     def min_scale(self) -> float:
         return MIN_RELATIVE_SCALE * self.noise.level
 
-    def loudness(self) -> Array:
-        """Each row's noise over the typical. Wander grows with it."""
-        return np.minimum(np.maximum(self.scale / self.noise.level, 1 / MAX_LOUDNESS), MAX_LOUDNESS)
-
     def local_share(self, rows: Array, among: Array, radius: int = 1) -> Array:
         """Per row: the sum of `rows` over that of `among`, in its cell and those within `radius` cells of it."""
         counts = pair_sums(self.cell, self.grid.size, rows, among)
@@ -121,5 +111,4 @@ class State:
             taken, secondaries = secondaries @ gained, secondaries * (1 - gained)
             secondaries[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
         model = self.honest_values, secondaries, self.is_flat, tuple(self.floors[:, 0]), self.locked_out
-        jumps = None if self.wander is None else self.smoother.true_jumps  # wander takes any new cliff
-        return Proposal(trust * 1.0, *model, jumps, self.wander is not None, self.smoother.order)
+        return Proposal(trust * 1.0, *model, order=self.smoother.order)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadfit.core.passes import fitting
+from steadfit.core import default_fit
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.runtime.threads import limited
 from steadfit.estimators._judged import MARGIN, Screening
@@ -74,7 +74,7 @@ class SteadyFitter(SteadyModel):
 
     def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
         with limited(self._threads()):
-            fit = fitting.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
+            fit = default_fit.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
         self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps

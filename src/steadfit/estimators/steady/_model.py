@@ -13,7 +13,7 @@ from steadfit.core.arrays import Array, is_empty
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import SUSPECT
 from steadfit.core.model.grid import Grid
-from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING_INPUT, STUCK, SUSPECT_REGION
+from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING_INPUT, SPIKE, STUCK, SUSPECT_REGION
 from steadfit.core.model.mixture import REASONS as JUDGED
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
@@ -224,6 +224,8 @@ class SteadyModel:
         self._excuse_outside(X, labels, reason)
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == SUSPECT]] = SUSPECT_REGION
+        if getattr(self.judge_, "episodes", None) is not None:  # in a log, a lone row off the level is a spike
+            reason[off[(reason[off] != SUSPECT_REGION) & ~self._outside(X[off])]] = SPIKE
         scale *= self.judge_.labels.unit
         expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING_INPUT
         with np.errstate(over="ignore"):

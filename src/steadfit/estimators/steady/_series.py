@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, is_empty, plain
+from steadfit.core.default_fit import curve, shared_curve
 from steadfit.core.hints import Hints
 from steadfit.core.model.findings import Doubt
-from steadfit.core.passes.fitting import SharedInputs, curve
+from steadfit.core.passes.fitting import SharedInputs
 from steadfit.core.passes.sources import Batch, Batches
 from steadfit.core.runtime.processes import in_tasks, map_fits
 from steadfit.core.runtime.threads import limited
@@ -69,11 +70,12 @@ def _smoothed(
         hints, shared = hints_of(plan.settings, columns), None
     with limited(jobs):
         if shared:
-            surface, doubts = shared.curve(y)
+            found = shared_curve(shared, y)
         else:
             batches = [Batch(X, plain(y))]
-            surface, doubts = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
-    return _extrapolation.by_rule(surface, plan.settings.extrapolate, jobs, surface.values, places), doubts
+            found = curve(Batches(lambda: batches, _settings.jobs_for(jobs, len(y))), hints, plan.seed)
+    surface = found.surface
+    return _extrapolation.by_rule(surface, plan.settings.extrapolate, jobs, surface.values, places), found.doubts
 
 
 def _together(fits: list[tuple[Array, list[Doubt]]]) -> Smoothed:

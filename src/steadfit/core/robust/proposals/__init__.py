@@ -5,7 +5,7 @@ A proposer yields only where it sees a reason to, which saves time. One gate doe
 
 from collections.abc import Callable, Iterator
 
-from steadfit.core.robust.proposals.models import curves, rougher, wander
+from steadfit.core.robust.proposals.models import curves, rougher
 from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
 from steadfit.core.robust.proposals.populations import branches, core, secondary, shortcuts
 from steadfit.core.robust.proposals.values import repeats
@@ -15,18 +15,13 @@ from steadfit.core.robust.state import Proposal, State
 
 Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the order in which they are tried
-    "curve": (
-        *(repeats, stretches, secondary, wander, everything, segments),
-        *(shortcuts, branches, peaks, gaps, core, curves),
-    ),
-    "surface": (repeats, secondary, segments, wander, shortcuts, branches, peaks, core, rougher, gaps),
+    "curve": (repeats, stretches, secondary, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
+    "surface": (repeats, secondary, segments, shortcuts, branches, peaks, core, rougher, gaps),
     "rough": (repeats, shortcuts, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
-    "wandering": (repeats, stretches, everything, gaps),
 }
 
 
 def proposals_from(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
     kind = "curve" if sample.only_input is not None else "surface" if state.smoother.order == 3 else "rough"
-    kind = kind if state.wander is None else "wandering"
-    for propose in (wander,) * bool(sample.periods) + PROPOSERS[kind]:  # beside seasons, wander is the rule
+    for propose in PROPOSERS[kind]:
         yield from propose(sample, initial, state)

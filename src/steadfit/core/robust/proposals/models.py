@@ -4,16 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steadfit.core.arrays import total
 from steadfit.core.robust.refine.misfit import FAINT_PATTERN, is_smooth
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.breaks import jumps_of
-from steadfit.core.robust.start.first_guess import InitialFit, rejected_runs
+from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 
-BUSY = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander
-CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree, to suggest it
-FEWEST_TIMES = (40, 0.5)  # distinct times that wander needs, and their share of the rows
 SMALL_MAP = 500  # rows: with fewer, residuals seldom show that the two coordinates of a map interact
 LARGE_SUM = 700  # coefficients: a larger sum of terms is not made rougher, since a solve costs their cube
 ROUGH_DOF = 15  # a surface with fewer degrees of freedom is smooth, and is not made rougher
@@ -38,25 +34,6 @@ def curves(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propos
     if (partway := partway & ~state.excluded[near]).any():
         trust = np.maximum(state.trust, np.isin(np.arange(len(x)), near[partway]))
         yield state.with_trust(trust)._replace(jumps=jumps[~partway.any(axis=1)], changes_curve=True)
-
-
-def wander(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
-    """Takes the detail of the curve, or what its residuals have in common, for noise that is correlated in time."""
-    if state.wander is not None or not sample.may_wander:
-        return
-    (time, order), trusted = sample.clock, state.trusted
-    if np.count_nonzero(time[1:] > time[:-1]) < max(FEWEST_TIMES[0], FEWEST_TIMES[1] * len(time)):
-        return
-    score = (state.residual / state.scale).take(order[trusted.take(order)])
-    correlated = total(score[1:] * score[:-1]) * len(score) ** 0.5 > CORRELATED * total(score * score)
-    if correlated or state.smoother.dof_along(sample.hints.time) > max(BUSY[0], BUSY[1] * len(score)):
-        trust = state.trust
-        if sample.only_input is not None:
-            near = np.abs(state.residual) < initial.label_range
-            trust = np.maximum(trust, rejected_runs(sample, trusted, state.excluded) & near)
-        # Wander looks like a change in a season, so each such change must show itself again.
-        terms = tuple(inputs for inputs in state.smoother.terms if len(inputs) == 1 or not sample.is_seasonal(inputs))
-        yield state.with_trust(trust)._replace(wanders=True, terms=terms, changes_curve=True, adds_wander=True)
 
 
 def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:

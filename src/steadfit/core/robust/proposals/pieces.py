@@ -38,7 +38,7 @@ def without_strays(sample: Sample, initial: InitialFit, state: State, trust: Arr
     if sample.only_input is not None:
         rows, trust = (trust > 0.5).nonzero()[0], trust.copy()
         noise = np.minimum(initial.scale, 3 * state.scale * sample.noise_factor)
-        rows = rows[strays_along(sample.only_input.take(rows), sample.deseasonalised.take(rows), noise.take(rows))]
+        rows = rows[strays_along(sample.only_input.take(rows), sample.adjusted.take(rows), noise.take(rows))]
         trust[rows] = state.trust[rows]
     return trust
 
@@ -111,7 +111,7 @@ def _rejected_segments(sample: Sample, state: State) -> Iterator[tuple[Array, fl
         return
     axes = sample.unit_columns(state.grid)
     sees_all_inputs = len(axes) == len(sample.rulers) and not sample.is_nominal.any()
-    height = sample.deseasonalised if sees_all_inputs else state.residual
+    height = sample.adjusted if sees_all_inputs else state.residual
     found = segments_of(sample.unit_X.take(rows, axis=0).take(axes, axis=1), height.take(rows), sample.labels.floor)
     number, step = np.zeros(len(usable), np.int64), np.zeros(len(usable))
     number[rows], step[rows] = (found.segment + 1) * found.follows, found.step

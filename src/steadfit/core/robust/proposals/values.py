@@ -38,7 +38,7 @@ def _decide_floor(sample: Sample, initial: InitialFit, state: State, rows: Array
     if crossed @ ~present > 0.002 * weight.sum() + 0.1 * large * own or crossed.sum() > 0.3 * own:
         return False
     beyond = weight @ (side * (value - sample.y) > 0.3 * state.scale + LEAK * label_range)
-    if (sample.periods or state.wander is not None) and beyond > BEYOND * weight.sum():
+    if np.ndim(sample.offset) and beyond > BEYOND * weight.sum():
         return False
     if (rows & ~alone).sum() > 0.5 * rows.sum():  # it lies among other rows, so their noise must reach it
         beside = trusted & (state.local_share(rows, rows | trusted, 0) > 0)

@@ -9,7 +9,6 @@ from math import sqrt
 import numpy as np
 
 from steadfit.core.arrays import Array, total
-from steadfit.core.logs.wander import Wander
 from steadfit.core.model.grid import informative_inputs
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK
 from steadfit.core.model.noise import Noise
@@ -32,8 +31,7 @@ PROTECTED_RUN_ROUNDS = 7  # the same for runs of rows with similar residuals, as
 TRUST_TOLERANCE, SCALE_TOLERANCE = 0.003, 0.08  # mean changes of the trust and of the log scale that count as converged
 LEAK = 0.01  # of the labels' range: rows on a floor may be off by this much, as a turbine at rest draws a little power
 STILL_MISSED = 5.0  # while any `State.misfit_weight` is above this, the fit has not converged
-LEAST_JUMP = (0.7, 3.0)  # in noise scales, and in the wander's size: a smaller jump is left to the smooth curve
-TREND_CELLS = 8  # a trend starts with these beside wander or seasons: a flexible one would leave them nothing
+LEAST_JUMP = 0.7  # in noise scales: a smaller jump is left to the smooth curve
 
 
 def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> State:
@@ -75,9 +73,9 @@ def _add_knots_for_waves(sample: Sample, initial: InitialFit, state: State) -> N
     if not misfit.is_smooth(x, (sample.y - initial.pilot).take(kept), misfit.FAINT_PATTERN):
         return  # the stiff pilot follows the curve, so the first knots can too
     while True:
-        smoother.load(sample.X, sample.y, precision(sample, state))
+        smoother.load(sample.X, sample.adjusted, precision(sample, state))
         smoother.tune(0)
-        residual = (sample.y - smoother.rows(sample.X).times(smoother.coef)).take(kept)
+        residual = (sample.adjusted - smoother.rows(sample.X).times(smoother.coef)).take(kept)
         if not misfit.is_smooth(x, residual, misfit.FAINT_PATTERN):
             return
         rough = np.sqrt(np.mean(misfit.roughness(x, residual) / state.scale[kept][1:-1] ** 2))
@@ -95,19 +93,11 @@ def _start_terms(
     terms = TermSearch(sample.axes, sample.patterns if several else None, known)
     if parent is not None and several and np.array_equal(parent.smoother.jumps, smoother.jumps):
         state.scale = np.minimum(state.scale, parent.scale)
-        same_kind = (parent.smoother.order, parent.wander is not None) == (proposal.order, proposal.wanders)
-        if same_kind and not proposal.terms:
+        if parent.smoother.order == proposal.order and not proposal.terms:
             smoother.resume(parent.smoother)
-    cells = TREND_CELLS if proposal.wanders else max(sample.cycles / 2, TREND_CELLS) if sample.periods else np.inf
-    chosen = terms.first(sample.y * (trust > 0), weight := sample.weight * trust)
-    smoother.use_terms(chosen, total(weight), total(precision(sample, state)), cells)
-    if proposal.wanders:
-        fit_curve(sample, state, 0)
-        time, order = sample.clock
-        kept = trust[order] > 0.5
-        state.wander = Wander.guess(time[kept], state.residual[order][kept], sample.labels.floor)
-    else:
-        _add_knots_for_waves(sample, initial, state)
+    chosen = terms.first(sample.adjusted * (trust > 0), weight := sample.weight * trust)
+    smoother.use_terms(chosen, total(weight), total(precision(sample, state)))
+    _add_knots_for_waves(sample, initial, state)
     return terms
 
 
@@ -130,10 +120,10 @@ def _protect(proposed: Array, kept: Array, before: Array, responsibility: Array)
 
 def _protected(sample: Sample, state: State, proposal: Proposal, proposed_rows: Array, rounds: int) -> Array:
     """Marks the rows that keep their proposed trust: at first all, and then runs of rows with similar residuals."""
-    if rounds < PROTECTED_ROUNDS and not proposal.wanders:
+    if rounds < PROTECTED_ROUNDS:
         return ~state.excluded
     kept = np.zeros(len(sample.y), np.bool_)
-    if rounds < PROTECTED_RUN_ROUNDS and sample.only_input is not None and not proposal.wanders:
+    if rounds < PROTECTED_RUN_ROUNDS and sample.only_input is not None:
         misfit.mark_runs(sample.only_input, state.residual, proposed_rows, kept)
     return kept & state.trusted
 
@@ -149,13 +139,11 @@ def _round(sample: Sample, state: State, proposal: Proposal, proposed_rows: Arra
         state.assign(responsibility)
     still = most <= 0.5 or change <= max(TRUST_TOLERANCE, 1 / len(kept))  # less than one row's trust is no change
     settled &= scale_settled and still and given < 0.5 and rounds >= max(PROTECTED_ROUNDS, proposal.normal_rounds)
-    if not proposal.wanders:
-        state.weight_factor = cell_weight_factors(sample, state)
-        if sample.only_input is not None:
-            rows = state.trusted & sample.unrepeated
-            extra = misfit.extra_weight(sample.only_input, state.residual, state.scale, rows)
-            state.misfit_weight = sample.ones if extra is None else extra
-            settled &= extra is None or bool(extra.max() < STILL_MISSED)
+    state.weight_factor = cell_weight_factors(sample, state)
+    if sample.only_input is not None:
+        extra = misfit.extra_weight(sample.only_input, state.residual, state.scale, state.trusted & sample.unrepeated)
+        state.misfit_weight = sample.ones if extra is None else extra
+        settled &= extra is None or bool(extra.max() < STILL_MISSED)
     return settled, scale_settled
 
 
@@ -174,9 +162,7 @@ def _decide_jumps(sample: Sample, state: State, jumps: Array) -> Array:
     enough = np.bincount(np.searchsorted(jumps, sample.only_input), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
     if not enough.all():
         return enough[1:] & enough[:-1]
-    noise = np.interp(jumps, sample.only_input, state.scale)
-    wander = 0.0 if state.wander is None else np.sqrt(state.wander.size) * noise / state.noise.level
-    return np.abs(state.smoother.jump_sizes()) > np.maximum(LEAST_JUMP[0] * noise, LEAST_JUMP[1] * wander)
+    return np.abs(state.smoother.jump_sizes()) > LEAST_JUMP * np.interp(jumps, sample.only_input, state.scale)
 
 
 def refine(sample: Sample, initial: InitialFit, proposal: Proposal, parent: State | None = None) -> State:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.logs.wander import strayed
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK, REACHED, Mixture
 from steadfit.core.model.noise_shapes import normal_shape, shape_of
 from steadfit.core.robust.cells import pair_sums
@@ -16,15 +15,6 @@ from steadfit.core.runtime.jit import loop, uint
 OVERCONFIDENT = 3.0  # far from other rows, so many times the fit's variance is added to it: less rejects steep ends
 # Where the fit is less certain than the noise, a row is trusted fully or not at all. These are the thresholds.
 TRUST_TO_STAY, TRUST_TO_ENTER = 0.3, 0.9
-
-
-def _strays(sample: Sample, state: State) -> Array:
-    """Marks the stretches that leave trend and seasons by far more than the rows usually do, however smoothly."""
-    assert state.mean is not None
-    residual, found = (sample.y - state.mean) / np.maximum(state.loudness(), 1), np.zeros(len(sample.y), np.bool_)
-    order = sample.clock[1][~state.excluded[sample.clock[1]]]
-    found[order] = strayed(residual[order] / max(1.48 * ranked(np.abs(residual[state.trusted])), state.noise.level))
-    return found
 
 
 def cell_weight_factors(sample: Sample, state: State) -> Array:
@@ -104,9 +94,8 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     """
     y, responsibility, side = sample.y, state.responsibility, sample.hints.side
     without, scale, unsure = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.bool_)
-    no_wander = state.wander is None  # a spline carries its slope into a gap, which wander does not
     rows = y, state.residual, state.residual_dof, state.variance, state.scale, sample.noise_factor
-    _left_out(rows, no_wander * OVERCONFIDENT, without, scale, unsure)
+    _left_out(rows, OVERCONFIDENT, without, scale, unsure)
     if len(curves := _secondary_curves(sample, state, scale)) < len(state.is_flat):
         responsibility = responsibility[[HONEST, JUNK, *(FIRST_SECONDARY + k for k in curves)]]
         state.is_flat = tuple(state.is_flat[k] for k in curves)
@@ -116,7 +105,6 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     state.floors, state.density = _floors(sample, state, scale), np.empty((2, len(y)))
     state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side)
     trust, _, parts = state.mixture.weigh(y, without, scale, state.cell)
-    locked_out = state.locked_out if no_wander else state.locked_out | _strays(sample, state)
-    known = trust, state.trust, scale, state.cell, unsure, locked_out, state.excluded
+    known = trust, state.trust, scale, state.cell, unsure, state.locked_out, state.excluded
     _normalise(known, shares, parts, state.density)
     return parts

@@ -3,7 +3,6 @@
 The spline is the state's own or, for large data, one that was refitted on all rows. Nothing here changes either.
 """
 
-from dataclasses import replace
 from math import sqrt
 
 import numpy as np
@@ -12,9 +11,8 @@ from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import Doubt, Jump
-from steadfit.core.model.noise import FITTED, Factor, Noise
+from steadfit.core.model.noise import FITTED
 from steadfit.core.model.surface import Surface, Term
-from steadfit.core.robust.refine.curve_step import precision
 from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.quantiles import noise_shapes
 from steadfit.core.robust.sample import Sample
@@ -30,15 +28,15 @@ END_ERROR_IN_NOISE, END_ERROR_IN_RANGE = 3.0, 0.02
 CONTRADICTION_ERRORS, CONTRADICTION_SHARE = 4.0, 0.02
 
 
-def _trusted_range(sample: Sample, state: State) -> tuple[float, float]:
-    labels = sample.y[state.trusted]
-    return float(labels.min(initial=np.inf)), float(labels.max(initial=-np.inf))
+def _trusted_range(labels: Array, state: State) -> tuple[float, float]:
+    trusted = labels[state.trusted]
+    return float(trusted.min(initial=np.inf)), float(trusted.max(initial=-np.inf))
 
 
 def _bounds(sample: Sample, state: State) -> tuple[float, float]:
     """The user's bounds, narrowed to any floor or ceiling that the curve runs along, and to 0 if no label is less."""
     labels = sample.labels
-    low, high = -np.inf if _trusted_range(sample, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
+    low, high = -np.inf if _trusted_range(sample.y, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
     for floor in state.mixture.floors[:, 0].tolist():
         on, value = (
             sample.y == floor,
@@ -60,24 +58,6 @@ def _line(sample: Sample) -> tuple[Term, ...]:
     return (Term((j,), (ruler.marks[[0, -1]],), np.array([[0], [1]]), coef[None]),)
 
 
-def wander_term(sample: Sample, state: State) -> tuple[Term | None, Noise]:
-    """The wander as a broken line on one more derived column; and the noise, wider where the wander is unknown."""
-    if state.wander is None or state.mean is None:
-        return None, state.noise
-    (time, order), column = sample.clock, sample.X.shape[1]
-    nodes = state.wander.nodes(time)
-    at, weight = np.searchsorted(nodes, time), precision(sample, state)[order]
-    known, loud = np.bincount(at, weight, len(nodes)), np.interp(nodes, time, state.loudness()[order])
-    residual = np.bincount(at, weight * np.where(weight > 0, (sample.y - state.mean)[order], 0), len(nodes))
-    mean, variance = state.wander.smoothed(nodes, residual / (known + 1e-300) / loud, known * loud**2) * [loud, loud**2]
-    mean[[0, -1]] = 0
-    term = Term(
-        (column,), (nodes,), np.array([[0], [1]]), sample.labels.unit * np.column_stack([mean[:-1], np.diff(mean)])
-    )
-    wider = Factor(column, nodes, np.sqrt(1 + variance / np.interp(nodes, time, state.scale[order]) ** 2))
-    return term, replace(state.noise, factors=(*state.noise.factors, wider))
-
-
 def _where_used(hints: Hints, name: str, used: Array) -> Array | None:
     """A hint for the `used` inputs alone; None if they have none."""
     if name in hints.given and (hint := getattr(hints, name)[: len(used)] * used).any():
@@ -85,9 +65,7 @@ def _where_used(hints: Hints, name: str, used: Array) -> Array | None:
     return None
 
 
-def surface_of(
-    sample: Sample, state: State, smoother: Smoother, wander: Term | None, box: tuple[Array, Array], fill: Array
-) -> Surface:
+def surface_of(sample: Sample, state: State, smoother: Smoother, box: tuple[Array, Array], fill: Array) -> Surface:
     """The `smoother`'s curve in the user's units. The `box` is infinite along an input that does not vary."""
     (low, high), labels, hints, used = box, sample.labels, sample.hints, np.isfinite(box[0])
     if not np.count_nonzero(used):
@@ -95,12 +73,9 @@ def surface_of(
         return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
     period, monotone = _where_used(hints, "period", used), _where_used(hints, "monotone", used)
     few = len(sample.y) <= 3 and monotone is None and period is None and not sample.is_nominal.any()
-    terms, derived = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), sample.derived
-    if wander is not None:
-        terms, derived = (*terms, wander), np.vstack([derived, [hints.time, 0, np.inf]])
-    return Surface(
-        labels.centre, terms, low, high, period, _bounds(sample, state), hints.linear, monotone, derived, fill
-    )
+    terms, bounds = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), _bounds(sample, state)
+    surface = Surface(labels.centre, terms, low, high, period, bounds, hints.linear, monotone, sample.derived, fill)
+    return surface if hints.offset is None else hints.offset.added_to(surface)
 
 
 def jumps_of_fit(sample: Sample, state: State, surface: Surface) -> list[Jump]:
@@ -133,7 +108,7 @@ def _period_contradicted(sample: Sample, state: State, unwrapped: Array) -> list
 
 def constrained(sample: Sample, state: State, smoother: Smoother, unwrapped: Array) -> tuple[Smoother, list[Doubt]]:
     """A copy of `smoother` that is tame in gaps and at its ends and obeys `monotone`; and the contradicted hints."""
-    smoother, hints, (low, high) = smoother.copy(), sample.hints, _trusted_range(sample, state)
+    smoother, hints, (low, high) = smoother.copy(), sample.hints, _trusted_range(sample.adjusted, state)
     if low < high:
         room = PAST_LABELS * (high - low)
         hold_bridges(smoother, low - room, high + room)
@@ -172,5 +147,5 @@ def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> 
         shares = rows.value * (weight / weight.sum())[:, None]
         means = np.bincount(rows.column.ravel(), shares.ravel(), len(smoother.coef))
         each = np.add.reduceat(means * smoother.coef, starts)
-    wander = 0.0 if state.wander is None else state.wander.size
-    return Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each, wander)
+    bands = Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each)
+    return bands if sample.hints.offset is None else bands.with_offset(sample.hints.offset, sample.labels.unit)

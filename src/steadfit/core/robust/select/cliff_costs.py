@@ -76,7 +76,7 @@ def _squared_costs(
     costs, rival = _costs(sample, initial, height), rival.nonzero()[0]
     cliffs = x.searchsorted(before), x.searchsorted(after, "right"), plain(height), plain(belief), costs
     rival_ends = rival.searchsorted([x.searchsorted(before, "right"), x.searchsorted(after)])
-    rows = x, sample.deseasonalised, where.region, rival, rival_ends
+    rows = x, sample.adjusted, where.region, rival, rival_ends
     lone_factor = 1.0 if "lipschitz" in sample.hints.given else priors.LONE_CLIFF_FACTOR
     return _add_costs(cliffs, rows, lone_factor, np.zeros(where.regions + 1))
 

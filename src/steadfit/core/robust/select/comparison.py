@@ -137,16 +137,8 @@ def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> 
     return float(gain - charges)
 
 
-def _with_wander_added(sample: Sample, old: State, change: ScoreChange) -> ScoreChange:
-    """Correlated noise can follow any rows, so it earns nothing for coverage or cliffs."""
-    excess_dof = max(old.smoother.dof_along(sample.hints.time) - priors.FREE_DOF, 0)
-    likelihood = change.likelihood + priors.TUNING_COST * excess_dof / sample.weight.sum() - priors.WANDER_COST
-    return ScoreChange(min(change.coverage, 0.0), min(change.cliffs, 0.0), change.detour, float(likelihood))
-
-
 def compare(sample: Sample, initial: InitialFit, old: State, new: State, changes_curve: bool) -> ScoreChange:
     """What `new` gains over `old`. With `changes_curve`, likelihood also counts where both trust the same rows."""
-    change = prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)._replace(
+    return prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)._replace(
         detour=_detour(sample, initial, old, new), likelihood=_likelihood(sample, old, new, changes_curve)
     )
-    return _with_wander_added(sample, old, change) if old.wander is None and new.wander is not None else change

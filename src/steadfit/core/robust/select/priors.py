@@ -29,5 +29,3 @@ WIDESPREAD_SHARE = 0.2  # of the rows: a secondary curve with more runs througho
 MAX_LOG_RATIO = 6.0  # the most that one row can bring: more lets a few rows in the tails decide
 SECONDARY_COST = 2.0  # of each secondary curve, times log(n) / n as in BIC: less splits skewed noise in two
 SECONDARY_ROW_COST = 0.05  # of each trusted row that a secondary curve takes over: no noise law in the library is exact
-WANDER_COST = 0.045  # of correlated noise: less lets it stand in for the curve's own detail
-TUNING_COST, FREE_DOF = 0.4, 60  # against correlated noise, a spline pays this over n for each degree of freedom above

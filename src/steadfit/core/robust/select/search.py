@@ -41,8 +41,8 @@ def edit_of(state: State, trust: Array) -> Array:
 
 def _model_key(proposal: Proposal) -> tuple[object, ...]:
     """Proposals of the same rows are still different if these keys differ."""
-    if proposal.drops_blocks or proposal.adds_wander:
-        return proposal.drops_blocks, proposal.adds_wander
+    if proposal.drops_blocks:
+        return ()
     jumps = None if proposal.jumps is None else len(proposal.jumps)
     return jumps, proposal.normal_rounds, len(proposal.is_flat), int(proposal.honest_values.sum()), proposal.order
 
@@ -87,12 +87,9 @@ class Search:
         scale = state.scale * self.sample.noise_factor
         self.state = state
         self.initial = updated_by_fit(self.sample, self.guess, state.fitted, scale, state.trusted, state.excluded)
-        if state.wander is not None:  # a step that the wander could take is no cliff
-            wander_step = np.sqrt(state.wander.size) * np.maximum(state.loudness(), 1)
-            self.initial = self.initial._replace(step=np.maximum(self.initial.step, wander_step))
 
     def _was_tried(self, proposal: Proposal, edit: Array) -> bool:
-        model, slack = _model_key(proposal), np.inf if proposal.adds_wander else SAME_EDIT * np.count_nonzero(edit)
+        model, slack = _model_key(proposal), SAME_EDIT * np.count_nonzero(edit)
         return any(trial.model == model and np.count_nonzero(trial.edit != edit) <= slack for trial in self.trials)
 
     def _screened(self, proposal: Proposal, asked: Array) -> tuple[Proposal, ScoreChange, bool]:

@@ -19,7 +19,7 @@ def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
 
     A refinement rejects the rows next to a cliff, and so could hide it. The record keeps it from being forgotten.
     """
-    all_x, y, rows = sample.only_input, sample.deseasonalised, trusted.nonzero()[0]
+    all_x, y, rows = sample.only_input, sample.adjusted, trusted.nonzero()[0]
     assert all_x is not None
     x, limit = all_x.take(rows), sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
     cliffs = cliffs_along(x, y.take(rows), initial.step.take(rows), float(limit), initial.slope)
@@ -58,9 +58,9 @@ def jumps_of(sample: Sample, initial: InitialFit, trusted: Array) -> Array:
         left, right = places.searchsorted(before, "right"), places.searchsorted(after)
         if belief > 0.5 and left >= BESIDE_JUMP and right + BESIDE_JUMP <= len(rows) and len(jumps) < MOST_JUMPS:
             sides = rows[left - BESIDE_JUMP : left], rows[right : right + BESIDE_JUMP]
-            low, high = (ranked(sample.deseasonalised[side]) for side in sides)
+            low, high = (ranked(sample.adjusted[side]) for side in sides)
             near = slice(sides[0][0], sides[1][-1] + 1)
-            misses = np.minimum(np.abs(sample.deseasonalised[near] - [[low], [high]]), abs(high - low) / 2) ** 2
+            misses = np.minimum(np.abs(sample.adjusted[near] - [[low], [high]]), abs(high - low) / 2) ** 2
             cost, middles = np.cumsum(misses[0] - misses[1])[:-1], x[near][:-1] / 2 + x[near][1:] / 2
             cost[(middles <= x[near][:-1]) | (middles >= x[near][1:])] = np.inf
             if np.isfinite(cost.min()):
@@ -71,7 +71,7 @@ def jumps_of(sample: Sample, initial: InitialFit, trusted: Array) -> Array:
 
 def kinks_of(sample: Sample, trusted: Array, floors: tuple[float, ...], jumps: Array) -> Array:
     """Where the curve runs into an exact floor or ceiling, along one input."""
-    if sample.only_input is None or not floors or sample.periods or "period" in sample.hints.given:
+    if sample.only_input is None or not floors or np.ndim(sample.offset) or "period" in sample.hints.given:
         return NO_JUMPS
     x, on = sample.only_input[trusted], np.isin(sample.y[trusted], floors)
     places, starts, rows = np.unique(x, return_index=True, return_counts=True)

@@ -88,7 +88,7 @@ def _chosen(found: Segments, residual: Array, mass: Array) -> Array:
 def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]:
     """The pilot and its inputs; and for the `used` rows: which are trusted, their steps, and which show the noise."""
     unit_X, rows = sample.unit_X, used.nonzero()[0]
-    y, height = sample.deseasonalised, sample.deseasonalised.take(rows)
+    y, height = sample.adjusted, sample.adjusted.take(rows)
     fitted, inputs = pilot.pilot(unit_X, sample.is_nominal, y, sample.mass * used, sample.slope_limits, floor)
     residual, fewest = height - fitted.take(rows), min([ruler.distinct for ruler in sample.rulers.values()])
     few_levels, in_pairs = fewest < pilot.FEW_LEVELS, sample.only_input is not None and 1.5 < len(rows) / fewest < 3
@@ -108,7 +108,7 @@ def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]
     if np.count_nonzero(sample.slope_limits) == unit_X.shape[1]:
         steep = trusted & (np.abs(residual) > 2 * EDGE_STEPS * np.maximum(found.step, median(found.step)))
         trusted, shows_noise = trusted & ~steep, shows_noise & ~steep
-    return fitted + sample.seasonal, inputs, trusted, found.step, shows_noise
+    return fitted + sample.offset, inputs, trusted, found.step, shows_noise
 
 
 def initial_fit(sample: Sample, excluded: Array) -> InitialFit:
@@ -161,7 +161,7 @@ def _mark_runs(y: Array, trusted: Array, rows: Array, in_run: Array) -> bool:
 def rejected_runs(sample: Sample, trusted: Array, excluded: Array) -> Array:
     """Along one input: the rejected rows that come in runs, and follow each other closely enough to be a curve."""
     in_run = np.zeros(len(excluded), np.bool_)
-    enough = _mark_runs(sample.deseasonalised, trusted, (~excluded).nonzero()[0], in_run)
+    enough = _mark_runs(sample.adjusted, trusted, (~excluded).nonzero()[0], in_run)
     return in_run & enough
 
 
@@ -179,10 +179,10 @@ def updated_by_fit(
         moving, gaps = sample.gaps
         if len(rows) >= 3 and len(gaps):
             if (rare := max(TAIL_SHARE, 6 / (len(rows) - 1))) < 0.1:
-                y = sample.deseasonalised.take(rows)
+                y = sample.adjusted.take(rows)
                 tails = ranked(np.abs(y[1:] - y[:-1]) / step.take(rows[1:]), 1 - rare) / (2**0.5 * ndtri(1 - rare / 2))
                 step = step * min(max(tails, 1), 4)
-            trend = fitted - sample.seasonal
+            trend = fitted - sample.offset
             (slopes := np.abs((trend[1:] - trend[:-1])[moving]) / gaps).sort()
             slope = 1.5 * slopes[::-1].take((STEEPEST_SHARES * len(slopes) + 2).astype(np.int64), mode="clip")
     return initial._replace(cliffs={}, scale=initial.scale * widening, step=step, slope=slope)

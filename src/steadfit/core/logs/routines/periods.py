@@ -1,4 +1,4 @@
-"""Finds the cycles along one input: lines that stand far above the spectrum around them. The comparison judges them."""
+"""Finds periods that the calendar does not give: lines that stand far above the spectrum around them."""
 
 from functools import lru_cache
 from math import ceil, log
@@ -8,28 +8,23 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.model.clock import DAY, WEEK, YEAR
 from steadfit.core.model.labels import EXACT
 from steadfit.core.runtime.jit import loop
 from steadfit.core.runtime.order import select
 
-MOST_SEASONS = 3
 FEWEST_CYCLES = 3.5  # over the input's range: with fewer, a trend does as well
 SAME_TIME = 1e-7  # of the range: inputs that differ by less were one value before single precision rounded them
 MOST_CYCLES = 16_384  # more need a longer transform in every fit
 MOST_BANDS = 4 + 2 * MOST_CYCLES.bit_length()  # of the background: two of them more than double the frequency
 STANDS_OUT = 9.0  # a line's height over its background, beyond the logarithm of the number of lines
-FAINTEST = 0.003  # of the strongest line's power: a weaker one is likelier a change in that season than another
 ONE_PHASE = 0.8  # rows that crowd so much at one phase show how the input was rounded, and no season
 SMEARING_GAP = 0.02  # of the range: such a gap smears a line over its own background, which is then measured without it
 SPIKES = (0.15, 0.1)  # of a season's size and of the noise: if most of it is flatter, it may be mere spikes
 HARMONICS = 6  # by which a frequency is made exact
 LONGEST_MULTIPLE = 7  # of a period, sought behind a later line: up to 4 it replaces that period, else it joins it
-CALENDAR = (3600.0, 86_400.0, 604_800.0, 365.2425 * 86_400)
-
-
-class Seasons(NamedTuple):
-    periods: tuple[float, ...]
-    guess: Array  # their sum at each row, roughly
+ROUND_PERIODS = (3600.0, DAY, WEEK, YEAR)  # along dates
+FEWEST_FOR_SPECTRUM = 24  # rows
 
 
 @loop
@@ -62,27 +57,9 @@ def _cubic(u: Array, more: int = 0) -> Array:
     return design
 
 
-@loop
-def _solve(design: Array, y: Array, system: Array) -> None:
-    """Gauss and Jordan on the normal equations, with a trace of ridge, since the rows may have too few places."""
-    size = len(design)
-    for a in range(size):
-        for b in range(a, size + 1):
-            other, total = design[b] if b < size else y, 1e-13 * len(y) * (a == b)
-            for i in range(len(y)):
-                total += design[a, i] * other[i]
-            system[a, b] = system[b, a] = total
-    for a in range(size):
-        for b in range(size):
-            factor = system[b, a] / system[a, a] * (a != b)
-            for c in range(a, size + 1):
-                system[b, c] -= factor * system[a, c]
-
-
 def _least_squares(design: Array, y: Array) -> Array:
-    system = np.empty((len(design) + 1, len(design) + 1))
-    _solve(design, y, system)
-    return system[:-1, -1] / system.diagonal()[:-1]
+    """With a trace of ridge, since the rows may have too few places."""
+    return np.linalg.solve(design @ design.T + 1e-13 * len(y) * np.eye(len(design)), design @ y)
 
 
 def _wave(u: Array, y: Array, cycles: float) -> Array:
@@ -120,14 +97,6 @@ def _less(u: Array, y: Array, trend: tuple[Array, Array]) -> Array:
 def _cyclic(u: Array, y: Array, cycles: float) -> Array:
     """Detrended; but a cycle that a gap cuts short has a mean, which is no trend."""
     return _less(u, y, _trend(u, y - _wave(u, y, cycles), cycles))
-
-
-def _folded(u: Array, y: Array, cycles: float, at: Array, step: float) -> Array:
-    """The mean of `y` at each phase of `at`."""
-    bins = int(np.clip(min(len(u) / 4, np.rint(1 / (cycles * step))), 2, 1000))
-    shift = 0.5 - u[0] * cycles * bins % 1  # rows on a lattice then lie in the middles of bins
-    middles, means = _binned((u * cycles * bins + shift) % bins, y, bins)
-    return np.interp(at * cycles * bins + shift, middles, means - means.mean(), period=bins)
 
 
 @lru_cache(maxsize=16)
@@ -182,7 +151,7 @@ def _best_line(power: Array, middles: Array, levels: Array, least: float, known:
             height, cycles = np.log(2.0) * power[k] / (levels[band] * (levels[after] / levels[band]) ** share), k / 2
             stands_out = height > least * (1 + (cycles < 9))
             for j in range(len(known)):  # what is left beside a known season's harmonics is a change in its size
-                stands_out &= abs(cycles - known[j] * max(np.rint(cycles / known[j]), 1.0)) > max(3.5, known[j] / 100)
+                stands_out &= abs(cycles - known[j] * max(np.rint(cycles / known[j]), 1.0)) > max(3.5, known[j] / 40)
             if stands_out:
                 best, best_height, strongest = k, height, power[k]
     return best, best_height
@@ -226,39 +195,46 @@ def _rounded(cycles: float, height: float, step: float, lengths: tuple[float, ..
     return next((other for other in plain if abs(other - cycles) < leeway), cycles)
 
 
-def find_seasons(x: Array, y: Array, rows: Array, total: float, dated: bool, given: tuple[float, ...]) -> Seasons:
-    """From the `rows` that look honest. The sample stands for `total` rows. With `given` periods it only folds."""
-    rows = rows[x[rows].argsort(kind="stable")]
-    times = x[rows]
-    start, span = float(times[0]), float(times[-1] - times[0])
-    if len(rows) < 24 or not span:
-        return Seasons(given, np.zeros(len(x)))
-    u, gaps = (times - start) / span, (times[1:] - times[:-1]) / span
+class Line(NamedTuple):
+    period: float
+    power: float
+    replaces: float = 0.0  # a known period of which this is a small multiple
+
+
+def _multiple(known: list[float], cycles: float) -> tuple[float, float] | None:
+    """If this frequency is a harmonic of a few times a known period, as a weekend is: its base, and that one."""
+    for times in range(2, LONGEST_MULTIPLE + 1):
+        for other in known:
+            base = other / times
+            if base >= FEWEST_CYCLES and abs(cycles - base * max(round(cycles / base), 1)) < min(0.3, 0.03 * base):
+                return base, other
+    return None
+
+
+def strongest_line(time: Array, y: Array, rows: float, dated: bool, known: list[float]) -> Line | None:
+    """The strongest that is no harmonic of a `known` period. The times are in order, and stand for so many `rows`."""
+    span = float(time[-1] - time[0]) if len(time) >= FEWEST_FOR_SPECTRUM else 0.0
+    if not span:
+        return None
+    u, gaps = (time - time[0]) / span, (time[1:] - time[:-1]) / span
     step, gapped = ranked(gaps[gaps > SAME_TIME], 0.1), bool(gaps[gaps.argmax()] > SMEARING_GAP)
-    most = min(0.45 / step, total / 2, MOST_CYCLES)
-    powers, left = _cubic(u), y[rows]
-    left -= _least_squares(powers, left).dot(powers)
-    limit = 3 * ranked(np.abs(left), 0.9)
-    left = np.minimum(np.maximum(left, -limit, out=left), limit, out=left)
-    found: list[float] = [span / period for period in given]
-    strongest = 0.0
-    for _ in range(2 * MOST_SEASONS if most > 2 * FEWEST_CYCLES and not given else 0):
-        rest = left - _sum_of(u, left, found, u, step) if found else left
-        cycles, height, power = _strongest(u, rest, most, found, gapped)
-        strongest = max(strongest, power)
-        if not cycles or power < FAINTEST * strongest or len(found) == MOST_SEASONS:
-            break
-        cycles = _exact(u, _cyclic(u, rest, cycles), cycles, most)
-        if abs(np.exp(2j * np.pi * cycles * u).mean()) > ONE_PHASE:
-            break
-        found = _joined(found, cycles) or [
-            *found,
-            _rounded(cycles, height, step, tuple(np.divide(CALENDAR, span)) * dated),
-        ]
-    if not found:
-        return Seasons((), np.zeros(len(x)))
-    periods = given or tuple(sorted(float(f"{span / cycles:.14g}") for cycles in found))
-    return Seasons(periods, _sum_of(u, left, found, (x - start) / span, step))
+    if (most := min(0.45 / step, rows / 2, MOST_CYCLES)) <= 2 * FEWEST_CYCLES:
+        return None
+    powers, found = _cubic(u), [span / period for period in known]
+    rest = y - _least_squares(powers, y).dot(powers)
+    limit = 3 * ranked(np.abs(rest), 0.9)
+    rest = np.minimum(np.maximum(rest, -limit, out=rest), limit, out=rest)
+    cycles, height, power = _strongest(u, rest, most, found, gapped)
+    if not cycles:
+        return None
+    cycles = _exact(u, _cyclic(u, rest, cycles), cycles, most)
+    if abs(np.exp(2j * np.pi * cycles * u).mean()) > ONE_PHASE:
+        return None
+    if multiple := _multiple(found, cycles):
+        times, period = round(multiple[1] / multiple[0]), known[found.index(multiple[1])]
+        return Line(times * period, power, period * (times <= 4))
+    cycles = _rounded(cycles, height, step, tuple(np.divide(ROUND_PERIODS, span)) * dated)
+    return Line(float(f"{span / cycles:.14g}"), power)
 
 
 def are_spikes(season: Array, noise: float) -> bool:
@@ -267,22 +243,3 @@ def are_spikes(season: Array, noise: float) -> bool:
     flat = ranked(np.abs(off)) < SPIKES[0] * np.std(off) + SPIKES[1] * noise
     tall = np.abs(off) > np.abs(off).max() / 2
     return bool(flat and np.abs(off).max() > 2 * noise and (tall[1:] & tall[:-1]).sum() < 0.2 * tall.sum())
-
-
-def _joined(found: list[float], cycles: float) -> list[float]:
-    """The frequencies, if this one is a harmonic of a few times a known period: as a week is of a day. Else none."""
-    for times in range(2, LONGEST_MULTIPLE + 1):
-        for known in found:
-            base = known / times
-            if base >= FEWEST_CYCLES and abs(cycles - base * max(round(cycles / base), 1)) < min(0.3, 0.03 * base):
-                return [other for other in found if other != known or times > 4] + [base]
-    return []
-
-
-def _sum_of(u: Array, y: Array, found: list[float], at: Array, step: float) -> Array:
-    total = np.zeros(len(at))
-    rest = _cyclic(u, y, min(found))
-    for cycles in sorted(found, reverse=True):
-        total += _folded(u, rest, cycles, at, step)
-        rest = rest - _folded(u, rest, cycles, u, step)
-    return total

@@ -1,0 +1,184 @@
+"""Takes a log apart: labels = other inputs + routines + level + noise, but for the faults.
+
+Routines are sought first, since their edges would pass for faults. Then single rows are judged, and episodes are
+sought among the rest. A fault can hide a routine or a second fault, so all is done again without those found.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steadfit.core.arrays import Array, median
+from steadfit.core.hints import Hints
+from steadfit.core.logs.faults.bursts import bursts
+from steadfit.core.logs.faults.departures import departures
+from steadfit.core.logs.faults.episodes import Episode, covered
+from steadfit.core.logs.faults.lapses import lapses
+from steadfit.core.logs.faults.spikes import Judged, judge_rows
+from steadfit.core.logs.faults.straight import straight_episodes, stuck_values
+from steadfit.core.logs.faults.walk import Walk
+from steadfit.core.logs.level import Level
+from steadfit.core.logs.readings import Readings
+from steadfit.core.logs.regression import input_effects, with_heights
+from steadfit.core.logs.routines.calendar import Cycle, calendar_cycles, cycle_of
+from steadfit.core.logs.routines.periods import are_spikes, strongest_line
+from steadfit.core.logs.routines.profiles import Phases, Routine, first_routine, refined, shared_out
+
+FEWEST_READINGS = 20
+MOST_LINES = 3  # periods that are taken from the spectrum
+WEAKEST_LINE = 0.003  # of the routines' variance: a weaker one is likelier a change in those than another
+WORTH_REFINING = 0.01  # the p-value of a first profile
+ROUTINE_P_VALUE = 1e-4  # that a refined routine needs
+SWEEPS = 2  # of Newton's steps over the routines
+PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    readings: Readings
+    hints: Hints
+    stuck: Array  # labels that are rejected wherever they occur, as the user has them
+    episodes: list[Episode]
+    routines: list[Routine]
+    effects: Array | float  # of the other inputs
+
+    @cached_property
+    def usable(self) -> Array:
+        readings = self.readings
+        return ~(covered(self.episodes, len(readings.y)) | np.isin(readings.raw, self.stuck) | readings.rejected)
+
+    @cached_property
+    def seasonal(self) -> Array:
+        return sum((routine.values for routine in self.routines), np.zeros(len(self.readings.y)))
+
+    @cached_property
+    def rest(self) -> Array:
+        """What is left for the level and the noise."""
+        return self.readings.y - self.effects - self.seasonal
+
+    @cached_property
+    def judged(self) -> Judged:
+        readings = self.readings
+        classes = [routine.phases.classes(PHASE_CLASSES) for routine in self.routines[:1]]
+        for sizes in (self.seasonal + self.effects, readings.weight):
+            if sizes is not None and sizes.min() < sizes.max():
+                classes.append(np.searchsorted(np.quantile(sizes, np.arange(1, 12) / 12), sizes))
+        return judge_rows(readings.gap, self.rest, self.usable, readings.labels.floor, classes, self.hints.side)
+
+    @cached_property
+    def walk(self) -> Walk:
+        return Walk(self.readings.time, self.rest, self.judged)
+
+    def with_episodes(self, more: list[Episode]) -> "Analysis":
+        """An episode that holds earlier ones replaces them: one fault is one event."""
+        if not more:
+            return self
+        inside = covered(more, len(self.readings.y))
+        kept = [episode for episode in self.episodes if not inside[episode.rows].all()]
+        found = replace(self, episodes=sorted(kept + more))
+        return found if np.count_nonzero(found.usable) >= FEWEST_READINGS / 2 else self
+
+
+def _with_cycle(found: Analysis, cycle: Cycle, usable: Array, p_value: float) -> Analysis:
+    readings = found.readings
+    routine = first_routine(Phases.of(cycle, readings.time, readings.step), readings.time, found.rest, usable)
+    return replace(found, routines=shared_out([*found.routines, routine])) if routine.p_value <= p_value else found
+
+
+def _with_lines(found: Analysis, usable: Array) -> Analysis:
+    readings, hints, rows = found.readings, found.hints, np.flatnonzero(usable)
+    for _ in range(2 * MOST_LINES):
+        known = [routine.period for routine in found.routines]
+        if sum(not routine.phases.cycle.by_calendar for routine in found.routines) >= MOST_LINES:
+            break
+        if (line := strongest_line(readings.time[rows], found.rest[rows], len(rows), hints.dated, known)) is None:
+            break
+        others = [r for r in found.routines if r.period != line.replaces or r.phases.cycle.by_calendar]
+        cycle = cycle_of(line.period, readings.time, readings.step, hints.zone) if hints.dated else Cycle(line.period)
+        more = _with_cycle(replace(found, routines=others), cycle, usable, 1.0)
+        added, noise = more.seasonal - found.seasonal, median(np.abs(np.diff(more.rest[rows])))
+        if np.var(added) <= WEAKEST_LINE * np.var(found.seasonal) or are_spikes(added, noise):
+            break
+        found = more
+    return found
+
+
+def _with_routines(found: Analysis, usable: Array) -> Analysis:
+    """Adds first profiles: of the periods that the user names; or else of the calendar's, and then of any others."""
+    readings, hints, known = found.readings, found.hints, [routine.period for routine in found.routines]
+    if hints.seasons is None:
+        cycles = calendar_cycles(readings.time, readings.step, hints.zone) if hints.dated else []
+    else:
+        cycles = [cycle_of(period, readings.time, readings.step, hints.zone) for period in hints.seasons]
+    for cycle in cycles:
+        if cycle.period not in known:
+            found = _with_cycle(found, cycle, usable, np.inf if hints.seasons else WORTH_REFINING)
+    return _with_lines(found, usable) if hints.seasons is None else found
+
+
+def _even_level(found: Analysis) -> Level:
+    """The level without its volatility, and without the cliffs that routines make: either would hide their mistakes."""
+    judged, rows = found.judged, np.flatnonzero(found.judged.trusted)
+    cliffs, step = judged.level.cliffs.copy(), judged.step[rows[1:]]
+    cliffs[rows[1:]] *= np.abs(step + np.diff(found.seasonal[rows])) > 0.5 * np.abs(step)
+    level = replace(judged.level, volatility=np.ones(len(cliffs)), cliffs=cliffs)
+    return level.tuned(found.rest, found.readings.labels.floor**2, steps=6)
+
+
+def _sweep(found: Analysis, level: Level, heights: bool = False) -> Analysis:
+    """One step for the other inputs, and one for each routine."""
+    readings, routines, effects, rest = found.readings, list(found.routines), found.effects, found.rest
+    if len(readings.columns):
+        effects = input_effects(readings.columns, rest + effects, level, routines)
+        rest = rest + found.effects - effects
+    for k, before in enumerate(found.routines):
+        if heights:
+            routines[k] = with_heights(before, readings.time, rest, level)
+        rest = rest + before.values - (taller := routines[k]).values
+        routines[k] = refined(taller, rest, level, readings.typical_step, routines[:k])
+        rest = rest + taller.values - routines[k].values
+    return replace(found, routines=routines, effects=effects)
+
+
+def _is_proved(routine: Routine) -> bool:
+    """The test rests on the normal law, which two turns and a part of a third are too few to bring about."""
+    return routine.p_value < ROUTINE_P_VALUE ** (1 if routine.phases.turns > 3 or routine.freedom < 5 else 2)
+
+
+def _tested(found: Analysis) -> Analysis:
+    """Fits routines and other inputs to the trusted rows, and drops the routines that turns do not agree on."""
+    if not found.routines and not len(found.readings.columns):
+        return found
+    level = _even_level(found)
+    for _ in range(SWEEPS):
+        found = _sweep(found, level)
+    kept = [routine for routine in found.routines if found.hints.seasons or _is_proved(routine)]
+    return replace(found, routines=kept)
+
+
+def _polished(found: Analysis) -> Analysis:
+    """Lets the routines' heights change, and weighs the rows by their volatility."""
+    if not found.routines and not len(found.readings.columns):
+        return found
+    level = found.judged.level
+    return _sweep(_sweep(found, level, heights=True), level, heights=True)
+
+
+def _with_faults(found: Analysis) -> Analysis:
+    found = found.with_episodes(bursts(found.rest, found.usable))
+    return found.with_episodes(departures(found.walk, found.rest, found.readings.y, found.hints.side))
+
+
+def analyse(readings: Readings, hints: Hints) -> Analysis | None:
+    """None if too few rows are left to learn from."""
+    straight = straight_episodes(readings.time, readings.raw, readings.resolution)
+    stuck = stuck_values(readings.raw, readings.repeated, covered(straight, len(readings.y)))
+    found = Analysis(readings, hints, stuck, straight, [], readings.guess / readings.labels.unit)
+    if np.count_nonzero(found.usable) < FEWEST_READINGS:
+        return None
+    first = _with_faults(_tested(_with_routines(found, found.usable)))
+    # Junk hides routines, but so would the rejection of their peaks: only where junk is common is it left out.
+    usable = first.judged.trusted if first.judged.littered else first.usable
+    second = _with_faults(_with_faults(replace(_polished(_tested(_with_routines(first, usable))), episodes=straight)))
+    return second.with_episodes(lapses(second.walk, second.routines, second.seasonal, hints.side))

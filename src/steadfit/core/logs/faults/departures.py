@@ -1,0 +1,124 @@
+"""Faults in which the readings leave the level and come back by a cliff: an offset, a dead sensor, and a drift.
+
+Each is offered with the log of its odds. They grow as its cliffs are rare for this log, and as it lies farther off
+than the level wanders in such a time. A cliff that no episode explains is a move of the level.
+"""
+
+from collections.abc import Iterator
+from math import log
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from steadfit.core.arrays import Array, median, ranked
+from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path
+from steadfit.core.logs.faults.walk import Cliff, Walk
+
+LONGEST_FAULT = 0.4  # of the rows: a longer departure is the new level
+LATER_CLIFFS = 12  # that are tried as the end of what a cliff began
+SPIKE_ROWS = 3  # an offset of so few rows is a spike
+# What each explanation must gain, in log odds. Higher prices miss more small faults, and cut out fewer storms.
+PRICES = {"offset": 1.0, "spike": 1.5, "drift": 1.0}
+PRICE_OF_LENGTH = 10.0  # for all the rows
+PRICE_OF_MISMATCH = 4.0  # for missing the level after the fault by the fault's whole size
+PRICE_OF_CROOKEDNESS = 8.0  # for a drift's mean distance from a straight line, likewise
+APART = 0.1  # of the other rows: fewer must lie near a dead sensor's reading
+STILL = 0.2  # of the log's usual moves: a sensor that moves less is dead
+
+
+def _remoteness(walk: Walk, distance: float, start: int, stop: int) -> float:
+    """The evidence that the level would not have strayed so far in the time of those rows."""
+    return 1.5 * log(distance / (3 * float(walk.usual_change(walk.time[stop] - walk.time[start]))))
+
+
+def _offset(walk: Walk, leave: Cliff, back: Cliff) -> Episode | None:
+    """Two cliffs that cancel; or that lead away, and then back to where the level would have been."""
+    start, stop, size = leave.start, back.stop, min(abs(leave.size), abs(back.size))
+    before, after, inside = walk.before(start), walk.after(stop), walk.y[start:stop]
+    away = np.sign(leave.size) * (inside - np.linspace(before, after, len(inside)))
+    distance = median(away)
+    if ranked(away, 0.1) < 0.25 * size or abs(median(inside) - walk.surroundings(start, stop)) < 0.5 * distance:
+        return None
+    unexplained = max(abs(after - before) - float(walk.usual_change(walk.time[stop] - walk.time[start - 1])), 0)
+    reason = "spike" if len(inside) <= SPIKE_ROWS else "offset"
+    gain = walk.rarity(leave) + walk.rarity(back) + min(_remoteness(walk, distance, start - 1, stop), 1.0)
+    gain -= PRICE_OF_MISMATCH * min(abs(leave.size + back.size) / size, unexplained / distance)
+    gain -= 2 * max(log(ranked(away, 0.9) / (1.5 * size)), 0)  # a storm goes far beyond its cliffs
+    return walk.episode(start, stop, reason, gain - PRICES[reason] - PRICE_OF_LENGTH * len(inside) / len(walk.y))
+
+
+def _offsets(walk: Walk) -> Iterator[Episode]:
+    for k, leave in enumerate(walk.cliffs):
+        for back in walk.cliffs[k + 1 : k + 1 + LATER_CLIFFS]:
+            pairs = leave.size * back.size < 0 and back.stop - leave.start < LONGEST_FAULT * len(walk.y)
+            if pairs and walk.rarity(leave) + walk.rarity(back) > 0 and (found := _offset(walk, leave, back)):
+                yield found
+
+
+def _drifts(walk: Walk) -> Iterator[Episode]:
+    """A departure that grows steadily, until a cliff takes it back. A storm does the same in reverse."""
+    for reset in walk.cliffs:
+        first, after = max(reset.start - int(LONGEST_FAULT * len(walk.y)), 0), walk.after(reset.stop)
+        if walk.rarity(reset) < 0 or reset.start - first < HABIT:
+            continue
+        share = ((after - walk.y[first : reset.start]) / reset.size)[::-1]  # of the whole drift, going back in time
+        if not (share < 0.3).any():
+            continue
+        share = median_filter(share[: 2 * np.argmax(share < 0.1) + 20], 5, mode="nearest")
+        if (length := min(int(np.argmax(share < 0.3) / 0.72), len(share))) < HABIT - 2:
+            continue
+        start = reset.start - length
+        gain = walk.rarity(reset) + min(_remoteness(walk, abs(reset.size), start, reset.start), 2.0)
+        gain -= PRICE_OF_CROOKEDNESS * float(np.abs(share[:length] - 1 + np.arange(length) / length).mean())
+        gain -= PRICE_OF_MISMATCH * abs((after - walk.surroundings(start, reset.stop)) / reset.size)
+        yield walk.episode(start, reset.stop, "drift", gain - PRICES["drift"])
+
+
+def _is_still(labels: Array, rows: slice) -> bool:
+    """Whether the labels there hardly move, against those of the whole log."""
+    inside = labels[rows]
+    if (lag := len(inside) // 2) < HABIT / 2:
+        return False
+    return median(np.abs(inside[lag:] - inside[:-lag])) < STILL * median(np.abs(labels[lag:] - labels[:-lag]))
+
+
+def _dead(walk: Walk, labels: Array) -> Iterator[Episode]:
+    """Readings that stand still beside a cliff, away from all others. They ignore routines, and may last to the end."""
+    trusted = labels[walk.rows]
+    for cliff in sorted(walk.cliffs, key=lambda cliff: -abs(cliff.size))[: 2 * LATER_CLIFFS]:
+        for row in (cliff.start - 1, cliff.stop) if walk.rarity(cliff) > 0 else ():
+            others = np.flatnonzero(np.abs(trusted - trusted[row]) > STILL * abs(cliff.size))
+            at = int(others.searchsorted(row))
+            start, stop = others[at - 1] + 1 if at else 0, others[at] if at < len(others) else len(trusted)
+            edges = [other for other in walk.cliffs if start <= other.stop and other.start <= stop]
+            episode = walk.episode(start, stop, "dead", sum(max(walk.rarity(edge), 0) + 0.5 for edge in edges))
+            if stop - start < LONGEST_FAULT * len(trusted) and _is_still(labels, episode.rows):
+                rest = np.delete(trusted, slice(start, stop))
+                if np.mean(np.abs(rest - trusted[row]) < max(0.4 * abs(cliff.size), np.std(rest) / 2)) < APART:
+                    yield episode
+
+
+def _without_habits(episodes: list[Episode], y: Array, walk: Walk) -> list[Episode]:
+    """A pump that often starts and stops is not at fault, nor is a tank that is often refilled."""
+    sizes = np.array([median(y[episode.rows]) - y[max(episode.start - 1, 0)] for episode in episodes])
+    lengths = np.array([episode.stop - episode.start for episode in episodes])
+    cliffs, kept = np.array([cliff.size for cliff in walk.cliffs]), []
+    for episode, size, length in zip(episodes, sizes, lengths, strict=True):
+        if episode.reason == "drift":
+            ratio = cliffs / (y[min(episode.stop, len(y) - 1)] - y[episode.stop - 1] + 1e-300)
+            alike = 2 * int(np.sign(ratio)[(np.abs(ratio) > 0.6) & (np.abs(ratio) < 2.5)].sum())
+        else:
+            alike = int(((np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))).sum())
+        if alike < HABIT or episode.reason == "spike":
+            kept.append(episode)
+    return kept
+
+
+def departures(walk: Walk, y: Array, labels: Array, side: int) -> list[Episode]:
+    """`y` is all rows' `labels` less their routines, and `side` is the hint `outliers`."""
+    path = _without_habits(best_path([*_offsets(walk), *_drifts(walk), *_dead(walk, labels)]), y, walk)
+    return [
+        episode._replace(reason="dead") if episode.reason == "offset" and _is_still(labels, episode.rows) else episode
+        for episode in path
+        if side * (median(y[episode.rows]) - y[episode.start - 1 if episode.start else episode.stop]) >= 0
+    ]

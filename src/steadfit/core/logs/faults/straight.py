@@ -1,0 +1,122 @@
+"""Faults that fit too well: a frozen reading, a gap that was filled by a straight line, and a code for no reading.
+
+A run is a fault if it is far longer than this log's other runs. Those at the log's floor or ceiling, such as nights
+without sun or a river at its freezing point, are compared only with each other.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from steadfit.core.arrays import Array, ranked
+from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covered, nth_largest, runs
+
+SHORTEST_RUN = 12  # rows: a shorter one proves nothing in a log whose readings often tie
+SHORTEST_RARE_RUN = 5  # in one whose readings never do
+LONGER_RUN = 2.5  # times a habitual run
+LONGER_REST = 1.8  # the same for rests at a floor that are all about as long, as nights are
+REGULAR_RESTS = 1.35  # the most that the longer of those may outlast the median one
+OTHER_ROWS = (0.2, 20)  # the share and number of rows that must show noise, for a lack of it to be a fault
+SHEER = 4.0  # times the log's large steps: a run that is entered by such a step was not reached by the level
+NEAR_FLOOR = (5, 0.02)  # in steps of rounding, and of the labels' range: a run so near the floor counts as on it
+FAR_CODE = 1.5  # in ranges of the other labels: a repeated value so far from them is a code
+BY_ITSELF = 0.08  # in those ranges: one with hardly any label so near is no floor
+USUAL_STATE = 0.1  # of the rows: a value that the log often rests at for so long is one of its states
+
+
+def _gains(lengths: Array, rows: int) -> Array:
+    habit = max(nth_largest(lengths, HABIT), 2.0)
+    rare = len(lengths) < 0.01 * rows and habit <= 3
+    return np.log(lengths / max(LONGER_RUN * habit, SHORTEST_RARE_RUN if rare else SHORTEST_RUN))
+
+
+def _large_step(y: Array) -> float:
+    steps = np.abs(np.diff(y))
+    return ranked(steps[steps > 0], 0.9) if steps.any() else 0.0
+
+
+def _entry_steps(y: Array, start: Array, stop: Array) -> Array:
+    """(2, runs): the sizes of the steps into and out of each. At an end of the log, the one step counts twice."""
+    into, out = np.abs(y[start] - y[start - 1]), np.abs(y[stop - 1] - y[np.minimum(stop, len(y) - 1)])
+    return np.array([np.where(start > 0, into, out), np.where(stop < len(y), out, into)])
+
+
+def _constant_runs(y: Array) -> tuple[Array, Array]:
+    start, stop = runs(y[1:] == y[:-1])
+    return start, stop + 1
+
+
+def _rest_gains(lengths: Array) -> Array:
+    """Only if rests at a floor are regular can one of them be too long."""
+    longer = lengths[lengths >= nth_largest(lengths, HABIT) / 2]
+    if len(longer) < HABIT / 2 or ranked(longer, 0.7) > REGULAR_RESTS * ranked(longer, 0.3):
+        return np.full(len(lengths), -1.0)
+    return np.log(lengths / max(LONGER_REST * ranked(longer, 0.7), SHORTEST_RUN))
+
+
+def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
+    start, stop = _constant_runs(y)
+    value, lengths, entry = y[start], stop - start, _entry_steps(y, start, stop)
+    sheer = entry.min(axis=0) > SHEER * (large := _large_step(y))
+    gain, at_limit = np.empty(len(start)), np.zeros(len(start), np.bool_)
+    for sign in (-1, 1):
+        limit = sign * nth_largest(sign * y, max(HABIT, len(y) // 200))
+        leak = min(NEAR_FLOOR[0] * resolution, LEAK[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
+        for candidate in np.unique(value[sign * value >= sign * limit - leak])[::-sign][: 2 * HABIT]:
+            rests = value == candidate
+            is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
+            if is_state or not sheer[rests].all():
+                gain[rests], at_limit = _rest_gains(lengths[rests]), at_limit | rests
+    gain[~at_limit] = _gains(lengths[~at_limit], len(y))
+    # A run that ends with the least possible step may be a calm spell, and must also outlast all but a few others.
+    calm = ~at_limit & (entry.max(axis=0) < 1.5 * resolution)
+    gain[calm] = np.minimum(gain[calm], np.log(lengths[calm] / (LONGER_RUN * nth_largest(lengths, 3) + 1e-9)))
+    others = y[~covered((Episode(start[k], stop[k], "", 0) for k in np.flatnonzero(gain > 0)), len(y))]
+    for k in np.flatnonzero(gain > 0) if len(others) else ():
+        spread = ranked(others, 0.9) - ranked(others, 0.1)
+        dead = (
+            at_limit[k] or value[k] == 0 or not ranked(others, 0.1) - spread <= value[k] <= ranked(others, 0.9) + spread
+        )
+        first = start[k] + (not dead and entry[0, k] <= 2 * large)  # the reading that froze was still right
+        yield Episode(int(first), int(stop[k]), "dead" if dead else "frozen", float(gain[k]))
+
+
+def _filled(time: Array, y: Array, resolution: float) -> Iterator[Episode]:
+    """The line may run along the times or along the rows, and its values may have been rounded."""
+    step, gap = np.diff(y), np.maximum(np.diff(time), 1e-300)
+    bend = np.minimum(np.abs(np.diff(step)), np.abs(step[1:] - step[:-1] * gap[1:] / gap[:-1]))
+    exact = 1e-6 * np.abs(step[1:]) + 8 * np.spacing(np.abs(y[1:-1]))
+    for tolerance in (exact, *[1.001 * resolution] * bool(resolution)):
+        start, stop = runs((bend <= tolerance) & ((step[1:] != 0) | (tolerance is not exact)))
+        gain = _gains(stop - start + 2, len(y))
+        for k in np.flatnonzero(gain > 0):
+            line = y[start[k] : stop[k] + 2]
+            off = np.abs(line - np.linspace(line[0], line[-1], len(line))).max()
+            if tolerance is exact or (off <= 1.5 * resolution and abs(line[-1] - line[0]) > 3 * resolution):
+                yield Episode(int(start[k]) + 1, int(stop[k]) + 1, "filled", float(gain[k]))
+
+
+def straight_episodes(time: Array, y: Array, resolution: float) -> list[Episode]:
+    """`y` is as the user has it, and `resolution` is the step to which it was rounded, or 0."""
+    found = best_path([*_frozen(y, resolution), *_filled(time, y, resolution)])
+    bends = np.count_nonzero((np.abs(np.diff(y, 2)) > 8 * np.spacing(np.abs(y[1:-1]))) & ~covered(found, len(y))[1:-1])
+    left = len(y) - sum(episode.stop - episode.start for episode in found)
+    return found if left >= OTHER_ROWS[0] * len(y) and bends >= OTHER_ROWS[1] else []
+
+
+def stuck_values(y: Array, repeated: Array, faulty: Array) -> Array:
+    """Those of the `repeated` labels that the log reaches only by leaps, unless they are among its usual states."""
+    others = y[~np.isin(y, repeated) & ~faulty]
+    if len(others) < OTHER_ROWS[1]:
+        return repeated[:0]
+    low, high, large = ranked(others, 0.02), ranked(others, 0.98), _large_step(others)
+    stuck = []
+    for value in repeated.tolist():
+        start, stop = runs(y == value)
+        far = not low - FAR_CODE * (high - low) < value < high + FAR_CODE * (high - low)
+        is_state = (stop - start).sum() > USUAL_STATE * len(y) and len(start) >= HABIT and (value == 0 or not far)
+        apart = np.count_nonzero(np.abs(others - value) < BY_ITSELF * (high - low)) < 0.01 * (stop - start).sum()
+        leaps = ranked(_entry_steps(y, start, stop).min(axis=0), 0.25) > 1.5 * large
+        if not low <= value <= high and not is_state and (apart or leaps):
+            stuck.append(value)
+    return np.array(stuck)

@@ -1,0 +1,96 @@
+"""The trusted rows less their routines, as a walk: its usual moves, and the cliffs that stand out among them."""
+
+from functools import cached_property
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from steadfit.core.arrays import Array, median, ranked
+from steadfit.core.logs.faults.episodes import HABIT, Episode, nth_largest, runs
+from steadfit.core.logs.faults.spikes import Judged
+
+SHEER_STEP = 3.5  # times the median of the steps around it: a smaller step is part of a slope
+MOST_CLIFFS = 2000  # the largest so many are kept
+
+
+class Cliff(NamedTuple):
+    """Sheer steps in one direction that follow each other."""
+
+    start: int  # the first row that has moved
+    stop: int  # the first that has arrived
+    size: float
+
+
+class Walk:
+    """Its rows are numbered among the trusted ones."""
+
+    def __init__(self, time: Array, y: Array, judged: Judged) -> None:
+        self.rows = np.flatnonzero(judged.trusted)
+        self.time, self.y = time[self.rows], y[self.rows]
+        self.step, self.step_error = judged.step[self.rows], judged.step_error[self.rows]
+        self.step[0] = 0.0
+        self._significant = judged.level.cliffs[self.rows] > 0
+
+    @cached_property
+    def _variogram(self) -> tuple[Array, Array]:
+        lags = 2 ** np.arange(max(int(np.log2(len(self.y) / 2)), 0) + 1)
+        stride = len(self.y) // 4000 + 1
+        changes = [ranked(np.abs(self.y[lag::stride] - self.y[:-lag:stride]), 0.6) for lag in lags]
+        # Noise is a part of those changes, but it averages out of a stretch.
+        noise = changes[0] ** 2 - min(ranked(self.step_error), changes[0]) ** 2
+        moves = np.sqrt(np.maximum(np.square(changes) - noise, ranked(self.step_error, 0.1) ** 2))
+        return lags * (self.time[-1] - self.time[0]) / len(self.y), np.maximum.accumulate(moves)
+
+    def usual_change(self, time: Array | float) -> Array:
+        """How far the level commonly moves in such a time."""
+        return np.asarray(np.interp(time, *self._variogram))
+
+    @cached_property
+    def large_step(self) -> float:
+        """One that the log often takes."""
+        size = np.abs(self.step)
+        return max(min(nth_largest(size, HABIT), 3 * ranked(size, 0.99)), ranked(self.step_error))
+
+    @cached_property
+    def cliffs(self) -> list[Cliff]:
+        """Steps that stand far above those around them, and above what a gap in the log would explain."""
+        size, gap = np.abs(self.step), np.diff(self.time, prepend=self.time[0])
+        around = median_filter(np.abs(np.diff(self.y, prepend=self.y[0])), 9, mode="mirror")
+        noisy = self.step_error < ranked(around)  # where noise hides a step, the rows on both sides show it
+        sheer = (size > SHEER_STEP * around) & (self._significant | (size > self.large_step))
+        sheer |= self._significant & noisy & (around < 2.5 * ranked(around))
+        sheer &= (gap <= 3 * ranked(gap, 0.9)) | (size > SHEER_STEP * self.usual_change(gap))
+        found = [
+            Cliff(int(start), int(stop) - 1, float(self.step[start:stop].sum()))
+            for sign in (-1, 1)
+            for start, stop in zip(*runs(sheer & (sign * self.step > 0)), strict=True)
+        ]
+        return sorted(sorted(found, key=lambda cliff: -abs(cliff.size))[:MOST_CLIFFS])
+
+    def rarity(self, cliff: Cliff) -> float:
+        """The log of its steepest step over those that the log often takes, up to 2."""
+        steepest = np.abs(self.step[cliff.start : cliff.stop + 1]).max()
+        return min(log(steepest / self.large_step), 2.0)
+
+    def before(self, row: int, rows: int = 3) -> float:
+        return median(self.y[max(row - rows, 0) : row])
+
+    def after(self, row: int, rows: int = 3) -> float:
+        """The level from that row on."""
+        return median(self.y[row : row + rows])
+
+    def surroundings(self, start: int, stop: int) -> float:
+        """The level around a stretch, over twice its length on each side."""
+        reach = 2 * (stop - start) + 10
+        return median(np.concatenate([self.y[max(start - reach, 0) : start], self.y[stop : stop + reach]]))
+
+    def episode(self, start: int, stop: int, reason: str, gain: float) -> Episode:
+        """In the numbers of all rows. It takes in a few rejected rows at its ends."""
+        first, last = int(self.rows[start]), int(self.rows[stop - 1]) + 1
+        if start and first - self.rows[start - 1] <= HABIT:
+            first = int(self.rows[start - 1]) + 1
+        if stop < len(self.rows) and self.rows[stop] - last < HABIT:
+            last = int(self.rows[stop])
+        return Episode(first, last, reason, gain)

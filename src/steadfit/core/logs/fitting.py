@@ -1,0 +1,132 @@
+"""Fits the model for logs, and decides what it adds to a scattered fit: all, its terms, its episodes, or nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.hints import Hints
+from steadfit.core.logs.analysis import FEWEST_READINGS, Analysis, analyse
+from steadfit.core.logs.decomposition import PRICE_OF_CLIFF, PRICE_OF_FREEDOM, Decomposition, Explanation, decompose
+from steadfit.core.logs.faults.episodes import Episode, covered, runs
+from steadfit.core.logs.readings import MOST_READINGS, Readings, rows_in_time
+from steadfit.core.logs.regression import input_columns
+from steadfit.core.logs.results import wandering_fit
+from steadfit.core.logs.routines.periods import strongest_line
+from steadfit.core.logs.suspicion import is_evenly_spaced
+from steadfit.core.logs.terms import episodes_of, offset_of
+from steadfit.core.model.findings import Doubt, Jump
+from steadfit.core.model.offset import Offset
+from steadfit.core.model.rule import Verdicts
+from steadfit.core.passes.fitting import Found, Rows, ScatteredFit
+from steadfit.core.passes.frame import Frame
+from steadfit.core.passes.sources import Batch
+from steadfit.core.robust.select.doubts import JUMP
+
+RESCUED_ROWS = 0.03  # a routine that explains this share of rows that a scattered fit rejects needs no other merit
+WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
+SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
+
+
+def _readings(batch: Batch, thinned: bool, hints: Hints, scattered: ScatteredFit | None) -> Readings:
+    assert hints.time is not None
+    readings = Readings(batch.X[:, hints.time].copy(), batch.y, batch.weight, thinned)
+    if scattered is None or not (others := [j for j in scattered.frame.rulers if j != hints.time]):
+        return readings
+    surface = scattered.surface
+    placed = surface.place(batch.X)
+    guess = sum((term.values(placed) for term in surface.terms if term.inputs != (hints.time,)), np.zeros(len(placed)))
+    guess -= guess.mean()
+    return replace(readings, guess=guess, columns=input_columns(batch.X[:, others], guess, hints.levels[others]))
+
+
+def _beats(found: Analysis, parts: Decomposition, scattered: ScatteredFit, verdicts: Verdicts, share: float) -> bool:
+    """Whether routines or wander explain the rows better than a scattered fit's curve does.
+
+    The readings are that `share` of the rows that the curve was fitted to.
+    """
+    readings, ours, theirs, smoother = found.readings, found.judged.trusted, verdicts.reason == 0, scattered.smoother
+    if (found.routines or parts.has_habitual_cliffs) and ours.mean() - theirs.mean() > RESCUED_ROWS:
+        return True
+    error = readings.y - readings.labels.scaled(verdicts.expected)
+    price = PRICE_OF_FREEDOM * smoother.dof_along(found.hints.time) * share + PRICE_OF_CLIFF * len(smoother.true_jumps)
+    both = ours & theirs & ~np.isin(readings.raw, readings.repeated)  # a point mass has no density to compare
+    rival = Explanation(error, found.judged.level.volatility, price)
+    return int(both.sum()) >= FEWEST_READINGS and parts.explanation.evidence(both) > rival.evidence(both)
+
+
+def _explained(readings: Readings, frame: Frame, hints: Hints) -> tuple[Analysis, Decomposition] | None:
+    assert hints.time is not None
+    found = analyse(readings, hints)
+    return None if found is None else (found, decompose(found, frame.rulers[hints.time], hints.along_time()))
+
+
+def _along_numbers(
+    readings: Readings, rejected: Array, frame: Frame, hints: Hints
+) -> tuple[Analysis, Decomposition] | None:
+    """Numbers need not be time. So the rows that a scattered fit has `rejected` stay out, until the rest shows wander.
+
+    There are two exceptions, where rows were taken at even steps. Rejections that recur may be a routine, and a stretch
+    that was rejected as a whole is for the episodes to judge.
+    """
+    if by_clock := is_evenly_spaced(readings.time):
+        start, stop = runs(rejected)
+        rejected = rejected & ~covered(
+            (Episode(a, b, "", 0) for a, b in zip(start, stop, strict=True) if b - a >= WHOLE_STRETCH), len(rejected)
+        )
+        if rejected.any() and strongest_line(readings.time, rejected * 1.0, len(rejected), False, []):
+            rejected = np.zeros_like(rejected)
+    first = _explained(replace(readings, rejected=rejected), frame, hints)
+    again = first is not None and first[1].wander is not None and by_clock and rejected.any()
+    return _explained(readings, frame, hints) if again else first
+
+
+def _doubts(found: Analysis, parts: Decomposition, batch: Batch) -> list[Doubt]:
+    doubts, rows = [], len(batch.y)
+    for shift in parts.shifts:
+        if min(shift.row, rows - shift.row) < SHORT_SIDE * rows:
+            side = batch.X[: shift.row] if shift.row < rows / 2 else batch.X[shift.row :]
+            doubts.append(Doubt(*JUMP, np.fmin.reduce(side), np.fmax.reduce(side)))
+    return doubts
+
+
+def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found | None:
+    """None if the rows show nothing of time. `scattered` is the fit that ignores their order, if it has been made."""
+    assert hints.time is not None
+    frame = rows.frame(hints) if scattered is None else scattered.frame
+    if hints.time not in frame.rulers:
+        return None
+    batch = rows_in_time(rows.source, rows.survey.rows, frame, hints.time)
+    readings = _readings(batch, rows.survey.rows > MOST_READINGS, hints, scattered)
+    if len(batch.y) < FEWEST_READINGS or readings.times < 4:
+        return None
+    verdicts = None
+    if scattered is None or hints.dated:
+        explained = _explained(readings, frame, hints)
+    else:
+        verdicts = scattered.sample_fit.rule.verdicts(scattered.surface, batch.X, batch.y, batch.groups, batch.weight)
+        explained = _along_numbers(readings, verdicts.reason > 0, frame, hints)
+    if explained is None:
+        return None
+    found, parts = explained
+    has_terms = bool(found.routines or parts.wander is not None or (parts.shifts and hints.dated))
+    if has_terms and scattered is not None and verdicts is not None and not hints.seasons:
+        has_terms = _beats(found, parts, scattered, verdicts, len(batch.y) / rows.survey.rows)
+    by_clock = hints.dated or is_evenly_spaced(readings.time) or (has_terms and parts.wander is not None)
+    if not has_terms:  # a scattered fit judges single rows better
+        found = replace(found, episodes=[episode for episode in found.episodes if episode.reason != "spike"])
+    episodes = episodes_of(found, hints.time) if by_clock else None
+    if not has_terms and episodes is not None and (episodes.reasons or scattered is None):
+        return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
+    if not has_terms:
+        return None
+    if not (hints.dated or parts.wander is not None):  # a scattered fit judges its own jumps
+        parts = replace(parts, shifts=[])
+    offset = offset_of(found, parts, hints.time, episodes)
+    alone = len(frame.rulers) == 1 and batch.weight is None and batch.groups is None and not len(frame.derived)
+    if alone and parts.wander is not None:
+        fit = wandering_fit(found, parts, offset, frame)
+    else:
+        fit = rows.scattered(replace(hints, offset=offset)).found()
+    jumps = tuple(Jump(shift.time, readings.labels.unit * shift.size) for shift in parts.shifts)
+    return fit._replace(doubts=fit.doubts + _doubts(found, parts, batch), shifts=jumps)

@@ -1,0 +1,43 @@
+"""Terms along time that the rest of a fit takes as known, like the offset of a generalised linear model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.core.arrays import Array
+from steadfit.core.model.episodes import Episodes
+from steadfit.core.model.noise import Factor
+from steadfit.core.model.surface import Surface
+
+
+@dataclass(frozen=True, eq=False)
+class Offset:
+    """A log's level shifts, routines and wander, in the user's units."""
+
+    column: int  # the input that is time
+    along: Surface  # of that input alone
+    variances: tuple[float, ...]  # of each of its terms
+    errors: Factor | None  # with wander: the standard error of a row, along time
+    wander: float  # the variance of the wander
+    episodes: Episodes | None  # rows that the rest of the fit must leave out
+
+    @classmethod
+    def of_episodes(cls, episodes: Episodes) -> "Offset":
+        return cls(episodes.column, Surface(0.0, (), np.zeros(1), np.ones(1)), (), None, 0.0, episodes)
+
+    def bars(self, X: Array, y: Array) -> Array:
+        """Marks the rows of episodes."""
+        return np.zeros(len(y), np.bool_) if self.episodes is None else self.episodes.reason(X, y) > 0
+
+    def values(self, X: Array) -> Array:
+        return self.along.values(X[:, self.column, None])
+
+    def added_to(self, surface: Surface) -> Surface:
+        first = len(surface.low) + len(surface.derived) - 1
+        terms = tuple(
+            replace(term, inputs=tuple(first + j if j else self.column for j in term.inputs))
+            for term in self.along.terms
+        )
+        derived = np.vstack([surface.derived, self.along.derived + np.array([self.column, 0, 0])])
+        clocks = (None,) * len(surface.derived) + self.along.clocks
+        return replace(surface, terms=surface.terms + terms, derived=derived, clocks=clocks)
