@@ -141,7 +141,7 @@ def combined(before: Estimate, after: Estimate) -> Estimate:
 
 def best_between(score: Callable[[float], float], low: float, high: float, steps: int) -> float:
     """Where a function is highest, by golden sections. A fixed number of steps makes its cost known."""
-    left, right = low + GOLDEN_SECTION * (high - low), high - GOLDEN * (high - low)
+    left, right = low + GOLDEN_SECTION * (high - low), high - GOLDEN_SECTION * (high - low)
     at_left, at_right = score(left), score(right)
     for _ in range(steps):
         if at_left > at_right:

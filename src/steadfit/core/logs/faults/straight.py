@@ -61,7 +61,7 @@ def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
     gain, at_limit = np.empty(len(start)), np.zeros(len(start), np.bool_)
     for sign in (-1, 1):
         limit = sign * nth_largest(sign * y, max(HABIT, len(y) // 200))
-        leak = min(NEAR_FLOOR[0] * resolution, LEAK[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
+        leak = min(NEAR_FLOOR[0] * resolution, NEAR_FLOOR[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
         for candidate in np.unique(value[sign * value >= sign * limit - leak])[::-sign][: 2 * HABIT]:
             rests = value == candidate
             is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
