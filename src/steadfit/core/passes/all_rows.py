@@ -9,7 +9,7 @@ from steadfit.core.arrays import Array, plain
 from steadfit.core.model.grid import Grid
 from steadfit.core.model.mixture import HONEST
 from steadfit.core.model.rule import Rule
-from steadfit.core.model.surface import Surface, flat_index, locate
+from steadfit.core.model.surface import Surface
 from steadfit.core.passes import table_loops
 from steadfit.core.passes.moments import Curves, Moments
 from steadfit.core.passes.sample_fit import SampleFit
@@ -61,10 +61,9 @@ class RowAccumulator:
     def _sums(self, batch: Batch) -> Sums:
         sums, weight = Sums.zero(self.basis), np.empty(len(batch.y))
         self._moments(batch, weight)
-        adding = self._add_by_cell if len(self.basis.tensors) == 1 and self.basis.entries == 64 else self._add
         placed = self.table.surface.place(batch.X)
         y = batch.y if self.offset is None else batch.y - self.offset.values(placed)
-        adding(placed, self.rule.labels.scaled(y), weight, sums)
+        self._add(placed, self.rule.labels.scaled(y), weight, sums)
         return sums
 
     def total(self, source: Source) -> Sums:
@@ -82,15 +81,6 @@ class RowAccumulator:
             part = slice(start, start + size)
             rows = self.basis.rows(X[part])
             rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
-
-    def _add_by_cell(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
-        """Rows in one cell share their splines, so each cell is one dense product."""
-        (tensor,) = self.basis.tensors
-        cell = flat_index(locate(X, tensor.inputs, tuple(axis.edges for axis in tensor.axes))[0], tensor.shape)
-        order = np.argsort(cell.astype(np.uint16), kind="stable")
-        for part in np.array_split(order, len(order) // 2048 + 1):
-            rows = self.basis.rows(X[part])
-            rows.add_runs(weight[part], y[part] - rows.times(self.base), cell[part], *sums)
 
 
 class Counts(NamedTuple):
