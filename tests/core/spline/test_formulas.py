@@ -65,15 +65,6 @@ def test_the_banded_solution_is_the_dense_one(rng, cells):
     assert product_diagonal(inverse_band, sums.gram) == pytest.approx(np.diag(inverse @ gram), abs=1e-10)
 
 
-def test_runs_add_up_as_single_rows_do(rng):
-    basis = Basis((Tensor(tuple(Axis(j, uneven_edges(rng, 3), NONE) for j in range(3))),))
-    X = np.repeat(rng.random((20, 3)), 5, axis=0)
-    y, weight, sums, design = rng.normal(size=100), rng.random(100), Sums.zero(basis), design_of(basis, X)
-    basis.rows(X).add_runs(weight, y, np.arange(100) // 5, *sums)
-    assert sums.gram == pytest.approx(naive.band_of(design.T * weight @ design, basis.band_shape[1]), abs=1e-10)
-    assert sums.moments == pytest.approx(design.T @ np.column_stack([weight * y, weight]), abs=1e-10)
-
-
 @pytest.mark.parametrize("order", [2, 3])
 def test_the_penalty_is_the_integral_of_a_squared_derivative(rng, order):
     tensor = Tensor((Axis(0, uneven_edges(rng, 6), NONE),))

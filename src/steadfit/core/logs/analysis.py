@@ -15,7 +15,7 @@ from steadfit.core.logs.faults.bursts import bursts
 from steadfit.core.logs.faults.departures import departures
 from steadfit.core.logs.faults.episodes import Episode, covered
 from steadfit.core.logs.faults.lapses import lapses
-from steadfit.core.logs.faults.spikes import Judged, judge_rows
+from steadfit.core.logs.faults.spikes import Judged, judge_rows, trust_all
 from steadfit.core.logs.faults.straight import straight_episodes, stuck_values
 from steadfit.core.logs.faults.walk import Walk
 from steadfit.core.logs.level import Level
@@ -23,14 +23,14 @@ from steadfit.core.logs.readings import Readings
 from steadfit.core.logs.regression import input_effects, with_heights
 from steadfit.core.logs.routines.calendar import Cycle, calendar_cycles, cycle_of
 from steadfit.core.logs.routines.periods import are_spikes, strongest_line
-from steadfit.core.logs.routines.profiles import Phases, Routine, first_routine, refined, shared_out
+from steadfit.core.logs.routines.profiles import Phases, Routine, first_routine, refined, retimed, shared_out
 
 FEWEST_READINGS = 20
 MOST_LINES = 3  # periods that are taken from the spectrum
 WEAKEST_LINE = 0.003  # of the routines' variance: a weaker one is likelier a change in those than another
 WORTH_REFINING = 0.01  # the p-value of a first profile
 ROUTINE_P_VALUE = 1e-4  # that a refined routine needs
-SWEEPS = 2  # of Newton's steps over the routines
+SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
 
@@ -64,6 +64,8 @@ class Analysis:
         for sizes in (self.seasonal + self.effects, readings.weight):
             if sizes is not None and sizes.min() < sizes.max():
                 classes.append(np.searchsorted(np.quantile(sizes, np.arange(1, 12) / 12), sizes))
+        if readings.is_intermittent:
+            return trust_all(readings.gap, self.rest, self.usable, readings.labels.floor, classes)
         return judge_rows(readings.gap, self.rest, self.usable, readings.labels.floor, classes, self.hints.side)
 
     @cached_property
@@ -133,8 +135,11 @@ def _sweep(found: Analysis, level: Level, heights: bool = False) -> Analysis:
         effects = input_effects(readings.columns, rest + effects, level, routines)
         rest = rest + found.effects - effects
     for k, before in enumerate(found.routines):
+        is_free = not (found.hints.seasons or before.phases.on_nodes or before.phases.cycle.by_calendar)
+        if is_free and not any(before.phases.is_multiple(other.phases) for other in routines if other is not before):
+            routines[k] = retimed(before, readings.time, rest, level, readings.step)
         if heights:
-            routines[k] = with_heights(before, readings.time, rest, level)
+            routines[k] = with_heights(routines[k], readings.time, rest + before.values - routines[k].values, level)
         rest = rest + before.values - (taller := routines[k]).values
         routines[k] = refined(taller, rest, level, readings.typical_step, routines[:k])
         rest = rest + taller.values - routines[k].values
@@ -172,11 +177,13 @@ def _with_faults(found: Analysis) -> Analysis:
 
 def analyse(readings: Readings, hints: Hints) -> Analysis | None:
     """None if too few rows are left to learn from."""
-    straight = straight_episodes(readings.time, readings.raw, readings.resolution)
+    straight = [] if readings.is_intermittent else straight_episodes(readings.time, readings.raw, readings.resolution)
     stuck = stuck_values(readings.raw, readings.repeated, covered(straight, len(readings.y)))
     found = Analysis(readings, hints, stuck, straight, [], readings.guess / readings.labels.unit)
     if np.count_nonzero(found.usable) < FEWEST_READINGS:
         return None
+    if readings.is_intermittent:  # its rows and its zeros say little of each other, so only routines are sought
+        return _polished(_tested(_with_routines(found, found.usable)))
     first = _with_faults(_tested(_with_routines(found, found.usable)))
     # Junk hides routines, but so would the rejection of their peaks: only where junk is common is it left out.
     usable = first.judged.trusted if first.judged.littered else first.usable

@@ -103,6 +103,10 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     residual = y - _trend(X, y, white, supple)
     alone = Explanation(residual, level.volatility, price + PRICE_OF_FREEDOM * supple.effective_dof())
 
+    without_wander = Decomposition(shifts, supple, residual, None, 0.0, alone)
+    if readings.is_intermittent:
+        return replace(without_wander, shifts=[])
+
     precision = level.weight / (np.var(residual[level.weight > 0]) + least)
     wander, stiff = replace(level, cliffs=cliffs), smoother(precision / 30, STIFF_CELLS)
     stiff.load(X, y, precision / 30)
@@ -121,4 +125,4 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     habitual = len(found.walk.cliffs) - len(shifts) >= HABIT
     if habitual or wandering.evidence(trusted) > alone.evidence(trusted):
         return Decomposition(shifts, stiff, rest, wander, _spread(wander, rest), wandering, habitual)
-    return Decomposition(shifts, supple, residual, None, 0.0, alone)
+    return without_wander

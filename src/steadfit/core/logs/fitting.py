@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, ranked
 from steadfit.core.hints import Hints
 from steadfit.core.logs.analysis import FEWEST_READINGS, Analysis, analyse
 from steadfit.core.logs.decomposition import PRICE_OF_CLIFF, PRICE_OF_FREEDOM, Decomposition, Explanation, decompose
@@ -21,10 +21,11 @@ from steadfit.core.model.rule import Verdicts
 from steadfit.core.passes.fitting import Found, Rows, ScatteredFit
 from steadfit.core.passes.frame import Frame
 from steadfit.core.passes.sources import Batch
-from steadfit.core.robust.select.doubts import JUMP
+from steadfit.core.robust.select.doubts import JUMP, PEAK, PLANTABLE
 
 RESCUED_ROWS = 0.03  # a routine that explains this share of rows that a scattered fit rejects needs no other merit
 WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
+LONE_PEAK = 2.0  # in ranges of the rest of the level: a single smooth excursion so tall may be a storm or a fault
 SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
 
 
@@ -81,12 +82,27 @@ def _along_numbers(
     return _explained(readings, frame, hints) if again else first
 
 
+def _without_scattered_faults(found: Analysis, scattered: ScatteredFit) -> Analysis:
+    """Along numbers that do not wander, a scattered fit judges spikes, and the floors and ceilings of its curve."""
+    floors, labels = scattered.sample_fit.rule.honest_repeats, found.readings.raw
+    kept = [e for e in found.episodes if e.reason != "spike" and not np.isin(labels[e.rows], floors).all()]
+    return replace(found, episodes=kept)
+
+
 def _doubts(found: Analysis, parts: Decomposition, batch: Batch) -> list[Doubt]:
     doubts, rows = [], len(batch.y)
     for shift in parts.shifts:
         if min(shift.row, rows - shift.row) < SHORT_SIDE * rows:
             side = batch.X[: shift.row] if shift.row < rows / 2 else batch.X[shift.row :]
             doubts.append(Doubt(*JUMP, np.fmin.reduce(side), np.fmax.reduce(side)))
+    if parts.wander is not None:
+        level = parts.wander.smoothed(parts.rest).mean + found.rest - parts.rest
+        low, high = ranked(level, PLANTABLE / 2), ranked(level, 1 - PLANTABLE / 2)
+        far = np.abs(level - (low + high) / 2) / (high - low + 4 * ranked(found.judged.standard_error))
+        start, stop = runs(far > 1)
+        if len(start) == 1 and far.max() > LONE_PEAK and not parts.shifts:
+            peak = batch.X[start[0] : stop[0]]
+            doubts.append(Doubt(*PEAK, np.fmin.reduce(peak), np.fmax.reduce(peak)))
     return doubts
 
 
@@ -111,10 +127,13 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     found, parts = explained
     has_terms = bool(found.routines or parts.wander is not None or (parts.shifts and hints.dated))
     if has_terms and scattered is not None and verdicts is not None and not hints.seasons:
-        has_terms = _beats(found, parts, scattered, verdicts, len(batch.y) / rows.survey.rows)
+        if not _beats(found, parts, scattered, verdicts, len(batch.y) / rows.survey.rows):
+            # A routine that its turns have proved is still kept, unless even jumps explain it: stairs are no routine.
+            has_terms = bool(found.routines) and len(scattered.smoother.true_jumps) < 3
+            parts = replace(parts, wander=None, spread=0.0)
     by_clock = hints.dated or is_evenly_spaced(readings.time) or (has_terms and parts.wander is not None)
-    if not has_terms:  # a scattered fit judges single rows better
-        found = replace(found, episodes=[episode for episode in found.episodes if episode.reason != "spike"])
+    if scattered is not None and not hints.dated and parts.wander is None:
+        found = _without_scattered_faults(found, scattered)
     episodes = episodes_of(found, hints.time) if by_clock else None
     if not has_terms and episodes is not None and (episodes.reasons or scattered is None):
         return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()

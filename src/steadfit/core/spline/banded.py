@@ -115,9 +115,6 @@ class SparseRows(NamedTuple):
         add = add_cubic_products if self._is_cubic(band) else add_products
         add(self.column, self.value, weight, y, band, sums)
 
-    def add_runs(self, weight: Array, y: Array, run: Array, band: Array, sums: Array) -> None:
-        self.add_products(weight, y, band, sums)
-
     def shifted(self, by: int) -> "SparseRows":
         return SparseRows(self.column + np.uint32(by), self.value) if by else self
 

@@ -20,6 +20,7 @@ FIRST_SPIKE = 4.0  # in median steps: how far from that median the first guess r
 FIRST_CLIFF = 10.0  # in median steps
 CLIFF = 5.0  # in standard errors: a step of the level that is so large is free to be as large as it likes
 NOISY_STEP = 5.0  # times the usual step: a larger one is a move of the level, and no mere noise
+FAR_BEYOND = 5.0  # in ranges of the labels
 SPIKE_ROUNDS = 4
 RAREST_JUNK = 0.1  # rows that are expected to be junk in a log that shows none
 
@@ -144,6 +145,18 @@ def _with_cliffs(level: Level, y: Array) -> Level:
     reach = int(min(2 * np.sqrt(level.noise / level.rate), len(y) / 50))
     sharpest = (sharpness == maximum_filter1d(sharpness, 2 * reach + 1)) | (level.cliffs > 0)
     return replace(level, cliffs=step**2 * (sharpest & (sharpness > CLIFF)))
+
+
+def trust_all(gap: Array, y: Array, usable: Array, least: float, classes: Sequence[Array]) -> Judged:
+    """For noise that Student's law does not suit. Only what lies far beyond all the usual labels is left out."""
+    low, high = ranked(y[usable], 0.02), ranked(y[usable], 0.98)
+    weight = usable * (np.abs(y - (low + high) / 2) <= FAR_BEYOND * (high - low) + least) * 1.0
+    level = Level(gap, weight, np.ones(len(y)), np.zeros(len(y)), 1.0, 1.0).tuned(y, least**2)
+    mean, variance = _left_out(level, y)
+    size = volatility_of((y - mean) / np.sqrt(variance), weight, np.full(len(y), 3.0), classes, slow=True)
+    level = replace(level, volatility=np.sqrt(size / size.mean()))
+    law = ErrorLaw(STUDENT_FREEDOMS[0], 1.0, RAREST_JUNK / len(y), high - low + least)
+    return Judged(level, law, False, y - mean, np.sqrt(variance), *_steps(level, y))
 
 
 def judge_rows(gap: Array, y: Array, usable: Array, least: float, classes: Sequence[Array], side: int) -> Judged:

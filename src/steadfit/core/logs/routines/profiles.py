@@ -59,14 +59,19 @@ class Phases:
     turn: Array  # per row, counted from the first
 
     @classmethod
-    def of(cls, cycle: Cycle, time: Array, step: float) -> "Phases":
+    def of(cls, cycle: Cycle, time: Array, step: float, between: int = 0) -> "Phases":
+        """`step` is the shortest usual time between rows. With `between`, rows lie between just so many nodes."""
         reads, steps = cycle.reads(time), cycle.length / step
         if cycle.clock is not None and step > WEEK:
             steps = round(steps)  # months are equal on this clock
         most = {WEEK: 7 * MOST_NODES, YEAR: 366}.get(cycle.period, MOST_NODES)
-        on_nodes = abs(steps - round(steps)) < 1e-3 * steps**0.5 and steps <= min(most, 0.75 * len(time))
-        harmonics = round(steps) // 2 if on_nodes else max(int(min(steps / 2, len(time) / 8, most / 2 - 1)), 1)
-        nodes = round(steps) if on_nodes else min(max(4 * harmonics, SMOOTH_NODES), max(most, MOST_NODES))
+        on_nodes = (
+            not between and abs(steps - round(steps)) < 1e-3 * steps**0.5 and steps <= min(most, 0.75 * len(time))
+        )
+        harmonics = (
+            round(steps) // 2 if on_nodes else max(int(min(steps / 2, len(time) / 8, most / 2 - 1, MOST_NODES / 4)), 1)
+        )
+        nodes = round(steps) if on_nodes else between or min(max(4 * harmonics, SMOOTH_NODES), max(most, MOST_NODES))
         start = reads[0] // cycle.period * cycle.period if cycle.length < cycle.period else reads[0]
         spacing = cycle.length / nodes
         first_node = (reads[0] - start) % spacing
@@ -93,6 +98,11 @@ class Phases:
         cell = self.turn % sets * self.nodes + left
         sums = [np.bincount(cell, values * share, sets * self.nodes).reshape(sets, -1) for share in (1 - part, part)]
         return sums[0] + np.roll(sums[1], 1, axis=1)
+
+    def is_multiple(self, other: "Phases") -> bool:
+        """Whether one of the two periods is a whole number of the other."""
+        times = max(self.cycle.period / other.cycle.period, other.cycle.period / self.cycle.period)
+        return abs(times - round(times)) < 1e-9
 
     def is_week(self, shortest: float) -> bool:
         """Along plain numbers a week is seven turns of the `shortest` routine, which is then the day."""
@@ -237,6 +247,21 @@ def refined(routine: Routine, residual: Array, level: Level, step: float, others
     return replace(
         routine, profile=_profile(phases, kept * estimate), p_value=p_value, variance=variance, freedom=2 * total(kept)
     )
+
+
+def retimed(routine: Routine, time: Array, residual: Array, level: Level, step: float) -> Routine:
+    """With a more exact period, by a step of Gauss and Newton. `step` is the shortest usual time between rows."""
+    phases, middle = routine.phases, total(level.weight * (time - time[0])) / total(level.weight)
+    slope = (np.roll(routine.profile, -1) - np.roll(routine.profile, 1)) * phases.nodes / 2  # per turn
+    column = phases.at_rows(slope) * routine.height * (time - time[0] - middle) / routine.period
+    score = level.score(column)
+    if not (information := total(score * column)) > 0:
+        return routine
+    faster = float(np.clip(total(score * residual) / information, -0.1 / phases.turns, 0.1 / phases.turns))
+    turned = np.exp(-2j * np.pi * np.arange(1, phases.harmonics + 1) * faster * middle / routine.period)
+    cycle = Cycle(routine.period / (1 + faster))
+    new = replace(Phases.of(cycle, time, step, between=phases.nodes), harmonics=phases.harmonics)
+    return replace(routine, phases=new, profile=_profile(new, _harmonics(phases, routine.profile) * turned))
 
 
 def shared_out(routines: list[Routine]) -> list[Routine]:
