@@ -99,14 +99,16 @@ def test_the_columns_are_read_as_the_trusted_model_reads_them(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [CertifiedRegressor, HuberSplineRegressor])
-def test_a_grid_over_like_works_and_one_over_its_settings_is_refused(kind):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_grid_over_like_works_and_one_over_its_settings_is_refused(kind, frozen):
     X, y = waves(400, 1, 0)
-    likes = [FrozenEstimator(SteadyRegressor(bandwidth=width).fit(X, y)) for width in (2.0, "auto")]
-    search = GridSearchCV(kind(), {"like": likes}, cv=2, error_score="raise").fit(X, y)
-    assert search.best_estimator_.like_.bandwidth == likes[search.best_index_].estimator.bandwidth
+    likes = [SteadyRegressor(bandwidth=width).fit(X, y) for width in (2.0, "auto")]
+    grid = {"like": [FrozenEstimator(like) if frozen else like for like in likes]}
+    search = GridSearchCV(kind(), grid, cv=2, error_score="raise").fit(X, y)
+    assert search.best_estimator_.like_.bandwidth == likes[search.best_index_].bandwidth
     assert len(set(search.cv_results_["mean_test_score"])) == 2
     with pytest.raises(ValueError, match="like__bandwidth would have no effect"):
-        GridSearchCV(kind(like=likes[0].estimator), {"like__bandwidth": [0.1, 1]}, cv=2).fit(X, y)
+        GridSearchCV(kind(like=likes[0]), {"like__bandwidth": [0.1, 1]}, cv=2).fit(X, y)
     for like in SteadyRegressor(), "last month":
         with pytest.raises(ValueError, match="fitted SteadyRegressor"):
             kind(like=like).fit(X, y)

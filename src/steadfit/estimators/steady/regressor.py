@@ -3,10 +3,11 @@
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
+from steadfit.estimators._like import TrustedMixin
 from steadfit.estimators.steady._fitter import SteadyFitter
 
 
-class SteadyRegressor(SteadyFitter, RegressorMixin, BaseEstimator):
+class SteadyRegressor(TrustedMixin, SteadyFitter, RegressorMixin, BaseEstimator):
     """A smooth curve or surface through the honest rows, with no tuning.
 
     The rows are a mixture of the curve with its noise, junk, second curves and stuck values. Of the explanations that
