@@ -67,7 +67,7 @@ class RowAccumulator:
         return sums
 
     def total(self, source: Source) -> Sums:
-        if self.curves.axes:
+        if self.curves.axes and self.offset is None:  # moments are those of the labels as they are
             moments = source.total(self._moments, Moments.joined)
             assert moments is not None
             return self.curves.sums(moments, self.base)
