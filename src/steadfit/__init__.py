@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from steadfit.estimators.baseline import baseline
+    from steadfit.estimators.steady.clean import clean
     from steadfit.estimators.steady.regressor import SteadyRegressor
     from steadfit.estimators.steady.smooth import DoubtWarning, smooth
     from steadfit.files.model.archive import load, save
@@ -33,6 +34,7 @@ __all__ = [
     "ScreenedRegressor",
     "SteadyRegressor",
     "baseline",
+    "clean",
     "lipschitz_projection",
     "load",
     "save",
@@ -53,6 +55,7 @@ _HOMES = {
     "ScreenedRegressor": "wrappers.screened",
     "SteadyRegressor": "estimators.steady.regressor",
     "baseline": "estimators.baseline",
+    "clean": "estimators.steady.clean",
     "lipschitz_projection": "papers.zhao_wan.lipschitz",
     "load": "files.model.archive",
     "save": "files.model.archive",

@@ -58,7 +58,7 @@ def fit_table(
     `trusted` holds the estimator's `like`: one for all rows, or one for each value. A value without one is left out.
     """
     names, kinds = zip(*((column.name, column.kind) for column in data.inputs), strict=True)
-    job, holes = _Job(Columns(names, kinds, data.levels), data.by, False), takes_holes(estimator)
+    job, holes = _Job(Columns(names, kinds, data.levels, data.zones), data.by, False), takes_holes(estimator)
     known = None if trusted is None or None in trusted else list(trusted)
 
     def usable() -> Iterator[Rows]:

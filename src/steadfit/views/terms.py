@@ -27,11 +27,12 @@ SIZING_ROWS = 2_000  # on which the components' sizes are compared
 MONDAY = 4 * SECONDS["d"]  # the first one since 1970
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 CALENDAR = {  # for a period: the name of its axis, and its ticks as shares of it
-    SECONDS["d"]: ("time of day (UTC)", {hour / 24: f"{hour:02}:00" for hour in range(0, 25, 6)}),
+    SECONDS["d"]: ("time of day", {hour / 24: f"{hour:02}:00" for hour in range(0, 25, 6)}),
     SECONDS["w"]: (
-        "day of the week (UTC)",
+        "day of the week",
         {day / 7: name for day, name in enumerate(("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"))},
     ),
+    SECONDS["mo"]: ("day of the month", {(day - 1) / 31: str(day) for day in (1, 8, 15, 22, 29)}),
     SECONDS["y"]: ("time of year", {month / 12: MONTHS[month] for month in range(0, 12, 2)}),
 }
 
@@ -196,8 +197,20 @@ def _turn(scene: Scene, j: int, period: float, points: int) -> Side:
     values = origin + period * (np.floor((scene.typical[j] - origin) / period) + share)
     if column.kind == "date" and period in CALENDAR:
         title, ticks = CALENDAR[period]
+        if period == SECONDS["mo"]:  # a January, since it has every day
+            january = np.datetime64(int(scene.typical[j]), "s").astype("M8[Y]").astype("M8[s]").astype(np.int64)
+            values = january + 31 * SECONDS["d"] * share * (1 - 1e-9)
+        local = (
+            clock
+            for (_, _, own), clock in zip(scene.surface.derived, scene.surface.clocks, strict=False)
+            if own == period
+        )
+        if period < SECONDS["mo"] and (clock := next(local, None)) is not None:
+            title, values = f"{title} (local)", values - clock.offset(values - clock.offset(values))
         return Side(j, values, share, Span(Column(title), 0, 1), ticks)
-    unit = next((unit for unit in reversed(SECONDS) if period >= 2 * SECONDS[unit]), "s") * (column.kind in TIMES)
+    unit = next((unit for unit in reversed(SECONDS) if period >= 2 * SECONDS[unit] and unit != "mo"), "s") * (
+        column.kind in TIMES
+    )
     length = period / SECONDS.get(unit, 1)
     title = f"{column.name:.20}, within a period" + f" ({unit})" * bool(unit)
     return Side(j, values, length * share, Span(Column(title), 0, length))

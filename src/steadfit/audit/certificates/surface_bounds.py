@@ -74,6 +74,7 @@ def _flattened(surface: Surface) -> Surface:
         monotone=None if monotone is None else np.append(monotone, monotone[sources.astype(np.int64)]),
         derived=surface.derived[:0],
         fill=None,
+        clocks=(),
     )
 
 
@@ -101,9 +102,13 @@ class SurfaceBounds:
         if not len(derived := self.whole.derived):
             return self._wrapped(low, high)
         sources, inputs = derived[:, 0].astype(np.int64), low.shape[1]
-        found = self._wrapped(
-            *(np.column_stack([ends, ends[:, sources] * (derived[:, 2] > 0)]) for ends in (low, high))
-        )
+        first, last = (ends[:, sources] * (derived[:, 2] > 0) for ends in (low, high))
+        is_set = np.zeros(len(low), np.bool_)  # whether a clock is set within the box, so that a phase jumps
+        for k, clock in enumerate(self.whole.clocks):
+            if clock is not None:
+                least, most = clock.offset_range(first[:, k], last[:, k])
+                first[:, k], last[:, k], is_set = first[:, k] + least, last[:, k] + most, is_set | (least < most)
+        found = self._wrapped(np.column_stack([low, first]), np.column_stack([high, last])).without_plane(is_set)
         slope = found.slope[:, :inputs].copy()
         np.add.at(slope.T, sources, found.slope[:, inputs:].T)  # a derived column moves with its input
         return found._replace(

@@ -50,6 +50,7 @@ Period = Annotated[list[str] | None, option("--period", "[COL=]LENGTH", HINTS, "
 Seasons = Annotated[
     str | None, option("--seasons", "auto|none|LENGTH,...", HINTS, "Cycles along time, on top of a trend: 1d,1w.")
 ]
+Zone = Annotated[str | None, option("--zone", "NAME", HINTS, "The clock that routines follow: Europe/Berlin.")]
 Bandwidth = Annotated[list[str] | None, option("--bandwidth", "[COL=]LENGTH", HINTS, "How far to smooth.")]
 Lipschitz = Annotated[list[str] | None, option("--lipschitz", "[COL=]SLOPE", HINTS, "The steepest believable slope.")]
 Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "What to predict outside the data.")]
@@ -123,6 +124,7 @@ def fit(
     bounds: Bounds = None,
     period: Period = None,
     seasons: Seasons = None,
+    zone: Zone = None,
     bandwidth: Bandwidth = None,
     lipschitz: Lipschitz = None,
     extrapolate: Extrapolate = None,
@@ -176,7 +178,10 @@ def fit(
         )
         with reading as data, compile_notice():
             from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
+            from steadfit.files.read.zones import named_zones
 
+            if zone is not None:
+                data.zones = named_zones(zone, data.zones)
             example = next(iter(trusted.examples)) if trusted and steady else None
             estimator = _estimator(name, settings, baseline, steady and not settings and not allowed, example)
             check_columns(estimator, weights is not None, groups is not None)

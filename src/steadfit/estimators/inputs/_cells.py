@@ -21,6 +21,7 @@ class Cells(NamedTuple):
     values: Array  # numbers, seconds, or places in `texts`
     texts: tuple[str, ...] = ()  # each occurs in the column
     ticks: float = 1.0  # of a time's storage unit in a second
+    zone: str = ""  # of dates: a name such as Europe/Berlin, or an offset such as +01:00
 
     def mapped(self, numbers: Any) -> Array:
         """Each cell's number, given one for each of `texts`."""
@@ -63,7 +64,8 @@ def _from_pandas(values: Any, as_levels: bool) -> Cells:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     elif isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_convert(None)
+        cells = _from_pandas(column.dt.tz_convert(None), as_levels)
+        return cells._replace(zone=_zone_name(column.dtype.tz, column.dropna()[:1]))
     if as_levels or isinstance(column.dtype, pd.StringDtype):
         return _levels("text", *column.factorize())
     if column.dtype.kind in "fiu":
@@ -83,7 +85,15 @@ def _from_polars(column: Any, as_levels: bool) -> Cells:
         column = column.cast(pl.Int64) / 3.6e12
     if column.dtype.is_numeric() and not column.dtype.is_float():
         column = column.cast(pl.Float64)
-    return _from_array(column.to_numpy(), as_levels)
+    return _from_array(column.to_numpy(), as_levels)._replace(zone=getattr(column.dtype, "time_zone", None) or "")
+
+
+def _zone_name(zone: Any, some: Any) -> str:
+    """That of a zone from zoneinfo, pytz or dateutil. Any other gets the offset of the first of `some` dates."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    name = name or getattr(zone, "_filename", "").partition("zoneinfo/")[2]
+    offset = next((f"{moment:%z}" for moment in some), "")
+    return name or (offset and f"{offset[:3]}:{offset[3:5]}")
 
 
 def _from_array(values: Any, as_levels: bool) -> Cells:
@@ -135,6 +145,9 @@ def _from_objects(array: Array, as_levels: bool) -> Cells:
         found = Cells("number", np.array([_number(cell) for cell in cells]))
     elif kinds in ({"date"}, {"duration"}):
         found = _from_times(np.array([_time(cell) for cell in cells]))
+        found = (
+            found._replace(zone=_zone_name(zone, cells[:1])) if (zone := getattr(cells[0], "tzinfo", None)) else found
+        )
     else:
         examples = {kind_of(type(cell)): cell for cell in cells[::-1]}
         raise ValueError("it mixes " + " and ".join(f"{kind} ({cell!r:.40})" for kind, cell in examples.items()))

@@ -7,7 +7,7 @@ L - 1 in the order of their text, and a level that the fit did not see becomes L
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -44,6 +44,7 @@ class Columns:
     names: tuple[str, ...]  # empty if the inputs have none
     kinds: tuple[str, ...]
     levels: tuple[tuple[str, ...], ...]  # empty but for a category
+    zones: tuple[str, ...] = field(default=(), compare=False)  # as in `Cells`; empty if no input has one
 
     def __post_init__(self) -> None:
         if len(self.names) not in (0, len(self.kinds)) or len(self.levels) != len(self.kinds):
@@ -54,6 +55,10 @@ class Columns:
     @classmethod
     def numbers(cls, inputs: int) -> "Columns":
         return cls((), ("number",) * inputs, ((),) * inputs)
+
+    def zone(self, j: int) -> str | None:
+        """None unless that input holds dates, and empty if those have no zone."""
+        return (self.zones[j] if j < len(self.zones) else "") if self.kinds[j] == "date" else None
 
     def title(self, j: int) -> str:
         return _title(self.names, j)
@@ -203,6 +208,7 @@ class Census(NamedTuple):
     names: tuple[str, ...]
     kinds: tuple[str, ...]  # as in `Cells`
     levels: tuple[frozenset[str], ...]
+    zones: tuple[str, ...]
 
     @classmethod
     def of(cls, X: Any, categorical: Any = None) -> "Census":
@@ -218,7 +224,9 @@ class Census(NamedTuple):
                 raise ValueError(f"{_title(self.names, j)} is of kind {pair[0]} in some rows and {pair[1]} in others")
             kinds.append(known[0])
         levels = tuple(ours | theirs for ours, theirs in zip(self.levels, other.levels, strict=True))
-        return Census(self.names or other.names, tuple(kinds), levels)._limited()
+        return Census(
+            self.names or other.names, tuple(kinds), levels, tuple(map(max, self.zones, other.zones))
+        )._limited()
 
     def _limited(self) -> "Census":
         for j, levels in enumerate(self.levels):
@@ -233,11 +241,11 @@ class Census(NamedTuple):
         if categories == "all":
             self._limited()._check_text()
         named = {"none": (), "all": NAMED, "passed on": ("text", "category")}[categories]
-        levels = tuple(levels_of(seen) if k in named else () for k, seen in zip(*self[1:], strict=True))
+        levels = tuple(levels_of(seen) if k in named else () for k, seen in zip(self.kinds, self.levels, strict=True))
         kinds = (
             "category" if seen else k if k in TIMES else "number" for k, seen in zip(self.kinds, levels, strict=True)
         )
-        return Columns(self.names, tuple(kinds), levels)
+        return Columns(self.names, tuple(kinds), levels, self.zones if any(self.zones) else ())
 
     def _check_text(self) -> None:
         """As levels, measurements would lose their order, and every new one would be unseen."""
@@ -254,7 +262,8 @@ def _counted(table: Any, categorical: Any) -> tuple[Census, list[Cells]]:
     declared = _declared(categorical, table)
     columns = _read(table, declared)
     kinds = tuple("category" if named else cells.kind for named, cells in zip(declared, columns, strict=True))
-    return Census(_tables.names_of(table), kinds, tuple(frozenset(cells.texts) for cells in columns)), columns
+    levels, zones = tuple(frozenset(cells.texts) for cells in columns), tuple(cells.zone for cells in columns)
+    return Census(_tables.names_of(table), kinds, levels, zones), columns
 
 
 def learn(X: Any, categories: Categories = "all", categorical: Any = None) -> tuple[Columns, Array]:
@@ -282,7 +291,7 @@ def learn_like(model: Any, X: Any) -> tuple[Columns, Array]:
     known._check_shape(_tables.names_of(table), table.shape[1])
     cells = _read(table, [bool(levels) for levels in known.levels])
     levels = (levels_of(own.texts, old) if old else () for own, old in zip(cells, known.levels, strict=True))
-    columns = Columns(_tables.names_of(table), known.kinds, tuple(levels))
+    columns = Columns(_tables.names_of(table), known.kinds, tuple(levels), known.zones)
     return columns, columns._joined(cells)
 
 

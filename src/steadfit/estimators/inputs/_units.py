@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.core.model.clock import DAY, MONTH, WEEK, YEAR
 from steadfit.estimators.inputs import _cells, _settings
 from steadfit.estimators.inputs._columns import Columns
 
-SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0, "y": 365.2425 * 86_400}
+SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY, "w": WEEK, "mo": MONTH, "y": YEAR}
 _LENGTH = re.compile(rf"\s*([-+]?(?:\d*\.?\d+|\d+\.)(?:[eE][-+]?\d+)?)?\s*({'|'.join(SECONDS)})\s*")
 
 

@@ -1,12 +1,14 @@
 """What the default fit found: its terms by name, and its curve in SciPy's terms."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.bands import Bands
+from steadfit.core.model.clock import Clock
 from steadfit.core.model.surface import Surface, Term
 from steadfit.core.spline.banded import dense
 from steadfit.estimators.inputs import _cells, _units
@@ -18,7 +20,12 @@ POINTS = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2  # within a piece: f
 
 
 def _length(period: float, dated: bool) -> str:
-    unit = next((unit for unit in reversed(_units.SECONDS) if period >= _units.SECONDS[unit]), "s")
+    units = (
+        unit
+        for unit, length in reversed(_units.SECONDS.items())
+        if period == length or (unit != "mo" and period > length)
+    )
+    unit = next(units, "s")  # only the calendar's month is called one
     return f"{period / _units.SECONDS[unit]:.4g}{unit}" if dated else f"{period:.5g}"
 
 
@@ -79,15 +86,29 @@ class Parts:
         return self.unit * np.reshape(errors, (len(errors), len(X))).T
 
 
+def _turns(edges: Array, period: float, clock: Clock | None, low: float, high: float) -> Array:
+    """The times at which a phase passes its `edges`, or its clock is set."""
+    changes = np.empty(0) if clock is None else clock.changes[(low < clock.changes) & (clock.changes < high)]
+    found = [changes]
+    for first, last in pairwise([low, *changes, high]):
+        ahead = 0.0 if clock is None else float(clock.offset(np.array(first)))
+        turns = np.arange((first + ahead - edges[-1]) // period, (last + ahead - edges[0]) // period + 1)
+        times = (edges + period * turns[:, None]).ravel() - ahead
+        found.append(times[(first < times) & (times < last)])
+    return np.concatenate(found)
+
+
 def _breaks(surface: Surface) -> Array:
     (low,), (high,), found = surface.low, surface.high, [surface.low, surface.high]
     for term in surface.terms:
         for column, edges in zip(term.inputs, term.edges, strict=True):
             period = surface.derived[column - 1, 2] if column else np.inf
-            turns = 1 if np.isinf(period) else int((high - edges[0]) / period) + 1
+            turns = 1 if np.isinf(period) else int((high - low) / period) + 1
             if turns * len(edges) > MOST_PIECES:
                 raise ValueError(f"this curve's seasons would take over {MOST_PIECES:,} pieces; use components instead")
-            found.append(edges if np.isinf(period) else (edges[:-1] + period * np.arange(turns)[:, None]).ravel())
+            clock = surface.clocks[column - 1] if column and surface.clocks else None
+            start = surface.derived[column - 1, 1] if column else 0.0  # of a turn, where the phase wraps
+            found.append(edges if np.isinf(period) else _turns(np.union1d(edges, start), period, clock, low, high))
     return np.unique(np.clip(np.concatenate(found), low, high))
 
 

@@ -93,7 +93,7 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
         levels=np.array([len(levels) for levels in columns.levels]),
         time=time,
         dated=dated,
-        zone="" if time is not None and columns.kinds[time] == "date" else None,
+        zone=None if time is None else columns.zone(time),
         seasons=_seasons(settings.seasons, columns, time),
     )
     if hints.given.isdisjoint(("monotone", "period")):

@@ -53,7 +53,7 @@ def _narrowed(columns: Columns, fitted: Array, places: Array) -> tuple[Columns, 
         for rows in (fitted, places):
             rows[:, j] = _cells.Cells("category", rows[:, j]).mapped(codes)
         kinds[j], levels[j] = "category" if len(seen) else "number", tuple(levels[j][code] for code in seen)
-    return Columns(columns.names, tuple(kinds), tuple(levels)), fitted, places
+    return Columns(columns.names, tuple(kinds), tuple(levels), columns.zones), fitted, places
 
 
 def _smoothed(

@@ -17,7 +17,7 @@ from steadfit.estimators.steady.regressor import SteadyRegressor
 
 
 class DoubtWarning(UserWarning):
-    """`smooth` found two explanations about equally good, or rows that contradict a hint. `doubt` has the details.
+    """`smooth` or `clean` found two explanations about equally good, or rows that contradict a hint. `doubt` has the details.
 
     Many series give one warning, whose `doubts` has those of each series in doubt, by column or key.
     """
@@ -26,7 +26,7 @@ class DoubtWarning(UserWarning):
     doubts: dict[Hashable, list[Doubt]]
 
 
-def _warn(doubt: Doubt, columns: _columns.Columns, doubts: dict[Hashable, list[Doubt]], opening: str = "") -> None:
+def warn_of(doubt: Doubt, columns: _columns.Columns, doubts: dict[Hashable, list[Doubt]], opening: str = "") -> None:
     assert doubt.low is not None
     assert doubt.high is not None
     spans = [_span(kind, low, high) for kind, low, high in zip(columns.kinds, doubt.low, doubt.high, strict=True)]
@@ -70,8 +70,8 @@ def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, *, by: Any =
         values, doubts = _series.each_column(plan, X, series, places)
     if flat and by is None:
         for doubt in doubts.get(0, ()):
-            _warn(doubt, columns, doubts)
+            warn_of(doubt, columns, doubts)
     elif doubts:
         first = next(iter(doubts))
-        _warn(doubts[first][0], columns, doubts, f"{len(doubts):,} series in doubt, such as {first!r}: ")
+        warn_of(doubts[first][0], columns, doubts, f"{len(doubts):,} series in doubt, such as {first!r}: ")
     return values[:, 0] if flat else values

@@ -17,6 +17,7 @@ from steadfit.files.read.margins import Rival, rivals_of
 from steadfit.files.read.source import Format
 from steadfit.files.read.spellings import SPELLINGS, Spelling, read_comma, read_point, seconds
 from steadfit.files.read.table import Batch
+from steadfit.files.read.zones import ZoneSurvey
 
 PROBE_CELLS = 100  # tried first, which strikes off most spellings at no cost
 MOST_CODES = 3  # distinct unreadable cells that could all mean "no value"; more are the column's way of writing
@@ -49,12 +50,18 @@ class NumberColumn:
         self._spellings = self._allowed = [s for s in allowed if s.kind in self._kinds]
         self._disputes: dict[tuple[Spelling, Spelling], Cell] = {}  # between orders of a date
         self._marks, self._signs = Marks(), Signs()
+        self._zones = ZoneSurvey()
 
     @property
     def kind(self) -> Kind:
         if self._durations and (self._typed_clock or self._spellings[0].kind == "clock"):
             return "duration"
         return "date" if self._spellings[0].kind == "date" else "number"
+
+    @property
+    def zone(self) -> str:
+        """That of its dates, if they have one."""
+        return self._zones.zone()
 
     @property
     def decimal_mark(self) -> str | None:
@@ -76,6 +83,7 @@ class NumberColumn:
             self._survey_text(batch)
             return
         self._typed_clock = cells.dtype in (pl.Time, pl.Duration)
+        self._zones.add_typed(cells)
         kind = "date" if cells.dtype in (pl.Date, pl.Datetime) else "number"
         if not (cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean):
             raise ValueError(f"{batch.source.name}: column {self.name!r} holds {cells.dtype}, not numbers")
@@ -116,6 +124,8 @@ class NumberColumn:
             self._marks.survey(text, first)
             self._signs.survey(text, first)
         dates = [spelling for spelling in self._spellings if spelling.kind == "date"]
+        if dates:
+            self._zones.add_text(text, dates[0])
         for one, other in combinations(dates, 2):
             if (differ := readings[one] != readings[other]).any():
                 self._disputes.setdefault((one, other), first(differ))

@@ -145,6 +145,7 @@ class Dataset:
         self._kept: list[Rows] | None = None
         self.inputs = tuple(Column(column.name, column.kind) for column in self._x)
         self.levels = tuple(column.levels for column in self._x)
+        self.zones = tuple(column.zone if isinstance(column, NumberColumn) else "" for column in self._x)
         dates = (column for column in self._x if isinstance(column, NumberColumn) and column.kind == "date")
         self._time = self._time or next(dates, None)
         self.time = None if self._time is None else Column(self._time.name, self._time.kind)
