@@ -200,11 +200,8 @@ def _turn(scene: Scene, j: int, period: float, points: int) -> Side:
         if period == SECONDS["mo"]:  # a January, since it has every day
             january = np.datetime64(int(scene.typical[j]), "s").astype("M8[Y]").astype("M8[s]").astype(np.int64)
             values = january + 31 * SECONDS["d"] * share * (1 - 1e-9)
-        local = (
-            clock
-            for (_, _, own), clock in zip(scene.surface.derived, scene.surface.clocks, strict=False)
-            if own == period
-        )
+        surface: Any = scene.surface
+        local = (clock for (_, _, own), clock in zip(surface.derived, surface.clocks, strict=False) if own == period)
         if period < SECONDS["mo"] and (clock := next(local, None)) is not None:
             title, values = f"{title} (local)", values - clock.offset(values - clock.offset(values))
         return Side(j, values, share, Span(Column(title), 0, 1), ticks)

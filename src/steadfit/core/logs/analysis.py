@@ -30,6 +30,9 @@ MOST_LINES = 3  # periods that are taken from the spectrum
 WEAKEST_LINE = 0.003  # of the routines' variance: a weaker one is likelier a change in those than another
 WORTH_REFINING = 0.01  # the p-value of a first profile
 ROUTINE_P_VALUE = 1e-4  # that a refined routine needs
+FEW_PARAMETERS = 5
+IDLE_ROUTINE = 0.03  # of the noise: a smaller routine is dropped
+RECURRING = 0.35  # of the turns
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
@@ -146,9 +149,12 @@ def _sweep(found: Analysis, level: Level, heights: bool = False) -> Analysis:
     return replace(found, routines=routines, effects=effects)
 
 
-def _is_proved(routine: Routine) -> bool:
-    """The test rests on the normal law, which two turns and a part of a third are too few to bring about."""
-    return routine.p_value < ROUTINE_P_VALUE ** (1 if routine.phases.turns > 3 or routine.freedom < 5 else 2)
+def _is_proved(routine: Routine, is_shortest: bool) -> bool:
+    """The test takes harmonics to be normal and independent. That is doubtful if many of them rest on few turns, or if
+    their noise comes and goes with a shorter routine; so those cases need the square of the p-value.
+    """
+    is_plain = routine.freedom < FEW_PARAMETERS or (routine.phases.turns > 3 and is_shortest)
+    return routine.p_value < ROUTINE_P_VALUE ** (1 if is_plain else 2)
 
 
 def _tested(found: Analysis) -> Analysis:
@@ -158,7 +164,12 @@ def _tested(found: Analysis) -> Analysis:
     level = _even_level(found)
     for _ in range(SWEEPS):
         found = _sweep(found, level)
-    kept = [routine for routine in found.routines if found.hints.seasons or _is_proved(routine)]
+    least = IDLE_ROUTINE * np.sqrt(level.noise + level.rate)
+    kept = [
+        r
+        for k, r in enumerate(found.routines)
+        if found.hints.seasons or (_is_proved(r, k == 0) and r.values.std() > least)
+    ]
     return replace(found, routines=kept)
 
 
@@ -175,6 +186,16 @@ def _with_faults(found: Analysis) -> Analysis:
     return found.with_episodes(departures(found.walk, found.rest, found.readings.y, found.hints.side))
 
 
+def _recurs(episode: Episode, found: Analysis) -> bool:
+    """Whether an offset lies at a phase that many turns have lost. It is then likelier a mistake in the routine."""
+    if episode.reason != "offset" or not found.routines:
+        return False
+    phases = found.routines[-1].phases
+    phase = phases.classes(phases.nodes)
+    lost = np.bincount(phase, ~found.usable) / np.maximum(np.bincount(phase), 1)
+    return median(lost[phase[episode.rows]]) >= max(RECURRING, 1.9 / phases.turns)
+
+
 def analyse(readings: Readings, hints: Hints) -> Analysis | None:
     """None if too few rows are left to learn from."""
     straight = [] if readings.is_intermittent else straight_episodes(readings.time, readings.raw, readings.resolution)
@@ -186,6 +207,7 @@ def analyse(readings: Readings, hints: Hints) -> Analysis | None:
         return _polished(_tested(_with_routines(found, found.usable)))
     first = _with_faults(_tested(_with_routines(found, found.usable)))
     # Junk hides routines, but so would the rejection of their peaks: only where junk is common is it left out.
-    usable = first.judged.trusted if first.judged.littered else first.usable
-    second = _with_faults(_with_faults(replace(_polished(_tested(_with_routines(first, usable))), episodes=straight)))
+    fresh = replace(first, episodes=[e for e in first.episodes if not _recurs(e, first)], routines=[])
+    second = _with_routines(fresh, fresh.usable & (first.judged.trusted | ~first.usable | (not first.judged.littered)))
+    second = _with_faults(_with_faults(replace(_polished(_tested(second)), episodes=straight)))
     return second.with_episodes(lapses(second.walk, second.routines, second.seasonal, hints.side))

@@ -126,11 +126,11 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
         return None
     found, parts = explained
     has_terms = bool(found.routines or parts.wander is not None or (parts.shifts and hints.dated))
-    if has_terms and scattered is not None and verdicts is not None and not hints.seasons:
-        if not _beats(found, parts, scattered, verdicts, len(batch.y) / rows.survey.rows):
-            # A routine that its turns have proved is still kept, unless even jumps explain it: stairs are no routine.
-            has_terms = bool(found.routines) and len(scattered.smoother.true_jumps) < 3
-            parts = replace(parts, wander=None, spread=0.0)
+    share = len(batch.y) / rows.survey.rows
+    if has_terms and scattered and verdicts and not (hints.seasons or _beats(found, parts, scattered, verdicts, share)):
+        # A routine that its turns have proved is still kept, unless jumps explain it: stairs are no routine.
+        has_terms = bool(found.routines) and len(scattered.smoother.true_jumps) < 3
+        parts = replace(parts, wander=None, spread=0.0)
     by_clock = hints.dated or is_evenly_spaced(readings.time) or (has_terms and parts.wander is not None)
     if scattered is not None and not hints.dated and parts.wander is None:
         found = _without_scattered_faults(found, scattered)
@@ -147,5 +147,6 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
         fit = wandering_fit(found, parts, offset, frame)
     else:
         fit = rows.scattered(replace(hints, offset=offset)).found()
+        fit = fit._replace(doubts=[d for d in fit.doubts if parts.wander is None or d.hint != PEAK[1]])
     jumps = tuple(Jump(shift.time, readings.labels.unit * shift.size) for shift in parts.shifts)
     return fit._replace(doubts=fit.doubts + _doubts(found, parts, batch), shifts=jumps)

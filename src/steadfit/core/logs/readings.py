@@ -56,7 +56,7 @@ class Readings:
 
     @cached_property
     def is_intermittent(self) -> bool:
-        """Whether many labels are one value, and the others leap about by their own size, as rain and small counts do."""
+        """Whether many labels are one value, and the others leap about by their own size, as rain does."""
         values, counts = np.unique(self.raw, return_counts=True)
         off = np.abs(self.raw - values[counts.argmax()])
         if (

@@ -23,11 +23,12 @@ def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     """How far the level shifts at a cliff, which may be only the steepest part of the shift; or 0."""
     short = max(window // 8, 3)
     sudden = walk.after(cliff.stop, short) - (before := walk.before(cliff.start, short))
-    sudden = cliff.size if abs(sudden - cliff.size) < max(0.3 * abs(sudden), usual) else sudden
     lasting = walk.after(cliff.stop, window) - walk.before(cliff.start, window)
     later = walk.after(min(cliff.stop + window, len(walk.y) - short), window) - before
-    lasts = min(lasting / sudden, later / sudden) > 0.6 and lasting / sudden < 2 if sudden else False
-    return sudden * (lasts and min(abs(lasting), abs(sudden)) > STANDS_OUT_OF_MOVES * usual)
+    lasts = sudden and min(lasting / sudden, later / sudden) > 0.6 and lasting / sudden < 2.5
+    if not lasts or min(abs(lasting), abs(sudden)) < STANDS_OUT_OF_MOVES * usual:
+        return 0.0
+    return lasting if abs(lasting) > 1.3 * abs(cliff.size) + 2 * usual else cliff.size
 
 
 def level_shifts(walk: Walk) -> list[Shift]:

@@ -25,6 +25,11 @@ class Offset:
     def of_episodes(cls, episodes: Episodes) -> "Offset":
         return cls(episodes.column, Surface(0.0, (), np.zeros(1), np.ones(1)), (), None, 0.0, episodes)
 
+    @property
+    def least_noise(self) -> float:
+        """What the rest of the fit should allow for, however closely the wander follows the rows."""
+        return 0.0 if self.errors is None else float(np.quantile(self.errors.scales, 0.25)) / 2
+
     def bars(self, X: Array, y: Array) -> Array:
         """Marks the rows of episodes."""
         return np.zeros(len(y), np.bool_) if self.episodes is None else self.episodes.reason(X, y) > 0

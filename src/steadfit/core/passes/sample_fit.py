@@ -61,6 +61,8 @@ def _decide_inverse_variances(sample: Sample, state: State) -> bool:
 
 def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     labels, values = read_labels(batch.y)
+    if hints.offset is not None and hints.offset.errors is not None:  # wander has followed the rows, and hides noise
+        labels = replace(labels, floor=max(labels.floor, hints.offset.least_noise / labels.unit))
     y, ones = labels.scaled(batch.y), np.ones(len(batch.y))
     weight = ones if batch.weight is None else batch.weight
     rulers, inputs = frame.rulers or stand_in(batch.X), len(frame.low)

@@ -17,7 +17,7 @@ from steadfit.estimators.steady.regressor import SteadyRegressor
 
 
 class DoubtWarning(UserWarning):
-    """`smooth` or `clean` found two explanations about equally good, or rows that contradict a hint. `doubt` has the details.
+    """`smooth` or `clean` found two equally good explanations, or a contradicted hint. `doubt` has the details.
 
     Many series give one warning, whose `doubts` has those of each series in doubt, by column or key.
     """

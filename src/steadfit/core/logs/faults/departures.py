@@ -11,18 +11,18 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path
-from steadfit.core.logs.faults.walk import Cliff, Walk
+from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covered
+from steadfit.core.logs.faults.walk import SPIKE_ROWS, Cliff, Walk
 
 LONGEST_FAULT = 0.4  # of the rows: a longer departure is the new level
 LATER_CLIFFS = 12  # that are tried as the end of what a cliff began
-SPIKE_ROWS = 3  # an offset of so few rows is a spike
 # What each explanation must gain, in log odds. Higher prices miss more small faults, and cut out fewer storms.
 PRICES = {"offset": 1.0, "spike": 1.5, "drift": 1.0}
 PRICE_OF_LENGTH = 10.0  # for all the rows
 PRICE_OF_MISMATCH = 4.0  # for missing the level after the fault by the fault's whole size
 PRICE_OF_CROOKEDNESS = 8.0  # for a drift's mean distance from a straight line, likewise
 APART = 0.1  # of the other rows: fewer must lie near a dead sensor's reading
+ALIKE = 0.5  # of a fault's size: lone cliffs from so large show that the level moves that way too
 STILL = 0.2  # of the log's usual moves: a sensor that moves less is dead
 
 
@@ -99,19 +99,23 @@ def _dead(walk: Walk, labels: Array) -> Iterator[Episode]:
 
 
 def _without_habits(episodes: list[Episode], y: Array, walk: Walk) -> list[Episode]:
-    """A pump that often starts and stops is not at fault, nor is a tank that is often refilled."""
+    """A pump that often starts and stops is not at fault; nor is a tank or a set point that often takes such steps."""
     sizes = np.array([median(y[episode.rows]) - y[max(episode.start - 1, 0)] for episode in episodes])
     lengths = np.array([episode.stop - episode.start for episode in episodes])
-    cliffs, kept = np.array([cliff.size for cliff in walk.cliffs]), []
+    faulty = covered(episodes, len(y))
+    lone = np.array([c.size for c in walk.cliffs if not faulty[walk.rows[[c.start - 1, c.stop]]].any()])
+    kept = []
     for episode, size, length in zip(episodes, sizes, lengths, strict=True):
+        repeats = (np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))
         if episode.reason == "drift":
-            ratio = cliffs / (y[min(episode.stop, len(y) - 1)] - y[episode.stop - 1] + 1e-300)
-            alike = 2 * int(np.sign(ratio)[(np.abs(ratio) > 0.6) & (np.abs(ratio) < 2.5)].sum())
-        else:
-            alike = int(((np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))).sum())
-        if alike < HABIT or episode.reason == "spike":
+            ratio, repeats = lone / (y[min(episode.stop, len(y) - 1)] - y[episode.stop - 1] + 1e-300), repeats[:0]
+            steps = np.count_nonzero((ratio > ALIKE) & (ratio < 2.5))
+        else:  # a river that only ever leaps upwards does not make offsets
+            ratio = lone / (size + 1e-300)
+            steps = 2 * min(np.count_nonzero((way * ratio > ALIKE) & (way * ratio < 2.5)) for way in (-1, 1))
+        if (repeats.sum() < HABIT and 2 * steps < HABIT) or episode.reason == "spike":
             kept.append(episode)
-    return kept
+    return kept if len(kept) == len(episodes) else _without_habits(kept, y, walk)
 
 
 def departures(walk: Walk, y: Array, labels: Array, side: int) -> list[Episode]:

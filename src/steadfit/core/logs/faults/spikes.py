@@ -14,7 +14,7 @@ from steadfit.core.logs.volatility import volatility_of
 
 STUDENT_FREEDOMS = (3.0, 4.0, 6.0, 10.0, 30.0)  # of the honest errors' law: fewer would pass any spike for a gust
 FIRST_WINDOWS = (7, 17)  # rows of the running median that the first guess rests on; and where junk is common
-LITTER = 0.025  # the share of rows from which junk is common
+LITTER = 0.015  # the share of rows that are lone spikes, from which junk is common
 FAR_JUNK = 0.2  # of the range of the middle 60% of the labels: rows so far from their neighbours count for that share
 FIRST_SPIKE = 4.0  # in median steps: how far from that median the first guess rejects a row
 FIRST_CLIFF = 10.0  # in median steps
@@ -92,9 +92,10 @@ def _off_median(y: Array, window: int) -> Array:
 
 def is_littered(y: Array) -> bool:
     """Whether junk is so common that several rows of it often come together by chance."""
-    off = _off_median(y, FIRST_WINDOWS[0])
-    far = max(FAR_JUNK * (ranked(y, 0.8) - ranked(y, 0.2)), FIRST_SPIKE * ranked(np.abs(np.diff(y)), 0.4))
-    return int(np.count_nonzero(off > far)) > LITTER * len(y) and far > 0
+    step, across = np.abs(np.diff(y)), np.abs(y[3:-1] - y[1:-3])
+    leap, calm = np.minimum(step[1:-2], step[2:-1]), np.maximum(across, np.minimum(step[:-3], step[3:]))
+    far = max(FAR_JUNK * (ranked(y, 0.8) - ranked(y, 0.2)), FIRST_SPIKE * ranked(step, 0.4))
+    return int(np.count_nonzero(leap > np.maximum(FIRST_SPIKE * calm, far))) > max(LITTER * len(y), 3)
 
 
 def _first_guess(gap: Array, y: Array, usable: Array, least: float, littered: bool) -> Level:

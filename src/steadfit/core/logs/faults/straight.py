@@ -16,7 +16,10 @@ SHORTEST_RARE_RUN = 5  # in one whose readings never do
 LONGER_RUN = 2.5  # times a habitual run
 LONGER_REST = 1.8  # the same for rests at a floor that are all about as long, as nights are
 REGULAR_RESTS = 1.35  # the most that the longer of those may outlast the median one
+DWARFS = 10.0  # times a habitual rest, where rests are not regular
+LIVELY = 0.4  # of the log's high readings: what those beside such a rest must reach
 OTHER_ROWS = (0.2, 20)  # the share and number of rows that must show noise, for a lack of it to be a fault
+BENDS = 0.05  # of those rows: with fewer bends the log is made of straight pieces, as a set point is
 SHEER = 4.0  # times the log's large steps: a run that is entered by such a step was not reached by the level
 NEAR_FLOOR = (5, 0.02)  # in steps of rounding, and of the labels' range: a run so near the floor counts as on it
 FAR_CODE = 1.5  # in ranges of the other labels: a repeated value so far from them is a code
@@ -46,12 +49,24 @@ def _constant_runs(y: Array) -> tuple[Array, Array]:
     return start, stop + 1
 
 
-def _rest_gains(lengths: Array) -> Array:
-    """Only if rests at a floor are regular can one of them be too long."""
+def _is_lively(y: Array, start: int, stop: int, window: int) -> bool:
+    """Whether the log was in full swing on both sides of a rest. A river nears its freezing point slowly."""
+    off = np.abs(y - y[start])
+    sides = [side for side in (off[max(start - window, 0) : start], off[stop : stop + window]) if len(side)]
+    return all(side.max() > LIVELY * ranked(off[off > 0], 0.9) for side in sides)
+
+
+def _rest_gains(y: Array, start: Array, stop: Array) -> Array:
+    """A rest at a floor is too long only if the others are regular, or if it dwarfs them and comes without warning."""
+    lengths = stop - start
     longer = lengths[lengths >= nth_largest(lengths, HABIT) / 2]
-    if len(longer) < HABIT / 2 or ranked(longer, 0.7) > REGULAR_RESTS * ranked(longer, 0.3):
-        return np.full(len(lengths), -1.0)
-    return np.log(lengths / max(LONGER_REST * ranked(longer, 0.7), SHORTEST_RUN))
+    if len(longer) >= HABIT / 2 and ranked(longer, 0.7) <= REGULAR_RESTS * ranked(longer, 0.3):
+        return np.log(lengths / max(LONGER_REST * ranked(longer, 0.7), SHORTEST_RUN))
+    habit = max(nth_largest(lengths, HABIT), SHORTEST_RUN) if len(lengths) >= HABIT else np.inf
+    gain = np.log(lengths / (DWARFS * habit) + 1e-300)
+    for k in np.flatnonzero(gain > 0):
+        gain[k] *= _is_lively(y, start[k], stop[k], int(4 * habit))
+    return gain
 
 
 def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
@@ -66,7 +81,7 @@ def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
             rests = value == candidate
             is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
             if is_state or not sheer[rests].all():
-                gain[rests], at_limit = _rest_gains(lengths[rests]), at_limit | rests
+                gain[rests], at_limit = _rest_gains(y, start[rests], stop[rests]), at_limit | rests
     gain[~at_limit] = _gains(lengths[~at_limit], len(y))
     # A run that ends with the least possible step may be a calm spell, and must also outlast all but a few others.
     calm = ~at_limit & (entry.max(axis=0) < 1.5 * resolution)
@@ -101,7 +116,7 @@ def straight_episodes(time: Array, y: Array, resolution: float) -> list[Episode]
     found = best_path([*_frozen(y, resolution), *_filled(time, y, resolution)])
     bends = np.count_nonzero((np.abs(np.diff(y, 2)) > 8 * np.spacing(np.abs(y[1:-1]))) & ~covered(found, len(y))[1:-1])
     left = len(y) - sum(episode.stop - episode.start for episode in found)
-    return found if left >= OTHER_ROWS[0] * len(y) and bends >= OTHER_ROWS[1] else []
+    return found if left >= OTHER_ROWS[0] * len(y) and bends >= max(OTHER_ROWS[1], BENDS * left) else []
 
 
 def stuck_values(y: Array, repeated: Array, faulty: Array) -> Array:

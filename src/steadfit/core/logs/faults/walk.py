@@ -12,6 +12,7 @@ from steadfit.core.logs.faults.episodes import HABIT, Episode, nth_largest, runs
 from steadfit.core.logs.faults.spikes import Judged
 
 SHEER_STEP = 3.5  # times the median of the steps around it: a smaller step is part of a slope
+SPIKE_ROWS = 3  # an episode of so few rows is a spike
 MOST_CLIFFS = 2000  # the largest so many are kept
 
 
@@ -93,4 +94,4 @@ class Walk:
             first = int(self.rows[start - 1]) + 1
         if stop < len(self.rows) and self.rows[stop] - last < HABIT:
             last = int(self.rows[stop])
-        return Episode(first, last, reason, gain)
+        return Episode(first, last, "spike" if last - first <= SPIKE_ROWS else reason, gain)
