@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
-from steadfit.core.model.mixture import HONEST, NEGLIGIBLE_NOISE
+from steadfit.core.model.mixture import GAIN, HONEST, NEGLIGIBLE_NOISE
 from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.robust.refine.secondary_curves import SEPARATION
 from steadfit.core.robust.sample import Sample
@@ -125,6 +125,16 @@ def _rows_for_likelihood(sample: Sample, old: State, new: State, changes_curve: 
     return np.asarray(counted & has_density & (wider > NEGLIGIBLE_NOISE * old.noise.level))
 
 
+def _row_costs(sample: Sample, state: State) -> Array:
+    """What each row costs for the secondary curves' shares in it."""
+    costs = np.full(len(state.secondaries), priors.SECONDARY_ROW_COST)
+    for k, (own, curve) in enumerate(zip(state.secondaries > 0.5, state.mixture.sheets, strict=False)):
+        if own.any() and abs(curve[GAIN] - 1) < priors.PARALLEL_GAIN and not sample.hints.side:
+            distance = ranked(np.abs(state.residual / state.scale)[own])
+            costs[k] += np.interp(distance, priors.PARALLEL_DISTANCES, (priors.PARALLEL_ROW_COST, 0))
+    return np.asarray(costs @ state.secondaries)
+
+
 def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> float:
     """The gain in log-likelihood per row, less the charges for secondary curves."""
     weight = np.maximum(old.trust, new.trust) * _rows_for_likelihood(sample, old, new, changes_curve) * sample.mass
@@ -132,8 +142,8 @@ def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> 
     gain, rows = weight @ log_ratio, sample.weight.sum()
     gain -= np.clip(gain, -1 / rows, 1 / rows)  # one unit of log-likelihood in all is no evidence
     more_curves = len(new.secondaries) - len(old.secondaries)
-    taken_over = sample.mass @ (new.secondaries.sum(axis=0) * old.trust - old.secondaries.sum(axis=0) * new.trust)
-    charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves + priors.SECONDARY_ROW_COST * taken_over
+    taken_over = sample.mass @ (_row_costs(sample, new) * old.trust - _row_costs(sample, old) * new.trust)
+    charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves + taken_over
     return float(gain - charges)
 
 

@@ -29,3 +29,7 @@ WIDESPREAD_SHARE = 0.2  # of the rows: a secondary curve with more runs througho
 MAX_LOG_RATIO = 6.0  # the most that one row can bring: more lets a few rows in the tails decide
 SECONDARY_COST = 2.0  # of each secondary curve, times log(n) / n as in BIC: less splits skewed noise in two
 SECONDARY_ROW_COST = 0.05  # of each trusted row that a secondary curve takes over: no noise law in the library is exact
+# A curve that runs close beside the main one is what an omitted input looks like, such as weekdays and weekends.
+PARALLEL_ROW_COST = 0.8  # more for each row of such a curve: less rejects honest groups, and more keeps small offsets
+PARALLEL_DISTANCES = (4.5, 6.0)  # in noise scales: that cost falls to 0 between these
+PARALLEL_GAIN = 0.25  # how far from 1 its gain may be
