@@ -6,6 +6,7 @@ from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK, REACHED, Mixture
 from steadfit.core.model.noise_shapes import normal_shape, shape_of
 from steadfit.core.robust.cells import pair_sums
+from steadfit.core.robust.refine.holes import explained_by_holes
 from steadfit.core.robust.refine.secondary_curves import MIN_RESPONSIBILITY, fit_secondary_curve
 from steadfit.core.robust.refine.shares import learn_mixture, learn_weight_factors
 from steadfit.core.robust.sample import Sample
@@ -107,4 +108,7 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     trust, _, parts = state.mixture.weigh(y, without, scale, state.cell)
     known = trust, state.trust, scale, state.cell, unsure, state.locked_out, state.excluded
     _normalise(known, shares, parts, state.density)
+    if sample.more_rulers:
+        honest = explained_by_holes(sample, state) & ~state.excluded & ~state.locked_out
+        parts[:, honest] = (np.arange(len(parts)) == HONEST)[:, None]
     return parts
