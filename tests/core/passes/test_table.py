@@ -108,13 +108,13 @@ def test_a_fits_passes_add_and_count_as_its_rule_does(monkeypatch, kind):
 
     class RowAccumulator(all_rows.RowAccumulator):
         def total(self, source):
-            check_sums(self, self.table.surface, source, found := super().total(source))
+            check_sums(self, self.table.surface, source, (found := super().total(source))[0])
             checked.add("sums")
             return found
 
     class RowCounter(all_rows.RowCounter):
         def total(self, source):
-            check_counts(self, source, found := super().total(source))
+            check_counts(self, source, (found := super().total(source))[0])
             checked.add("counts")
             return found
 

@@ -90,7 +90,7 @@ class Bands:
         spread = np.sqrt(spread**2 + sum(self.offset_variances)) if self.offset_variances else spread
         normal = _normal_score((1 + level) / 2)
         if curve:  # trend and seasons could be anywhere within the wander
-            spread = np.sqrt(spread**2 + self.wander) if self.wander else spread
+            spread = np.sqrt(spread**2 + self.wander + sum(rule.level_variances(given)))
             return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
         scale = rule.widened(given, rule.scale(placed, expected))
         ends, own, fit = np.empty((2, len(X))), scale**2, (normal * spread) ** 2

@@ -19,6 +19,7 @@ LEAST_REPEATS = 5  # a value that occurs less often is never called repeated
 AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ties are; and the false repeats per fit
 MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the time to judge a row
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
+FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -113,8 +114,17 @@ def _repeated(values: Array, counts: Array, step: float) -> Array:
     return np.sort(values[found[counts[found] > REPEAT_RATIO * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
 
 
-def read_labels(y: Array) -> tuple[Labels, Array]:
-    """The labels' scale, and the values that repeat too often for chance."""
+def _is_steps(y: Array) -> bool:
+    """Whether the labels are a few long plateaus. Rounded noise would flip between its values, so these are exact."""
+    changes = np.flatnonzero(y[1:] != y[:-1])
+    return 0 < len(changes) < MOST_PLATEAUS and np.diff([-1, *changes, len(y) - 1]).min() >= FEWEST_ON_PLATEAU
+
+
+def read_labels(y: Array, in_order: bool = False) -> tuple[Labels, Array]:
+    """The labels' scale, and the values that repeat too often for chance.
+
+    `in_order` says that they follow a single input, each at a value of its own.
+    """
     values = y.copy()
     values.sort()
     step, repeated, centre, one_dominates = 0.0, np.empty(0), values.item((len(y) - 1) // 2), False
@@ -122,7 +132,9 @@ def read_labels(y: Array) -> tuple[Labels, Array]:
         starts = np.concatenate(([-1], rises, [len(y) - 1])) + 1
         values, counts = values[starts[:-1]], starts[1:] - starts[:-1]
         step = _lattice_step(values, counts, len(y))
-        repeated = _repeated(values, counts, step)
+        step, repeated = (
+            (0.0, repeated) if step and in_order and _is_steps(y) else (step, _repeated(values, counts, step))
+        )
         if len(repeated) and len(values) - len(repeated) >= 20:
             others = np.ones(len(values), np.bool_)
             others[values.searchsorted(repeated)] = False

@@ -78,6 +78,7 @@ class Rule:
     blind: Array | None = None  # (3, inputs): the noise that a missing cell adds, that of a new level, and its code
     episodes: Episodes | None = None  # None unless the rows are a log
     wander: Factor | None = None  # along time: the standard error that wander adds to a row, most where rows are few
+    level_errors: tuple[Factor, ...] = ()  # by code: the standard errors of a category's rare levels
 
     def __post_init__(self) -> None:
         if len(self.mixture.shares) != self.grid.size:
@@ -101,17 +102,22 @@ class Rule:
     def scale(self, X: Array, expected: Array) -> Array:
         return self.noise.scale(X, self.labels.scaled(expected))
 
-    def blindness(self, X: Array) -> Array | None:
-        """The variance that is added to the noise of rows that lack an input, or have a level that is new.
+    def level_variances(self, X: Array) -> list[Array]:
+        """For each category with rare levels, the variance of each row's effect. The bands' covariance lacks these."""
+        codes = [(f, np.fmin(X[:, f.column], f.nodes[-1])) for f in self.level_errors]  # a hole counts as a new level
+        return [np.interp(code, f.nodes, f.scales) ** 2 for f, code in codes]
 
-        It is the variance that the input would have explained. None if no row has any.
+    def blindness(self, X: Array) -> Array | None:
+        """The variance that is added to the noise of rows that lack an input, or have a level that is new or rare.
+
+        It is what the input would have explained, or what is unknown of the level's effect. None if no row has any.
         """
-        if self.blind is None:
-            return None
-        hole, unseen, code = self.blind
-        X = X[:, : len(code)]
-        more = [np.isnan(X) @ hole**2] if hole.any() and has_holes(X) else []
-        more += [(code == X) @ unseen**2] if unseen.any() else []
+        more = self.level_variances(X)
+        if self.blind is not None:
+            hole, unseen, code = self.blind
+            X = X[:, : len(code)]
+            more += [np.isnan(X) @ hole**2] if hole.any() and has_holes(X) else []
+            more += [(code == X) @ unseen**2] if unseen.any() else []
         return reduce(np.add, more) if more else None
 
     def widened(self, X: Array, scale: Array) -> Array:

@@ -1,6 +1,6 @@
 """The two passes over all rows, by the rule that the sample gave: to add up the trusted rows, and to count flags."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +18,17 @@ from steadfit.core.passes.table import NONE, Numbered, Table, numbered
 from steadfit.core.passes.table_loops import TABLE_BLOCK, UNCOUNTED, count_rows
 from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.robust.select.priors import CHANCE_COVERAGE
+from steadfit.core.spline.rare_levels import RareSums
 from steadfit.core.spline.smoother import Smoother, Sums
 
 WORTH_A_TABLE = 30_000  # rows: for fewer, building a `Table` takes longer than applying the rule directly
+
+
+Totals = tuple[Sums, RareSums | None]
+
+
+def _joined(a: Totals, b: Totals) -> Totals:
+    return a[0].joined(b[0]), a[1] and b[1] and a[1].joined(b[1])
 
 
 class RowAccumulator:
@@ -31,7 +39,7 @@ class RowAccumulator:
     ) -> None:
         state, self.rule, self.group_weights, self.per_weight = fit.state, fit.rule, groups, 1 / unit_weight
         self.basis, self.base, self.curves = smoother.basis, smoother.coef, Curves(smoother.basis)
-        targets, cells = {}, 0
+        self.rare, targets, cells = smoother.rare, {}, 0
         for axis in self.curves.axes:
             targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
             cells += len(axis.pieces)
@@ -58,29 +66,31 @@ class RowAccumulator:
         )
         return moments
 
-    def _sums(self, batch: Batch) -> Sums:
-        sums, weight = Sums.zero(self.basis), np.empty(len(batch.y))
+    def _sums(self, batch: Batch) -> Totals:
+        weight = np.empty(len(batch.y))
         self._moments(batch, weight)
         placed = self.table.surface.place(batch.X)
         y = batch.y if self.offset is None else batch.y - self.offset.values(placed)
-        self._add(placed, self.rule.labels.scaled(y), weight, sums)
-        return sums
+        return self._add(placed, self.rule.labels.scaled(y), weight)
 
-    def total(self, source: Source) -> Sums:
+    def total(self, source: Source) -> Totals:
         if self.curves.axes and self.offset is None:  # moments are those of the labels as they are
             moments = source.total(self._moments, Moments.joined)
             assert moments is not None
-            return self.curves.sums(moments, self.base)
-        sums = source.total(self._sums, Sums.joined)
+            return self.curves.sums(moments, self.base), None
+        sums = source.total(self._sums, _joined)
         assert sums is not None
         return sums
 
-    def _add(self, X: Array, y: Array, weight: Array, sums: Sums) -> None:
+    def _add(self, X: Array, y: Array, weight: Array) -> Totals:
+        sums, rare = Sums.zero(self.basis), []
         size = max(1024, 2**17 // self.basis.entries)  # the design matrix of so few rows stays in the cache
         for start in range(0, len(y), size):
             part = slice(start, start + size)
             rows = self.basis.rows(X[part])
-            rows.add_products(weight[part], y[part] - rows.times(self.base), *sums)
+            rows.add_products(weight[part], residual := y[part] - rows.times(self.base), *sums)
+            rare += [self.rare.sums(X[part], rows, len(self.base), residual, weight[part])] if self.rare else []
+        return sums, reduce(RareSums.joined, rare) if rare else None
 
 
 class Counts(NamedTuple):

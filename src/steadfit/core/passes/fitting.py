@@ -4,6 +4,7 @@ rows -> Survey -> sample -> SampleFit -> spline on all rows -> constrained splin
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ WELL_SAMPLED = 60  # rows: a rejected region with fewer in the sample may be a f
 # On all rows the knots get finer by the first factor, and then by the second while they limit the detail.
 FIRST_KNOT_FACTOR, NEXT_KNOT_FACTOR = 1.3, 1.5
 MAX_REFITS = 4  # each is a pass over all rows
+ROWS_PER_LEVEL = 10  # in the sample, of the largest category: with fewer, the levels' effects hide the noise
 
 
 class Fit(NamedTuple):
@@ -98,8 +100,12 @@ class ScatteredFit(NamedTuple):
         )
 
     def found(self) -> Found:
-        rule = self.sample_fit.rule
+        rule = _rule(self.sample_fit, self.smoother)
         return Found(self.surface, rule, self.frame, self.doubts, self._grid_inputs, self._details, (), self.counts)
+
+
+def _rule(sample_fit: SampleFit, smoother: Smoother) -> Rule:
+    return sample_fit.rule if smoother.rare is None else replace(sample_fit.rule, level_errors=smoother.rare.errors())
 
 
 def _surface(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> Surface:
@@ -107,18 +113,23 @@ def _surface(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> Surface
 
 
 def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights: GroupWeights | None) -> Smoother:
-    """A new spline, fitted and tuned on all trusted rows, with knots as fine as so many rows can use."""
+    """A new spline, fitted and tuned on all trusted rows, with knots as fine as so many rows can use.
+
+    The sample says little of a rare level. So each pass judges its rows by the effect that the one before has found.
+    """
     sample, state, smoother = sample_fit.sample, sample_fit.state, sample_fit.state.smoother.copy()
-    surface, weight = _surface(sample_fit, state.smoother, frame), precision(sample, state)
+    weight = precision(sample, state)
     finer = FIRST_KNOT_FACTOR * max(frame.mass.mean(), 1.0) ** (1 / 7)  # the best bandwidth shrinks as n ** (-1 / 7)
     for turn in range(MAX_REFITS):
+        if not turn or smoother.rare is not None:
+            judges = _surface(sample_fit, smoother, frame), sample_fit._replace(rule=_rule(sample_fit, smoother))
         smoother.reknot(NEXT_KNOT_FACTOR if turn else finer)
         smoother.load(sample.X, sample.adjusted, weight)
         smoother.tune(0)
-        sums = RowAccumulator(surface, sample_fit, smoother, group_weights, frame.unit_weight).total(source)
-        smoother.sums, smoother.base = sums, smoother.coef
+        sums = RowAccumulator(*judges, smoother, group_weights, frame.unit_weight).total(source)
+        (smoother.sums, smoother.rare_sums), smoother.base = sums, smoother.coef
         smoother.tune(8)
-        if not smoother.wants_knots():
+        if not smoother.wants_knots() and smoother.rare is None:
             break
     return smoother
 
@@ -126,7 +137,7 @@ def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights
 def _sample_misled(sample_fit: SampleFit, refitted: Smoother) -> bool:
     """Whether the fit to all rows lies far from the sample's: 5 standard errors, but from 1 to 5 noise scales."""
     state, noise = sample_fit.state, sample_fit.state.median_scale
-    moved = refitted.rows(sample_fit.sample.X).times(refitted.coef) + sample_fit.sample.offset - state.fitted
+    moved = refitted.values(sample_fit.sample.X) + sample_fit.sample.offset - state.fitted
     return bool(np.count_nonzero(np.abs(moved) > np.clip(5 * np.sqrt(state.variance), noise, 5 * noise)) > 1)
 
 
@@ -202,6 +213,7 @@ class Rows(NamedTuple):
         survey = self.survey
         group_weights, focus = survey.groups.limited() if survey.groups else None, None
         size = sampling.sample_size(survey) if survey.rows > sampling.WHOLE or group_weights else sampling.WHOLE
+        size = max(size, ROWS_PER_LEVEL * int(hints.levels.max(initial=0)))
         while True:
             whole = survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and group_weights is None
             batch, frame = self._drawn(hints, 0 if whole else size, group_weights, focus)

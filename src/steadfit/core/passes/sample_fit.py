@@ -11,7 +11,7 @@ from steadfit.core.model.findings import Doubt
 from steadfit.core.model.labels import read_labels
 from steadfit.core.model.rule import Rule, is_among
 from steadfit.core.model.surface import Surface
-from steadfit.core.passes.frame import Frame, stand_in
+from steadfit.core.passes.frame import Frame, has_ties, stand_in
 from steadfit.core.passes.sources import Batch
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction, merged, standing_doubts
@@ -44,7 +44,7 @@ def _too_steep(sample: Sample, state: State) -> Array:
     if "lipschitz" not in sample.hints.given:
         return np.zeros(len(sample.y), np.bool_)
     anywhere = np.full(len(limits), np.inf)
-    surface = Surface(0.0, smoother.basis.terms(smoother.coef * sample.labels.unit), -anywhere, anywhere)
+    surface = Surface(0.0, smoother.polynomials(sample.labels.unit), -anywhere, anywhere)
     steep = (np.abs(surface.gradient(sample.X)) > SLOPE_LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
     return steep & (state.trust[steep].sum() > 0.5)
 
@@ -60,7 +60,8 @@ def _decide_inverse_variances(sample: Sample, state: State) -> bool:
 
 
 def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
-    labels, values = read_labels(batch.y)
+    in_order = len(frame.rulers) == 1 and not has_ties(batch.X[:, next(iter(frame.rulers))])
+    labels, values = read_labels(batch.y, in_order)
     if hints.offset is not None and hints.offset.errors is not None:  # wander has followed the rows, and hides noise
         labels = replace(labels, floor=max(labels.floor, hints.offset.least_noise / labels.unit))
     y, ones = labels.scaled(batch.y), np.ones(len(batch.y))
@@ -104,10 +105,10 @@ def _unexplained_noise(sample: Sample, state: State, fill: Array) -> Array | Non
         return None
     smoother, spread = state.smoother, np.zeros(len(fill))
     X = sample.X[rows[:: 1 + len(rows) // BLIND_ROWS]]
-    fitted = smoother.basis.rows(X).times(smoother.coef)
+    fitted = smoother.values(X, smoother.basis.rows(X))
     for j in {j for inputs in smoother.terms for j in inputs if j < len(fill)}:
         without = np.where(np.arange(X.shape[1]) == j, fill[j], X)
-        spread[j] = np.sqrt(np.mean((smoother.basis.rows(without).times(smoother.coef) - fitted) ** 2))
+        spread[j] = np.sqrt(np.mean((smoother.values(without, smoother.basis.rows(without)) - fitted) ** 2))
     learnt = np.isin(np.arange(len(fill)), sample.derived[sample.derived[:, 2] == 0, 0])  # the noise has learnt these
     return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
 

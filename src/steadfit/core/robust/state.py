@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.grid import Grid
+from steadfit.core.model.labels import EXACT
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEVER_FLAGGED, Mixture
 from steadfit.core.model.noise import Noise
 from steadfit.core.robust.cells import pair_sums, window_sums
@@ -81,6 +82,11 @@ class State:
     def median_scale(self) -> float:
         """It is cached, so read it only once the refinement is over."""
         return ranked(self.scale)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether most residuals are rounding errors. Their pattern then says nothing of populations or roughness."""
+        return self.median_scale < 2 * EXACT
 
     def coverage_trust(self, rival: Array) -> Array:
         """The trust by which coverage is measured, against a `rival` trust.

@@ -15,7 +15,7 @@ from steadfit.core.spline.banded import SparseRows
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 
-MOST_LEVELS = 600  # levels of one input that get their own effect, the commonest first: time against detail
+MOST_LEVELS = 600  # of one input in the basis, the commonest first. More cost their cube; the rest are `RareLevels`
 MAX_ORDERED_CELLS = 24  # along an ordered axis
 RANGE = 16.0  # how far a log penalty weight may move from the data's log weight: further only costs precision
 SHRINKAGE_OVERRELAXATION = 1.3  # above 1, each update overshoots, which converges in fewer steps

@@ -3,7 +3,7 @@
 Besides each term's roughness penalty, a weak penalty on slopes (the tension) keeps the fit level across gaps.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from typing import NamedTuple
 
@@ -11,14 +11,16 @@ import numpy as np
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
+from steadfit.core.model.surface import Term
 from steadfit.core.runtime.jit import loop
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.basis import Basis
+from steadfit.core.spline.rare_levels import RareLevels, RareSums
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
 from steadfit.core.spline.stiffness import Stiffness, flexible_start
-from steadfit.core.spline.tensor import Axis, Tensor
+from steadfit.core.spline.tensor import Axis, Tensor, interpolated
 
 SLACK = 2.0  # sets the tension: the prior SD of the fit's change over an input's range, in ranges of the labels
 KINK_WEIGHT = 1e4  # the penalty on a jump at a kink, as a multiple of the data's weight there
@@ -30,6 +32,8 @@ MOST_FIRST_CELLS = (160, 14, 5)  # knot intervals at the start, by number of axe
 PHASE_CELLS = 96  # knot intervals with which a season starts
 ROWS_PER_SHRUNK = 8  # rows per coefficient of a shrunk interaction
 SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail, and each solve costs their cube
+SATURATED = 0.5  # a shrunk interaction that uses this share of its coefficients as degrees of freedom gets more
+LARGEST_SHRUNK = (600, 0.5)  # up to so many, and so many for each row
 FEW_VALUES = 24  # data count as a table if an input has this few values. Their interactions are random effects
 
 Part = Stiffness | Shrinkage
@@ -75,7 +79,7 @@ def _add_ridge(gram: Array, firm: float, least: float, band: Array, ridge: Array
 
 
 class Smoother:
-    """Call `load` with rows, or set `sums`; then `tune`. Weights are inverse variances."""
+    """Call `load` with rows, or set `sums` and `rare_sums`; then `tune`. Weights are inverse variances."""
 
     def __init__(
         self,
@@ -97,14 +101,31 @@ class Smoother:
         self.parts: list[Part] = []
         self.terms: list[tuple[int, ...]] = []
         self.sums: Sums
+        self.rare_sums: RareSums | None = None
         self.inverse: Array
 
+    def _carried(self, tensor: Tensor) -> Array:
+        """Coefficients near the present fit of that term.
+
+        The ridge of a sum of terms draws them to where they start. Drawn to 0, a fit without noise would wiggle.
+        """
+        coef = np.zeros(tensor.size)
+        if tensor.inputs in self.terms:
+            old, own = self.parts[k := self.terms.index(tensor.inputs)].tensor, self.coef[self.basis.spans[k]]
+            if old is tensor:
+                return own
+            if not self.is_shrunk(tensor.inputs):
+                coef[tensor.positions] = interpolated(own[old.positions], old, tensor)
+        return coef
+
     def _rebuild(self, parts: list[Part]) -> None:
+        carried = np.concatenate([self._carried(part.tensor) for part in parts]) if len(parts) > 1 else None
         self.parts, self.basis = parts, Basis(tuple([part.tensor for part in parts]))
         self.terms = [part.tensor.inputs for part in parts]
         self._sizes = self._budget(self.terms, parts)
-        self.coef = self.base = np.zeros(self.basis.band_shape[0])
+        self.coef = self.base = np.zeros(self.basis.band_shape[0]) if carried is None else carried
         self._rows: SparseRows | None = None
+        self.rare = RareLevels.of(self.basis)
 
     def _before(self, breaks: Array) -> Array:
         """The last coefficient before each break. The curve ends on it, and starts again on the next."""
@@ -176,6 +197,22 @@ class Smoother:
         self._rebuild([flexible_start(tensor, part.order, weight, 0.6, rows)])
         return True
 
+    def enlarge(self, rows: float, weight: float, is_missed: Callable[[tuple[int, ...]], bool]) -> bool:
+        """Gives three times the coefficients to each shrunk interaction that has used its own up, or `is_missed`."""
+        dof, parts = product_diagonal(self.inverse, self.sums.gram), list(self.parts)
+        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
+            inputs, size = part.tensor.inputs, part.tensor.size
+            if (
+                isinstance(part, Shrinkage)
+                and len(inputs) > 1
+                and (total(dof[span]) > SATURATED * size or is_missed(inputs))
+            ):
+                tensor = shrunk_tensor(inputs, self.rulers, min(3 * size, LARGEST_SHRUNK[0], LARGEST_SHRUNK[1] * rows))
+                parts[k] = Shrinkage.loose(tensor, weight) if tensor.size > size else part
+        if enlarged := parts != self.parts:
+            self._rebuild(parts)
+        return enlarged
+
     def crowded(self) -> bool:
         """Whether a sum of terms is near its budget of knots."""
         return len(self.parts) > 1 and len(self.coef) > 0.8 * knots.LARGEST_SUM
@@ -194,7 +231,23 @@ class Smoother:
         """Forms the normal equations for the change from the last fit, which rounds less than those for the fit."""
         rows, self.base = self.rows(X), self.coef
         self.sums = Sums.zero(self.basis)
-        rows.add_products(weight, y - rows.times(self.base), *self.sums)
+        rows.add_products(weight, residual := y - rows.times(self.base), *self.sums)
+        self.rare_sums = None if self.rare is None else self.rare.sums(X, rows, len(self.base), residual, weight)
+
+    def values(self, X: Array, rows: SparseRows | None = None) -> Array:
+        """The fit at the sample, or at other inputs with their design `rows`."""
+        values = (self.rows(X) if rows is None else rows).times(self.coef)
+        return values if self.rare is None else values + self.rare.values(X)
+
+    def variances(self, X: Array, weight: Array) -> Array:
+        """The fit's posterior variance at the sample, which was loaded with that `weight`."""
+        variances = np.maximum(self.rows(X).forms(self.inverse), 0)
+        return variances if self.rare is None else self.rare.variance(X, weight, variances)
+
+    def polynomials(self, unit: float) -> tuple[Term, ...]:
+        """The fit times `unit`, as the terms of a `Surface`."""
+        terms = self.basis.terms(self.coef * unit)
+        return terms if self.rare is None else self.rare.added_to(terms, unit)
 
     def _tensions(self) -> list[Array]:
         """Per part, the tension's weight on each difference between neighbouring coefficients.
@@ -247,6 +300,9 @@ class Smoother:
         """Returns the ridge, and the weights of each part's penalty."""
         (band, right), ridge, weights = self._system(tensed)
         change, self.inverse = solve_and_invert(band, right[:, 0], self.basis.core)
+        if self.rare is not None and self.rare_sums is not None:
+            ridges = [float(weights[k][0]) for k in self.rare.terms]
+            self.rare, change = self.rare.solved(self.rare_sums, ridges, self.inverse, change)
         self.coef = self.base + change
         return ridge, weights
 

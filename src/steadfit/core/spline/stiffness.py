@@ -5,7 +5,7 @@ plus a `field` over the splines. It is learnt by Fellner and Schall's update for
 is multiplied by the degrees of freedom near a place over the penalty (the bending) near it.
 """
 
-from functools import partial, reduce
+from functools import reduce
 from math import log, prod
 
 import numpy as np
@@ -14,7 +14,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.spline.banded import times
 from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
-from steadfit.core.spline.tensor import Axis, Tensor
+from steadfit.core.spline.tensor import Axis, Tensor, interpolated
 
 POOLING_WINDOW = (4.0, 3.0, 3.0)  # bandwidths over which stiffness is pooled, by number of axes: less follows noise
 FULL_WINDOW_ROWS = 60  # with fewer rows the window grows, since one row could otherwise make the fit rough near it
@@ -232,10 +232,7 @@ class Stiffness:
 
     def moved_to(self, tensor: Tensor) -> "Stiffness":
         """The same stiffness on other knots."""
-        field = self.field.reshape(self.tensor.shape)
-        for a, (old, new) in enumerate(zip(self.tensor.axes, tensor.axes, strict=True)):
-            move = partial(np.interp, new.centres, old.centres)
-            field = np.asarray(move(field) if field.ndim == 1 else np.apply_along_axis(move, a, field))
+        field = interpolated(self.field.reshape(self.tensor.shape), self.tensor, tensor)
         return Stiffness(tensor, self.order, self.level, field.ravel(), self.window, self.colour)
 
 

@@ -1,7 +1,7 @@
 """Cubic B-splines on uneven knots, and their tensor products."""
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from math import prod
 from typing import Any
 
@@ -136,8 +136,13 @@ class Levels:
             raise ValueError("a category needs an input, and a coefficient for some of its levels")
 
     @cached_property
+    def _firsts(self) -> Array:
+        """Each cell's first code. In an interaction, adjacent levels that have no coefficient share a cell."""
+        return np.flatnonzero(np.append(True, (self.own[1:] != self.own[:-1]) | self.base))
+
+    @cached_property
     def edges(self) -> Array:
-        return np.arange(len(self.own) + 1) - 0.5
+        return np.append(self._firsts, len(self.own)) - 0.5
 
     @cached_property
     def size(self) -> int:
@@ -145,13 +150,13 @@ class Levels:
 
     @cached_property
     def splines(self) -> Array:
-        own = np.maximum(self.own, 0)[:, None].astype(np.int64)
+        own = np.maximum(self.own, 0)[self._firsts, None].astype(np.int64)
         return np.column_stack([0 * own, own + 1]) if self.base else own
 
     @cached_property
     def pieces(self) -> Array:
         pieces = np.zeros((*self.splines.shape, 4))
-        pieces[:, 0, 0], pieces[:, -1, 0] = 1, self.own >= 0
+        pieces[:, 0, 0], pieces[:, -1, 0] = 1, self.own[self._firsts] >= 0
         return pieces
 
 
@@ -206,6 +211,14 @@ class Tensor:
 @cache
 def _powers(*sizes: int) -> Array:
     return np.indices(sizes).reshape(len(sizes), -1).T.copy()
+
+
+def interpolated(grid: Array, old: Tensor, new: Tensor) -> Array:
+    """From a value for each cubic spline of the `old` tensor to one for each of the `new`, both on their grids."""
+    for a, (before, after) in enumerate(zip(old.axes, new.axes, strict=True)):
+        move = partial(np.interp, after.centres, before.centres)
+        grid = np.asarray(move(grid) if grid.ndim == 1 else np.apply_along_axis(move, a, grid))
+    return grid
 
 
 def in_order(column: Array, value: Array) -> SparseRows:

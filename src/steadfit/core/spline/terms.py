@@ -1,5 +1,6 @@
 """Forward selection of inputs and interactions: terms are added while the residuals show a pattern."""
 
+from functools import partial
 from itertools import combinations, islice
 
 import numpy as np
@@ -14,6 +15,7 @@ from steadfit.core.spline.stiffness import Stiffness
 
 SIGNIFICANCE_MARGIN = (0.6, 1.4, 1.8)  # by number of axes: SDs beyond the best candidate's score by chance
 SHRUNK_MARGIN = 2.0  # taken off that margin in a table, where a needless interaction shrinks to 0
+PLAIN_PATTERN = 5.0  # the normal score of what an interaction has left in the residuals, for it to be enlarged
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
 WORTH_CROWDING = 0.9  # near its budget of knots, a model takes more terms only if the last cut the noise by this factor
@@ -34,6 +36,9 @@ class Patterns:
         """The normal score of the clearest pattern, and that pattern at each row."""
         (scores,) = self.binned.scores([inputs], residual, weight)
         return scores.max(), self.binned.pattern(inputs, int(scores.argmax()), residual, weight)
+
+    def is_plain(self, inputs: Inputs, residual: Array, weight: Array) -> bool:
+        return bool(self.binned.scores([inputs], residual, weight).max() > PLAIN_PATTERN)
 
     def telling(self, y: Array, weight: Array) -> list[int]:
         """The inputs that show a pattern by themselves, or once the stronger ones' are gone."""
@@ -150,4 +155,5 @@ class TermSearch:
                 self.tried.add(frozenset(terms))
                 smoother.use_terms(terms, rows, precision.sum())
                 return True
-        return False
+        is_missed = partial(self.patterns.is_plain, residual=residual, weight=precision)
+        return may_drop and not smoother.crowded() and smoother.enlarge(rows, precision.sum(), is_missed)

@@ -5,6 +5,7 @@ A proposer yields only where it sees a reason to, which saves time. One gate doe
 
 from collections.abc import Callable, Iterator
 
+from steadfit.core.robust.proposals.combinations import combinations
 from steadfit.core.robust.proposals.models import curves, rougher
 from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
 from steadfit.core.robust.proposals.populations import branches, core, secondary, shortcuts
@@ -16,8 +17,16 @@ from steadfit.core.robust.state import Proposal, State
 Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the order in which they are tried
     "curve": (repeats, stretches, secondary, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
-    "surface": (repeats, secondary, segments, shortcuts, branches, peaks, core, rougher, gaps),
-    "rough": (repeats, shortcuts, rougher, segments, peaks, core),  # such a surface can follow any half of the rows
+    "surface": (repeats, combinations, secondary, segments, shortcuts, branches, peaks, core, rougher, gaps),
+    "rough": (
+        repeats,
+        combinations,
+        shortcuts,
+        rougher,
+        segments,
+        peaks,
+        core,
+    ),  # such a surface can follow any half of the rows
 }
 
 

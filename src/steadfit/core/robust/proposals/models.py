@@ -42,7 +42,7 @@ def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propo
     On a small map, the two coordinates also get one joint term.
     """
     smoother = state.smoother
-    if smoother.order == 1 or smoother.tabular or smoother.hinted:
+    if smoother.order == 1 or smoother.tabular or smoother.hinted or state.is_exact:
         return
     if len(smoother.parts) > 1 and len(smoother.coef) > LARGE_SUM:
         return

@@ -127,10 +127,12 @@ def _nothing_to_split(sample: Sample, initial: InitialFit, state: State) -> bool
 def secondary(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
     """Splits the rows between the curve and one more secondary curve."""
     coarse_labels = sample.labels.step > 0.5 * state.median_scale  # each of their values would pass for a level
-    if len(state.is_flat) >= MAX_SECONDARY_CURVES or coarse_labels or _nothing_to_split(sample, initial, state):
+    if len(state.is_flat) >= MAX_SECONDARY_CURVES or coarse_labels or state.is_exact:
+        return
+    if _nothing_to_split(sample, initial, state):
         return
     usable = np.abs(state.residual) < 5 * initial.label_range + 10 * state.scale
-    usable &= (state.scale > NEGLIGIBLE_NOISE * state.noise.level) & ~state.excluded & sample.unrepeated
+    usable &= (state.scale > NEGLIGIBLE_NOISE * state.noise.level) & ~state.excluded & sample.unrepeated & ~sample.holed
     rows = np.flatnonzero(_off_floor(sample, state, usable) & (state.secondaries.sum(axis=0) < 0.5))
     noise = np.maximum(np.minimum(initial.scale, state.scale * sample.noise_factor), state.min_scale())
     if found := find_secondary_curve(rows, (state.fitted, sample.y, noise, state.trust, state.density[0])):

@@ -19,11 +19,7 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
     smoother, weight = state.smoother, precision(sample, state)
     smoother.load(sample.X, sample.adjusted, weight)
     settled = smoother.tune(steps, ahead)
-    rows = smoother.rows(sample.X)
-    state.fitted, state.variance = (
-        rows.times(smoother.coef) + sample.offset,
-        np.maximum(rows.forms(smoother.inverse), 0),
-    )
+    state.fitted, state.variance = smoother.values(sample.X) + sample.offset, smoother.variances(sample.X, weight)
     state.residual = sample.y - state.fitted
     state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
     return settled

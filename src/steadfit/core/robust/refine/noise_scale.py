@@ -113,7 +113,7 @@ class NoiseLearner:
         self.grids = {j: self._grid(j, ruler, X[:, 0]) for j, ruler in rulers.items()} if self.cells else {}
 
     def _grid(self, column: int, ruler: Ruler, fitted: Array) -> tuple[Array, Array, Array, Array]:
-        nodes = ruler.levels if len(ruler.levels) <= self.cells + 1 else ruler.edges(self.cells)
+        nodes = ruler.levels if column in self.named or len(ruler.levels) <= self.cells + 1 else ruler.edges(self.cells)
         cell, place = locate_nodes(self.X, fitted, column, nodes)
         return nodes, cell, place, cell + (place > 0.5)
 

@@ -73,7 +73,7 @@ def surface_of(sample: Sample, state: State, smoother: Smoother, box: tuple[Arra
         return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
     period, monotone = _where_used(hints, "period", used), _where_used(hints, "monotone", used)
     few = len(sample.y) <= 3 and monotone is None and period is None and not sample.is_nominal.any()
-    terms, bounds = _line(sample) if few else smoother.basis.terms(smoother.coef * labels.unit), _bounds(sample, state)
+    terms, bounds = _line(sample) if few else smoother.polynomials(labels.unit), _bounds(sample, state)
     surface = Surface(labels.centre, terms, low, high, period, bounds, hints.linear, monotone, sample.derived, fill)
     return surface if hints.offset is None else hints.offset.added_to(surface)
 
@@ -114,9 +114,9 @@ def constrained(sample: Sample, state: State, smoother: Smoother, unwrapped: Arr
         hold_bridges(smoother, low - room, high + room)
     doubts = _period_contradicted(sample, state, unwrapped) if "period" in hints.given else []
     if "monotone" in hints.given:
-        unconstrained = smoother.rows(sample.X).times(smoother.coef)
+        unconstrained = smoother.values(sample.X)
         make_monotone(smoother)
-        moved = smoother.rows(sample.X).times(smoother.coef) - unconstrained
+        moved = smoother.values(sample.X) - unconstrained
         doubts += _contradicted(sample, state, "monotone", "their curve turns back", moved)
     if hints.bounds != (-np.inf, np.inf):
         moved = np.clip(state.fitted, *sample.labels.scaled(np.array(hints.bounds))) - state.fitted

@@ -3,6 +3,7 @@
 Costs add in quadrature, as the root of the sum of their squares: a curve that has some jumps may well have more.
 """
 
+from itertools import compress
 from math import sqrt
 
 import numpy as np
@@ -96,7 +97,8 @@ def rim_cliffs(sample: Sample, initial: InitialFit, where: Dispute, own: Array, 
 
     Heights are measured from `fitted`, a curve that does not pass through those rows.
     """
-    axes = sample.unit_columns(where.grid)
+    ordered = [sample.rulers[j].counts is None for j in where.grid.inputs]  # a category's levels have no neighbours
+    axes = list(compress(sample.unit_columns(where.grid), ordered))
     axes = [a for a in axes if not sample.is_nominal[a]] or axes * (len(axes) > 1)
     if not axes:
         return 0.0

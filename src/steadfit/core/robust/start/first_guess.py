@@ -23,7 +23,7 @@ END_TO_END = 70  # pairs of neighbours: two segments with more between them lie 
 END_NEIGHBOURS = 4  # where segments meet end to end, only so many neighbours count: a slope can explain farther ones
 STEP_PER_NOISE = 1.15  # the mean step between two rows, in standard deviations of the noise
 MIN_CLIFF_NOISE = 0.002  # of the labels' range: cliffs are sought as if the noise were at least this, for exact data
-MIN_COMPLETE_SHARE = 0.1  # if so many rows have all their inputs, the segments are found among those alone
+MIN_COMPLETE_SHARE = 0.1  # if so many rows have no hole and no small level, the segments are found among those alone
 TAIL_SHARE = 0.005  # the tails of the steps are measured at the quantile that this share of them exceeds
 # Across a gap, the curve may be as steep as it is over three times the gap's share of the rows. These are those shares.
 STEEPEST_SHARES = 3.0 * GAP_STEP * np.arange(1, 26)
@@ -111,11 +111,38 @@ def _by_segments(sample: Sample, used: Array, floor: float) -> tuple[Array, ...]
     return fitted + sample.offset, inputs, trusted, found.step, shows_noise
 
 
+def _small_levels(sample: Sample, used: Array) -> Array | None:
+    """For each `used` row whose level is too small for the pilot, a number for that level; for other rows -1.
+
+    None if there are no such rows, or too few others.
+    """
+    small, first = np.full(len(used), -1), 0
+    for j, ruler in sample.rulers.items():
+        if ruler.counts is not None:
+            code = sample.X[:, j].astype(np.int64)
+            small = np.where(used & (ruler.counts[code] <= pilot.SMALL_LEVEL), first + code, small)
+            first += len(ruler.counts)
+    others = np.count_nonzero(used & (small < 0))
+    return small if first and MIN_COMPLETE_SHARE * len(used) < others < np.count_nonzero(used) else None
+
+
+def _agreeing(level: Array, residual: Array, within: float) -> Array:
+    """Marks the rows that lie `within` that distance of their level's median row. Of two, the one nearer 0 counts."""
+    counts, ordered = np.bincount(level), residual[np.lexsort([residual, level])]
+    ends, counts = counts.cumsum()[level], counts[level]
+    low, high = ordered[ends - counts // 2 - 1], ordered[ends - (counts + 1) // 2]
+    middle = np.where(np.abs(low) < np.abs(high), low, high)
+    plausible = np.abs(middle) < within + EDGE_STEPS * ranked(np.abs(middle), 0.75)
+    return np.asarray(plausible & (np.abs(residual - middle) < within))
+
+
 def initial_fit(sample: Sample, excluded: Array) -> InitialFit:
     """The rows that are `excluded` are not looked at."""
     used, holed, labels = ~excluded, None, sample.labels
     if len(sample.derived) and np.count_nonzero(used & ~sample.holed) > MIN_COMPLETE_SHARE * len(excluded):
         used, holed = used & ~sample.holed, used & sample.holed
+    small = _small_levels(sample, used)
+    used = used if small is None else used & (small < 0)
     y, floor = sample.y[used], max(labels.floor, 0.9 * labels.step)
     (trusted, shows_noise), step = np.zeros((2, len(excluded)), np.bool_), np.zeros(len(excluded))
     if len(y) < 6:
@@ -124,6 +151,9 @@ def initial_fit(sample: Sample, excluded: Array) -> InitialFit:
         trusted[used] = (np.abs(y - median(y)) < 1e3 * step[used]) | (len(y) < 4)
     else:
         fitted, inputs, trusted[used], step[used], shows_noise[used] = _by_segments(sample, used, floor)
+    if small is not None:
+        step[small >= 0] = usual = median(step[used])
+        trusted[small >= 0] = _agreeing(small[small >= 0], (sample.y - fitted)[small >= 0], 2 * EDGE_STEPS * usual)
     if holed is not None and holed.any():  # rows that lack an input have no neighbours, so the pilot judges them
         off = np.abs(sample.y - fitted)[holed]
         step[holed] = max(ranked(off, 0.75), floor)

@@ -1,0 +1,55 @@
+"""Honest rows that look like faults to a model that is too simple."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import steadfit as sf
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_lack_an_influential_input_are_trusted_unless_no_value_explains_them(seed):
+    random = np.random.default_rng(seed)
+    on, x, hole = random.random(2000) < 0.25, random.random(2000), random.random(2000) < 0.15
+    wild = hole & (random.random(2000) < 0.03)
+    X, y = pd.DataFrame({"on": np.where(hole, np.nan, on), "x": x}), 3 * on + x + random.normal(0, 0.05, 2000)
+    model = sf.SteadyRegressor().fit(X, y + 30 * wild)
+    low, high = model.predict_interval(X)
+    assert model.inlier_mask_[hole & ~wild].mean() > 0.99
+    assert not model.inlier_mask_[wild].any()
+    assert np.mean(((low < y) & (y < high))[hole]) > 0.9
+
+
+@pytest.mark.parametrize("rows", [16, 30, 100])
+def test_a_step_without_noise_is_exact(rows):
+    y = 23.7 + 40.0 * (np.arange(rows) >= 0.4 * rows)
+    assert sf.smooth(np.arange(rows), y) == pytest.approx(y, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 36, 38])
+def test_a_curve_beside_a_switch_without_noise_is_exact(seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"on": random.random(400) < 0.5, "x": random.random(400)})
+    model = sf.SteadyRegressor().fit(X, y := np.sin(5 * X.x) + X.on)
+    assert np.abs(model.predict(X) - y).max() < 1e-3
+    assert model.inlier_mask_.all()
+
+
+@pytest.mark.parametrize(("cities", "named_months"), [(20, False), (8, True)])
+def test_each_city_has_its_own_seasons(cities, named_months):
+    random = np.random.default_rng(2)
+    city, month = np.repeat(np.arange(cities), 120), np.tile(np.arange(12), 10 * cities)
+    swing = random.uniform(2, 14, cities) * np.where(np.arange(cities) < 1, -1, 1)
+    truth = random.uniform(5, 25, cities)[city] - swing[city] * np.cos(np.pi * month / 6)
+    X = pd.DataFrame({"city": [f"c{k}" for k in city], "month": [f"m{k}" for k in month] if named_months else month})
+    model = sf.SteadyRegressor().fit(X, truth + random.normal(size=len(city)))
+    assert model.inlier_mask_.mean() > 0.995
+    assert np.std(model.predict(X) - truth) < 0.4
+
+
+@pytest.mark.parametrize(("offset", "flagged"), [(4, 0.0), (8, 2 / 7)])
+def test_a_close_parallel_curve_is_an_omitted_input_and_a_far_one_is_a_fault(offset, flagged):
+    random = np.random.default_rng(0)
+    x, weekend = random.random(1400), np.arange(1400) % 7 < 2
+    y = 40 * (x - 0.4) ** 2 - offset * weekend + random.normal(size=1400)
+    assert 1 - sf.SteadyRegressor().fit(x[:, None], y).inlier_mask_.mean() == pytest.approx(flagged, abs=0.01)
