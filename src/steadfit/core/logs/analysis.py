@@ -24,6 +24,7 @@ from steadfit.core.logs.regression import input_effects, with_heights
 from steadfit.core.logs.routines.calendar import Cycle, calendar_cycles, cycle_of
 from steadfit.core.logs.routines.periods import are_spikes, strongest_line
 from steadfit.core.logs.routines.profiles import Phases, Routine, first_routine, refined, retimed, shared_out
+from steadfit.core.model.clock import DAY, YEAR
 
 FEWEST_READINGS = 20
 MOST_LINES = 3  # periods that are taken from the spectrum
@@ -33,6 +34,7 @@ ROUTINE_P_VALUE = 1e-4  # that a refined routine needs
 FEW_PARAMETERS = 5
 IDLE_ROUTINE = 0.03  # of the noise: a smaller routine is dropped
 RECURRING = 0.35  # of the turns
+SUN_P_VALUE = 0.003  # the same for a plain wave over the day or the year, which most logs have
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
@@ -153,6 +155,8 @@ def _is_proved(routine: Routine, is_shortest: bool) -> bool:
     """The test takes harmonics to be normal and independent. That is doubtful if many of them rest on few turns, or if
     their noise comes and goes with a shorter routine; so those cases need the square of the p-value.
     """
+    if routine.period in (DAY, YEAR) and routine.freedom < FEW_PARAMETERS:
+        return routine.p_value < SUN_P_VALUE
     is_plain = routine.freedom < FEW_PARAMETERS or (routine.phases.turns > 3 and is_shortest)
     return routine.p_value < ROUTINE_P_VALUE ** (1 if is_plain else 2)
 

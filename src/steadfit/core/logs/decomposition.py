@@ -19,6 +19,7 @@ from steadfit.core.spline.smoother import Smoother
 
 STIFF_CELLS = 8  # with which a trend starts beside wander: a supple one would leave it nothing
 MEMORIES = (0.5, 0.1)  # of wander: the least in steps, and the most as a share of the log, past which it is trend
+BUSIEST_TREND = (60, 0.02)  # degrees of freedom, and their share of the rows: a curve with more is no trend
 # In log-likelihood. Higher prices give smoother fits.
 PRICE_OF_FREEDOM = 2.5  # per degree of freedom of a spline or a routine
 PRICE_OF_WANDER = 8.0
@@ -88,7 +89,7 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     steps, cliffs = np.zeros(len(X)), level.cliffs.copy()
     for shift in shifts:
         steps[readings.time > shift.time] += shift.size
-        cliffs[shift.row] = max(cliffs[shift.row], 0.01 * shift.size**2)
+        cliffs[shift.row] = (shift.size - found.judged.step[shift.row]) ** 2 + 0.01 * shift.size**2
     y = np.where(level.weight > 0, found.rest - steps, 0.0)
     height = max(ranked(y[level.weight > 0], 0.99) - ranked(y[level.weight > 0], 0.01), readings.labels.floor)
     price = PRICE_OF_FREEDOM * sum(routine.freedom for routine in found.routines) + PRICE_OF_CLIFF * len(shifts)
@@ -122,7 +123,8 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     price += PRICE_OF_CLIFF * max(int(np.count_nonzero(cliffs)) - len(shifts), 0)
     wandering = Explanation(rest - mean, np.sqrt(variance + wander.noise * wander.volatility**2), price)
     trusted = level.weight > 0
-    habitual = len(found.walk.cliffs) - len(shifts) >= HABIT
-    if habitual or wandering.evidence(trusted) > alone.evidence(trusted):
+    habitual = len(found.walk.lasting_cliffs) - len(shifts) >= HABIT
+    busy = supple.effective_dof() > max(BUSIEST_TREND[0], BUSIEST_TREND[1] * rows)
+    if habitual or busy or wandering.evidence(trusted) > alone.evidence(trusted):
         return Decomposition(shifts, stiff, rest, wander, _spread(wander, rest), wandering, habitual)
     return without_wander

@@ -14,7 +14,7 @@ from steadfit.core.logs.regression import input_columns
 from steadfit.core.logs.results import wandering_fit
 from steadfit.core.logs.routines.periods import strongest_line
 from steadfit.core.logs.suspicion import is_evenly_spaced
-from steadfit.core.logs.terms import episodes_of, offset_of
+from steadfit.core.logs.terms import episodes_of, offset_of, spikes_of
 from steadfit.core.model.findings import Doubt, Jump
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Verdicts
@@ -134,7 +134,10 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     by_clock = hints.dated or is_evenly_spaced(readings.time) or (has_terms and parts.wander is not None)
     if scattered is not None and not hints.dated and parts.wander is None:
         found = _without_scattered_faults(found, scattered)
-    episodes = episodes_of(found, hints.time) if by_clock else None
+    alone = len(frame.rulers) == 1 and batch.weight is None and batch.groups is None and not len(frame.derived)
+    by_itself = has_terms and alone and parts.wander is not None
+    faults = found.episodes + (spikes_of(found) if by_itself else [])
+    episodes = episodes_of(faults, readings, hints.time) if by_clock else None
     if not has_terms and episodes is not None and (episodes.reasons or scattered is None):
         return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
     if not has_terms:
@@ -142,8 +145,7 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     if not (hints.dated or parts.wander is not None):  # a scattered fit judges its own jumps
         parts = replace(parts, shifts=[])
     offset = offset_of(found, parts, hints.time, episodes)
-    alone = len(frame.rulers) == 1 and batch.weight is None and batch.groups is None and not len(frame.derived)
-    if alone and parts.wander is not None:
+    if by_itself:
         fit = wandering_fit(found, parts, offset, frame)
     else:
         fit = rows.scattered(replace(hints, offset=offset)).found()

@@ -39,7 +39,7 @@ def with_heights(routine: Routine, time: Array, residual: Array, level: Level) -
     count = min(phases.turns // 2, MOST_HEIGHTS, max(HEIGHT_CELLS // phases.nodes, 2))
     if count < 2 or not shape.any():
         return routine
-    knots = np.linspace(time[0], time[-1], count)
+    knots = np.unique(np.quantile(time[level.weight > 0], np.linspace(0, 1, count)))  # so that none lies in a gap
     ramps = _ramps(time, knots)
     means = ramps.mean(axis=1)
     coef, gain = _ridge((ramps - means[:, None]) * shape, residual + routine.values - shape, level)

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from steadfit.core.arrays import ranked
 from steadfit.core.logs.faults.episodes import HABIT
 from steadfit.core.logs.faults.walk import Cliff, Walk
 
-SHIFT_WINDOWS = 40  # into which the log is cut: a shift must last for two of them, or to the end
+SHIFT_WINDOWS = 40  # into which the log is cut: a shift must last for three of them, or to the end
 STANDS_OUT_OF_MOVES = 4.0  # times the usual change from one window to the next
 MOST_TRIED = 60  # cliffs, from the largest down
 
@@ -19,16 +20,35 @@ class Shift(NamedTuple):
     size: float
 
 
+def _steep_stretches(walk: Walk, short: int) -> list[Cliff]:
+    """The largest moves over a few rows, each as a cliff at its steepest step. A shift may take more than one."""
+    moves, found = walk.y[short:] - walk.y[:-short], []
+    tops = np.flatnonzero(np.abs(moves) == maximum_filter1d(np.abs(moves), 8 * short))
+    for first in tops[np.argsort(-np.abs(moves[tops]))[: MOST_TRIED // 2]].tolist():
+        row = first + 1 + int(np.argmax(np.sign(moves[first]) * walk.step[first + 1 : first + short + 1]))
+        if abs(walk.step[row]) < abs(moves[first]) / 2:
+            found.append(Cliff(row, row, walk.after(row, short) - walk.before(row, short)))
+    return found
+
+
 def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     """How far the level shifts at a cliff, which may be only the steepest part of the shift; or 0."""
     short = max(window // 8, 3)
     sudden = walk.after(cliff.stop, short) - (before := walk.before(cliff.start, short))
     lasting = walk.after(cliff.stop, window) - walk.before(cliff.start, window)
-    later = walk.after(min(cliff.stop + window, len(walk.y) - short), window) - before
-    lasts = sudden and min(lasting / sudden, later / sudden) > 0.6 and lasting / sudden < 2.5
+    later = (
+        np.quantile(walk.y[cliff.stop + short : cliff.stop + 3 * window], [0.15, 0.85]) - before
+        if cliff.stop + short < len(walk.y)
+        else np.array([sudden])
+    )
+    lasts = cliff.stop + window < len(walk.y) or np.ptp(later) < abs(sudden) / 2  # a storm at the end has yet to fade
+    lasts = lasts and sudden and min(lasting / sudden, (later / sudden).min()) > 0.5 and 0.7 < lasting / sudden < 2.5
     if not lasts or min(abs(lasting), abs(sudden)) < STANDS_OUT_OF_MOVES * usual:
         return 0.0
-    return lasting if abs(lasting) > 1.3 * abs(cliff.size) + 2 * usual else cliff.size
+    is_whole = (
+        abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual and walk.step[cliff.start : cliff.stop + 1].sum() == cliff.size
+    )
+    return cliff.size if is_whole else lasting
 
 
 def level_shifts(walk: Walk) -> list[Shift]:
@@ -39,7 +59,9 @@ def level_shifts(walk: Walk) -> list[Shift]:
         return []
     moves = np.diff(levels)
     usual, found = ranked(np.abs(moves - ranked(moves)), 0.6), dict[Cliff, float]()
-    for cliff in sorted(walk.cliffs, key=lambda cliff: -abs(cliff.size))[:MOST_TRIED]:
+    for cliff in sorted(walk.cliffs + _steep_stretches(walk, max(window // 8, 3)), key=lambda cliff: -abs(cliff.size))[
+        :MOST_TRIED
+    ]:
         apart = all(abs(cliff.start - other.start) > window for other in found)
         if apart and 3 < cliff.start < len(walk.y) - 3 and (size := _size(walk, cliff, window, usual)):
             found[cliff] = size

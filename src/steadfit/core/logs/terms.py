@@ -8,7 +8,9 @@ from scipy.ndimage import maximum_filter1d
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.logs.analysis import Analysis
 from steadfit.core.logs.decomposition import Decomposition
+from steadfit.core.logs.faults.episodes import Episode
 from steadfit.core.logs.level import Level
+from steadfit.core.logs.readings import Readings
 from steadfit.core.logs.routines.profiles import Routine
 from steadfit.core.model.episodes import Episodes
 from steadfit.core.model.noise import Factor
@@ -19,6 +21,7 @@ from steadfit.core.runtime.jit import loop
 WANDER_NODES, SPREAD_NODES = 16_384, 4096  # at most: they set the size of a saved model, at 24 and 16 bytes each
 WANDER_TOLERANCE = 0.1  # of a row's error: how closely the saved wander follows the fitted one, if nodes allow
 SPREAD_TOLERANCE = 0.15  # the same for the log of the spread
+SAVED_SPIKES = 1000
 GAP_NODES = np.array([0.03, 0.15, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0])  # in memories from the nearest row
 LINEAR, BILINEAR = np.array([[0], [1]]), np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
@@ -125,16 +128,24 @@ def offset_of(found: Analysis, parts: Decomposition, column: int, episodes: Epis
     return Offset(column, along, tuple(variances), errors, unit**2 * parts.spread, episodes)
 
 
-def episodes_of(found: Analysis, column: int) -> Episodes:
+def spikes_of(found: Analysis) -> list[Episode]:
+    """The rows that were judged to be junk, unless they are many. The saved rule alone would miss the faintest."""
+    (rows,) = (found.usable & ~found.judged.trusted).nonzero()
+    return [Episode(row, row + 1, "spike", 0.0) for row in rows.tolist()] if len(rows) <= SAVED_SPIKES else []
+
+
+def episodes_of(episodes: list[Episode], readings: Readings, column: int) -> Episodes:
     """Each reaches over its rows' times and labels. In a thinned log it reaches up to the readings beside it."""
-    readings, boxes = found.readings, []
-    time = np.concatenate([[-np.inf], readings.time, [np.inf]])
-    for episode in found.episodes:
+    time, boxes, reasons = np.concatenate([[-np.inf], readings.time, [np.inf]]), list[list[float]](), []
+    for episode in sorted(episodes):
         labels, first, last = readings.raw[episode.rows], time[episode.start + 1], time[episode.stop]
         low, high = labels.min(), labels.max()
         if readings.thinned:
             first = np.nextafter(time[episode.start], np.inf) if episode.start else first
             last = np.nextafter(time[episode.stop + 1], -np.inf) if episode.stop < len(readings.time) else last
             low, high = low - (high - low) / 2, high + (high - low) / 2
-        boxes.append((first, last, low, high))
-    return Episodes(column, np.reshape(boxes, (-1, 4)), tuple(episode.reason for episode in found.episodes))
+        if boxes and first <= boxes[-1][1] and episode.reason == "spike":
+            continue  # it would hide the rest of the box before, and the rule will judge it
+        boxes.append([first, last, low, high])
+        reasons.append(episode.reason)
+    return Episodes(column, np.reshape(boxes, (-1, 4)), tuple(reasons))

@@ -15,7 +15,8 @@ from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covere
 from steadfit.core.logs.faults.walk import SPIKE_ROWS, Cliff, Walk
 
 LONGEST_FAULT = 0.4  # of the rows: a longer departure is the new level
-LATER_CLIFFS = 12  # that are tried as the end of what a cliff began
+LATER_CLIFFS = 8  # that are tried as the end of what a cliff began
+UNEQUAL = 4.0  # the most that the one may be of the other
 # What each explanation must gain, in log odds. Higher prices miss more small faults, and cut out fewer storms.
 PRICES = {"offset": 1.0, "spike": 1.5, "drift": 1.0}
 PRICE_OF_LENGTH = 10.0  # for all the rows
@@ -36,8 +37,13 @@ def _offset(walk: Walk, leave: Cliff, back: Cliff) -> Episode | None:
     start, stop, size = leave.start, back.stop, min(abs(leave.size), abs(back.size))
     before, after, inside = walk.before(start), walk.after(stop), walk.y[start:stop]
     away = np.sign(leave.size) * (inside - np.linspace(before, after, len(inside)))
+    away = away[leave.stop - start : max(back.start, leave.stop + 1) - start]  # without the rows on the cliffs' faces
     distance = median(away)
-    if ranked(away, 0.1) < 0.25 * size or abs(median(inside) - walk.surroundings(start, stop)) < 0.5 * distance:
+    if (
+        ranked(away, 0.1) < 0.25 * size
+        or abs(median(walk.y[leave.stop : max(back.start, leave.stop + 1)]) - walk.surroundings(start, stop))
+        < 0.5 * distance
+    ):
         return None
     unexplained = max(abs(after - before) - float(walk.usual_change(walk.time[stop] - walk.time[start - 1])), 0)
     reason = "spike" if len(inside) <= SPIKE_ROWS else "offset"
@@ -48,10 +54,13 @@ def _offset(walk: Walk, leave: Cliff, back: Cliff) -> Episode | None:
 
 
 def _offsets(walk: Walk) -> Iterator[Episode]:
+    sizes = np.array([cliff.size for cliff in walk.cliffs])
     for k, leave in enumerate(walk.cliffs):
-        for back in walk.cliffs[k + 1 : k + 1 + LATER_CLIFFS]:
-            pairs = leave.size * back.size < 0 and back.stop - leave.start < LONGEST_FAULT * len(walk.y)
-            if pairs and walk.rarity(leave) + walk.rarity(back) > 0 and (found := _offset(walk, leave, back)):
+        ratio = -sizes[k + 1 :] / leave.size
+        for later in np.flatnonzero((ratio > 1 / UNEQUAL) & (ratio < UNEQUAL))[:LATER_CLIFFS] + k + 1:
+            back = walk.cliffs[later]
+            pairs = back.stop - leave.start < LONGEST_FAULT * len(walk.y) and walk.rarity(leave) + walk.rarity(back) > 0
+            if pairs and (found := _offset(walk, leave, back)):
                 yield found
 
 
@@ -68,6 +77,8 @@ def _drifts(walk: Walk) -> Iterator[Episode]:
         if (length := min(int(np.argmax(share < 0.3) / 0.72), len(share))) < HABIT - 2:
             continue
         start = reset.start - length
+        if np.abs(walk.step[start : reset.start]).max() > abs(reset.size) / 2:
+            continue
         gain = walk.rarity(reset) + min(_remoteness(walk, abs(reset.size), start, reset.start), 2.0)
         gain -= PRICE_OF_CROOKEDNESS * float(np.abs(share[:length] - 1 + np.arange(length) / length).mean())
         gain -= PRICE_OF_MISMATCH * abs((after - walk.surroundings(start, reset.stop)) / reset.size)
@@ -85,7 +96,7 @@ def _is_still(labels: Array, rows: slice) -> bool:
 def _dead(walk: Walk, labels: Array) -> Iterator[Episode]:
     """Readings that stand still beside a cliff, away from all others. They ignore routines, and may last to the end."""
     trusted = labels[walk.rows]
-    for cliff in sorted(walk.cliffs, key=lambda cliff: -abs(cliff.size))[: 2 * LATER_CLIFFS]:
+    for cliff in sorted(walk.cliffs, key=lambda cliff: -abs(cliff.size))[: 3 * LATER_CLIFFS]:
         for row in (cliff.start - 1, cliff.stop) if walk.rarity(cliff) > 0 else ():
             others = np.flatnonzero(np.abs(trusted - trusted[row]) > STILL * abs(cliff.size))
             at = int(others.searchsorted(row))
@@ -103,7 +114,7 @@ def _without_habits(episodes: list[Episode], y: Array, walk: Walk) -> list[Episo
     sizes = np.array([median(y[episode.rows]) - y[max(episode.start - 1, 0)] for episode in episodes])
     lengths = np.array([episode.stop - episode.start for episode in episodes])
     faulty = covered(episodes, len(y))
-    lone = np.array([c.size for c in walk.cliffs if not faulty[walk.rows[[c.start - 1, c.stop]]].any()])
+    lone = np.array([c.size for c in walk.lasting_cliffs if not faulty[walk.rows[[c.start - 1, c.stop]]].any()])
     kept = []
     for episode, size, length in zip(episodes, sizes, lengths, strict=True):
         repeats = (np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))

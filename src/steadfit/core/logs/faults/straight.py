@@ -13,6 +13,7 @@ from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covere
 
 SHORTEST_RUN = 12  # rows: a shorter one proves nothing in a log whose readings often tie
 SHORTEST_RARE_RUN = 5  # in one whose readings never do
+SHORTEST_HOLD = 3  # on a slope
 LONGER_RUN = 2.5  # times a habitual run
 LONGER_REST = 1.8  # the same for rests at a floor that are all about as long, as nights are
 REGULAR_RESTS = 1.35  # the most that the longer of those may outlast the median one
@@ -20,7 +21,6 @@ DWARFS = 10.0  # times a habitual rest, where rests are not regular
 LIVELY = 0.4  # of the log's high readings: what those beside such a rest must reach
 OTHER_ROWS = (0.2, 20)  # the share and number of rows that must show noise, for a lack of it to be a fault
 BENDS = 0.05  # of those rows: with fewer bends the log is made of straight pieces, as a set point is
-SHEER = 4.0  # times the log's large steps: a run that is entered by such a step was not reached by the level
 NEAR_FLOOR = (5, 0.02)  # in steps of rounding, and of the labels' range: a run so near the floor counts as on it
 FAR_CODE = 1.5  # in ranges of the other labels: a repeated value so far from them is a code
 BY_ITSELF = 0.08  # in those ranges: one with hardly any label so near is no floor
@@ -60,7 +60,7 @@ def _rest_gains(y: Array, start: Array, stop: Array) -> Array:
     """A rest at a floor is too long only if the others are regular, or if it dwarfs them and comes without warning."""
     lengths = stop - start
     longer = lengths[lengths >= nth_largest(lengths, HABIT) / 2]
-    if len(longer) >= HABIT / 2 and ranked(longer, 0.7) <= REGULAR_RESTS * ranked(longer, 0.3):
+    if len(longer) >= HABIT - 2 and ranked(longer, 0.75) <= REGULAR_RESTS * ranked(longer, 0.25):
         return np.log(lengths / max(LONGER_REST * ranked(longer, 0.7), SHORTEST_RUN))
     habit = max(nth_largest(lengths, HABIT), SHORTEST_RUN) if len(lengths) >= HABIT else np.inf
     gain = np.log(lengths / (DWARFS * habit) + 1e-300)
@@ -69,19 +69,25 @@ def _rest_gains(y: Array, start: Array, stop: Array) -> Array:
     return gain
 
 
+def _limits(y: Array, values: Array, resolution: float) -> Array:
+    """Those of the `values` that may be a floor or a ceiling: at the ends of the labels' range, or at 0."""
+    leak = min(NEAR_FLOOR[0] * resolution, NEAR_FLOOR[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
+    rank, values = max(HABIT, len(y) // 200), np.unique(values)
+    low, high = values[values <= leak - nth_largest(-y, rank)], values[values >= nth_largest(y, rank) - leak]
+    at_zero = values[np.abs(values) <= leak] if np.mean(y < -leak) < USUAL_STATE else values[:0]
+    return np.unique(np.concatenate([low[: 2 * HABIT], high[-2 * HABIT :], at_zero]))
+
+
 def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
     start, stop = _constant_runs(y)
     value, lengths, entry = y[start], stop - start, _entry_steps(y, start, stop)
-    sheer = entry.min(axis=0) > SHEER * (large := _large_step(y))
+    large = _large_step(y)
     gain, at_limit = np.empty(len(start)), np.zeros(len(start), np.bool_)
-    for sign in (-1, 1):
-        limit = sign * nth_largest(sign * y, max(HABIT, len(y) // 200))
-        leak = min(NEAR_FLOOR[0] * resolution, NEAR_FLOOR[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
-        for candidate in np.unique(value[sign * value >= sign * limit - leak])[::-sign][: 2 * HABIT]:
-            rests = value == candidate
-            is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
-            if is_state or not sheer[rests].all():
-                gain[rests], at_limit = _rest_gains(y, start[rests], stop[rests]), at_limit | rests
+    for limit in _limits(y, value, resolution):
+        rests = value == limit
+        is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
+        if is_state or (entry.max(axis=0)[rests] <= 2 * large).any():
+            gain[rests], at_limit = _rest_gains(y, start[rests], stop[rests]), at_limit | rests
     gain[~at_limit] = _gains(lengths[~at_limit], len(y))
     # A run that ends with the least possible step may be a calm spell, and must also outlast all but a few others.
     calm = ~at_limit & (entry.max(axis=0) < 1.5 * resolution)
@@ -94,6 +100,18 @@ def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
         )
         first = start[k] + (not dead and entry[0, k] <= 2 * large)  # the reading that froze was still right
         yield Episode(int(first), int(stop[k]), "dead" if dead else "frozen", float(gain[k]))
+
+
+def _held(y: Array, resolution: float) -> list[Episode]:
+    """A reading that stands still for a few rows in the midst of a steep slope, and then catches up."""
+    start, stop = _constant_runs(y)
+    inner = (stop - start >= SHORTEST_HOLD) & (start > 1) & (stop < len(y) - 1)
+    start, stop, step = start[inner], stop[inner], np.diff(y)
+    around = np.array([step[start - 2], step[start - 1], step[stop]]) * np.sign(step[stop - 1])
+    slope = around.mean(axis=0)
+    held = (around.min(axis=0) > 2.5 * resolution) & (np.abs(step[stop - 1]) > 0.7 * (stop - start) * slope)
+    found = [Episode(int(a) + 1, int(b), "frozen", 0.1) for a, b in zip(start[held], stop[held], strict=True)]
+    return found if len(found) < HABIT else []
 
 
 def _filled(time: Array, y: Array, resolution: float) -> Iterator[Episode]:
@@ -113,7 +131,7 @@ def _filled(time: Array, y: Array, resolution: float) -> Iterator[Episode]:
 
 def straight_episodes(time: Array, y: Array, resolution: float) -> list[Episode]:
     """`y` is as the user has it, and `resolution` is the step to which it was rounded, or 0."""
-    found = best_path([*_frozen(y, resolution), *_filled(time, y, resolution)])
+    found = best_path([*_frozen(y, resolution), *_held(y, resolution), *_filled(time, y, resolution)])
     bends = np.count_nonzero((np.abs(np.diff(y, 2)) > 8 * np.spacing(np.abs(y[1:-1]))) & ~covered(found, len(y))[1:-1])
     left = len(y) - sum(episode.stop - episode.start for episode in found)
     return found if left >= OTHER_ROWS[0] * len(y) and bends >= max(OTHER_ROWS[1], BENDS * left) else []

@@ -70,6 +70,20 @@ class Walk:
         ]
         return sorted(sorted(found, key=lambda cliff: -abs(cliff.size))[:MOST_CLIFFS])
 
+    @cached_property
+    def lasting_cliffs(self) -> list[Cliff]:
+        """Those with a steady level on both sides, unlike the leaps of a sensor that stutters."""
+
+        def is_steady(rows: slice, cliff: Cliff) -> bool:
+            return bool(np.abs(np.diff(self.y[rows])).max(initial=0) < abs(cliff.size) / 3)
+
+        return [
+            cliff
+            for cliff in self.cliffs
+            if is_steady(slice(max(cliff.start - HABIT, 0), cliff.start), cliff)
+            and is_steady(slice(cliff.stop, cliff.stop + HABIT), cliff)
+        ]
+
     def rarity(self, cliff: Cliff) -> float:
         """The log of its steepest step over those that the log often takes, up to 2."""
         steepest = np.abs(self.step[cliff.start : cliff.stop + 1]).max()

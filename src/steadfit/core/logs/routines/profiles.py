@@ -156,8 +156,9 @@ def _weighed(power: Array, noise: Array, freedom: float, pooled: float, free: Ar
     kept = np.where(lone, 1 - 1 / np.maximum(ratio, 1), shared[block]) * free
     used = count > 0
     each = fdtrc(2 * count[used], freedoms[used], np.bincount(block, ratio)[used] / count[used])
-    together = chdtrc(2 * np.arange(1, len(each) + 1), -2 * np.cumsum(np.log(each + 1e-300)))  # by Fisher's method
-    return kept, noise, float(min(each.min() * len(each), together.min() * np.sqrt(len(each)) * 2))
+    order = np.arange(1, len(each) + 1)  # low harmonics are the likeliest to be there, and pay least for being picked
+    together = chdtrc(2 * order, -2 * np.cumsum(np.log(each + 1e-300)))  # by Fisher's method
+    return kept, noise, float(min((each * order * (order + 1)).min(), together.min() * np.sqrt(len(each)) * 2))
 
 
 def _spread_between(sets: Array, shares: Array) -> Array:
@@ -233,15 +234,18 @@ def refined(routine: Routine, residual: Array, level: Level, step: float, others
     phases, height, sets = routine.phases, routine.height, min(routine.phases.turns, REPLICATES)
     if not (free := _free(phases, others)).any():
         return replace(routine, profile=0 * routine.profile, p_value=1.0)
-    information = 1 / level.power(np.arange(1, phases.harmonics + 1) * step / routine.period)
-    scores = _harmonics(phases, phases.fold(level.score(residual) * height, sets))
-    # The information is known up to a factor, which the curvature along Newton's direction shows.
-    direction = phases.at_rows(_profile(phases, scores.sum(axis=0) / information)) * height
-    slope = total(direction * level.score(residual))
-    information *= (total(direction * level.score(direction)) + 1e-300) / (slope + 1e-300)
+    power, score = level.power(np.arange(1, phases.harmonics + 1) * step / routine.period), level.score(residual)
+    scores = _harmonics(phases, phases.fold(score * height, sets))
+    # The information is 1 / power up to a factor, which the curvature along Newton's direction shows.
+    direction = phases.at_rows(_profile(phases, scores.sum(axis=0) * power)) * height
+    information = (total(direction * level.score(direction)) + 1e-300) / (total(direction * score) + 1e-300) / power
     estimate = _harmonics(phases, routine.profile) + scores.sum(axis=0) / information
+    # A turn's score has a term from each of its ends, which cancels with the next turn's but swamps a slow harmonic.
+    # Whitened rows have no such terms, though they give the noise of a fast harmonic only roughly.
     shares = np.bincount(phases.turn % sets, level.weight, sets) / total(level.weight)
-    noise, freedom = _spread_between(scores, shares) / information, _freedom(shares)
+    white = _harmonics(phases, phases.fold(level.whitened(residual) * height / level.volatility, sets))
+    noise = np.minimum(_spread_between(scores, shares), 1.3 * _spread_between(white, shares) / power) / information
+    freedom = _freedom(shares)
     kept, noise, p_value = _weighed(np.abs(estimate) ** 2 * information, noise, freedom, AS_IF_POOLED, free)
     variance = 2 * total(kept * noise / information) / phases.nodes**2
     return replace(
