@@ -99,7 +99,7 @@ class Sample:
 
     @cached_property
     def noise_learner(self) -> NoiseLearner:
-        return NoiseLearner(self.X, self.axes, self.labels.floor)
+        return NoiseLearner(self.X, self.axes, self.labels.floor, np.ndim(self.offset) > 0)
 
     @cached_property
     def patterns(self) -> Patterns:

@@ -104,8 +104,9 @@ def _tally(node: Array, squares: Array, scale: Array, weight: Array, sums: Array
 class NoiseLearner:
     """Fits `Noise` to the squared residuals of one sample, again and again."""
 
-    def __init__(self, X: Array, rulers: dict[int, Ruler], floor: float) -> None:
-        self.X, self.floor = X, floor
+    def __init__(self, X: Array, rulers: dict[int, Ruler], floor: float, has_offset: bool = False) -> None:
+        """Along one input the fitted value tells nothing that the input does not, unless the fit `has_offset`."""
+        self.X, self.floor, self.by_fitted = X, floor, len(rulers) > 1 or has_offset
         self.most = MOST_FACTORS + sum(ruler.derived for ruler in rulers.values())
         self.named = {j for j, ruler in rulers.items() if ruler.counts is not None}
         self.holes = {j for j in self.named if rulers[j].derived}
@@ -123,7 +124,7 @@ class NoiseLearner:
         `squares` is overwritten.
         """
         grids, least = self.grids, 1e-4 * self.floor**2
-        if len(grids) > 1 and (high := fitted.max()) - (low := fitted.min()) > self.floor:
+        if grids and self.by_fitted and (high := fitted.max()) - (low := fitted.min()) > self.floor:
             grids = {FITTED: self._grid(FITTED, ruler_of(fitted, low, high), fitted)} | grids
         rows, squares = total(weight) + 1e-300, np.maximum(squares, least, out=squares)
         level = sqrt(total(weight * squares) / rows + least)
