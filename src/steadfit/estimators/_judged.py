@@ -1,10 +1,11 @@
 """What `screen` returns, and how far past the data it judges."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.estimators.inputs import _settings
 
 MARGIN = 0.02  # of an input's range, the furthest past it that a row is judged: more flags honest rows there
 
@@ -19,6 +20,20 @@ class Screening(NamedTuple):
     score: Array  # (y - expected) / scale
     flagged: Array  # False for a row that is trusted, and for one that is not judged
     reason: Array  # empty for a trusted row
+    p_value: Array  # the chance that a good row lies so far out; NaN for a row that is not judged
+
+
+def alarm_share(false_alarms: Any) -> float | None:
+    """Checks the argument `false_alarms`."""
+    if false_alarms is None:
+        return None
+    if (
+        isinstance(false_alarms, str)
+        or _settings.numbers(false_alarms).ndim
+        or not 0 < _settings.numbers(false_alarms) < 1
+    ):
+        raise _settings.refusal("false_alarms", "None or a share between 0 and 1, such as 0.01", false_alarms)
+    return float(false_alarms)
 
 
 def beyond(X: Array, box: Box | None) -> Array:

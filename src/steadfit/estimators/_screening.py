@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
-from steadfit.estimators._judged import MARGIN, Box, Screening, beyond
+from steadfit.estimators._judged import MARGIN, Box, Screening, alarm_share, beyond
 from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 
 FLAG_SCORE = 3.5  # lower flags more bad rows, and more good ones
@@ -74,12 +75,23 @@ class ResidualNoiseMixin:
         return expected - reach, expected + reach
 
     @available_if(_knows_noise)
-    def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
-        """Flags rows over 3.5 standard deviations off. "missing" and "outside" rows are not judged.
+    def screen(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        time: Any = None,
+        false_alarms: float | None = None,
+    ) -> Screening:
+        """Flags rows over 3.5 standard deviations off, or those whose p-value is at most `false_alarms`.
 
-        `groups` has no effect: it is there so that any estimator can be called alike.
+        The p-values are the normal law's. "missing" and "outside" rows are not judged.
+        `groups` and `time` have no effect: they are there so that any estimator can be called alike.
         """
         check_is_fitted(self)
+        share = alarm_share(false_alarms)
+        limit = FLAG_SCORE if share is None else -NormalDist().inv_cdf(share / 2)
         rows = _columns.queries(self, X)
         labels, expected = _rows.column("y", y, len(rows), complete=False), np.full(len(rows), np.nan)
         if len(known := np.flatnonzero(~np.isnan(rows).any(axis=1))):
@@ -89,6 +101,7 @@ class ResidualNoiseMixin:
         scale = np.where(np.isnan(expected), np.nan, np.interp(expected, *self._noise_curve()))
         with np.errstate(over="ignore"):
             score = (labels - expected) / scale
-        cases = [np.isnan(score), beyond(rows, self.judged_box_), score > FLAG_SCORE, score < -FLAG_SCORE]
+        cases = [np.isnan(score), beyond(rows, self.judged_box_), score > limit, score < -limit]
         reason = np.select(cases, ["missing", "outside", "above", "below"], "")
-        return Screening(expected, scale, score, (reason == "above") | (reason == "below"), reason)
+        p_value = np.where(reason == "outside", np.nan, 2 * ndtr(-np.abs(score)))
+        return Screening(expected, scale, score, (reason == "above") | (reason == "below"), reason, p_value)

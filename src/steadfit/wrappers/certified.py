@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -55,7 +56,8 @@ def _trusted_scale(like: SteadyRegressor) -> Array:
 
 def refit_of(like: SteadyRegressor) -> SteadyRegressor:
     """An unfitted model with its settings, but one that gives every row a value."""
-    return SteadyRegressor(**like.get_params() | {"extrapolate": "linear" if like.extrapolate == "linear" else "hold"})
+    changed = {"extrapolate": "linear" if like.extrapolate == "linear" else "hold", "like": None}
+    return SteadyRegressor(**like.get_params() | changed)
 
 
 class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, BaseEstimator):
@@ -283,22 +285,31 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
         return low + np.minimum(shift, 0), high + np.maximum(shift, 0)
 
     @_inner_has("screen")
-    def screen(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Screening:
+    def screen(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        time: Any = None,
+        false_alarms: float | None = None,
+    ) -> Screening:
         """Judges rows by the regressor's noise and rule, against the clipped prediction."""
         check_is_fitted(self)
         rows = _columns.queries(self, X)
         table = self._passed_on(X, rows)
-        own = self.estimator_.screen(table, y, groups)
+        screen = partial(self.estimator_.screen, table, groups=groups, time=time, false_alarms=false_alarms)
+        own = screen(y)
         expected, known = own.expected.copy(), ~np.isnan(own.expected)
         expected[known] = self._clip(rows[known], expected[known])
         if not (clipped := known & (expected != own.expected)).any():
             return own
         # The regressor can only judge against its own curve, so each label moves by as much as the prediction did.
         labels = _rows.column("y", y, len(rows), complete=False)
-        moved = self.estimator_.screen(table, np.where(clipped, labels - (expected - own.expected), labels), groups)
+        moved = screen(np.where(clipped, labels - (expected - own.expected), labels))
         again = clipped & np.isin(own.reason, OFF_THE_CURVE)
         flagged, reason = np.where(again, moved.flagged, own.flagged), np.where(again, moved.reason, own.reason)
-        return own._replace(expected=expected, score=moved.score, flagged=flagged, reason=reason)
+        return own._replace(expected=expected, score=moved.score, flagged=flagged, reason=reason, p_value=moved.p_value)
 
     @_inner_has("support")
     def support(self, X: ArrayLike) -> Array:

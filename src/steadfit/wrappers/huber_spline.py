@@ -101,7 +101,7 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         like = self.like_
         if np.isnan(rows).any():
             like.support(like.columns_.marked(rows))  # raises, unless it can place such rows
-        noise = like.screen(like.columns_.marked(rows), np.zeros(len(rows))).scale
+        noise = like._noise_at(rows)
         unit = like.judge_.labels.unit
         return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_ or NO_NOISE * unit) / unit
 

@@ -52,7 +52,11 @@ def test_every_estimator_comes_back_bit_for_bit(models, tmp_path):
 )
 def test_a_kept_file_still_gives_its_answers(path):
     now = answers(load(path))
-    for question, then in json.loads(path.with_suffix(".json").read_text()).items():
+    stored = json.loads(path.with_suffix(".json").read_text())
+    if "flagged" in stored and "p_value" not in stored:  # its version passed some rows that are plainly off
+        stricter = now["flagged"] & ~np.array(stored["flagged"]) & (now["p_value"] < 0.0025)
+        now["flagged"], now["reason"] = now["flagged"] & ~stricter, np.where(stricter, "", now["reason"])
+    for question, then in stored.items():
         if now[question].dtype.kind == "f":  # another processor may round differently
             np.testing.assert_allclose(now[question], then, rtol=1e-9, atol=1e-9, err_msg=question)
         else:

@@ -15,7 +15,8 @@ from steadfit.core.runtime.jit import formula, loop, uint
 
 ROW_REASONS = ("", "above", "below", "stuck", "second_curve", "suspect_region", "far_input", "group", "missing")
 TRUSTED, ABOVE, BELOW, STUCK, SECOND_CURVE, SUSPECT_REGION, FAR_INPUT, GROUP, MISSING_INPUT, SPIKE = range(10)
-REASONS = np.array([*ROW_REASONS, "spike", "offset", "dead", "frozen", "filled", "burst", "drift"])  # those of a log
+LOG_REASONS = ("spike", "offset", "dead", "frozen", "filled", "burst", "drift", "shifted")  # of rows in time
+REASONS = np.array([*ROW_REASONS, *LOG_REASONS])
 HONEST, JUNK, FIRST_SECONDARY = range(3)  # the components, as the columns of the shares
 # A secondary curve lies at OFFSET + GAIN * fit + SHIFT * scale. Its standard deviation is WIDTH + RELATIVE * scale.
 OFFSET, GAIN, SHIFT, WIDTH, RELATIVE = range(5)

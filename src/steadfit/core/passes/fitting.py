@@ -16,6 +16,7 @@ from steadfit.core.model.findings import SUSPECT, Doubt, Jump, SuspectRegion
 from steadfit.core.model.grid import Grid, grid_for, informative_inputs, patches
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
+from steadfit.core.model.tails import Tails
 from steadfit.core.passes import sampling
 from steadfit.core.passes.all_rows import Counts, RowAccumulator, RowCounter
 from steadfit.core.passes.frame import Frame, has_ties, prepare
@@ -25,6 +26,7 @@ from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.robust.refine.curve_step import precision
 from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.finish import bands_of, constrained, jumps_of_fit, noise_level, surface_of
+from steadfit.core.robust.results.quantiles import tails_of
 from steadfit.core.robust.results.suspects import suspect_regions
 from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.spline.smoother import Smoother
@@ -53,6 +55,7 @@ class Fit(NamedTuple):
     noise: float
     bandwidths: Array
     mask: Array | None  # True for each trusted row, if asked for
+    tails: Tails | None
 
 
 class Details(NamedTuple):
@@ -62,6 +65,7 @@ class Details(NamedTuple):
     jumps: list[Jump]
     noise: float
     bandwidths: Array
+    tails: Tails | None = None
 
 
 class Found(NamedTuple):
@@ -97,6 +101,7 @@ class ScatteredFit(NamedTuple):
             jumps_of_fit(sample, state, self.surface),
             noise_level(sample, state),
             self.smoother.bandwidths()[:inputs] if varies else np.full(inputs, np.inf),
+            tails_of(sample, state),
         )
 
     def found(self) -> Found:
@@ -262,7 +267,8 @@ class SharedInputs(NamedTuple):
 
 
 def counted(rows: Rows, found: Found) -> Fit:
-    (grid, counts), (bands, jumps, noise, bandwidths) = found.counts or rows.counts_by(found), found.details()
+    grid, counts = found.counts or rows.counts_by(found)
+    bands, jumps, noise, bandwidths, tails = found.details()
     trusted, rejected = counts.cells[:, 0], counts.cells[:, 1] + counts.cells[:, 2]
     regions, suspect = suspect_regions(grid, trusted + rejected, rejected, found.frame.low, found.frame.high)
     support, all_rows = (trusted > 0).astype(np.uint8), int(counts.cells.sum())
@@ -281,4 +287,5 @@ def counted(rows: Rows, found: Found) -> Fit:
         noise,
         bandwidths,
         np.concatenate(counts.masks) if counts.masks else None,
+        tails,
     )

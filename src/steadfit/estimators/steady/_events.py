@@ -150,6 +150,11 @@ def _read(clock: Any) -> _cells.Cells:
     return cells
 
 
+def times(X: Any, time: Any) -> Array:
+    """The argument `time` as numbers, or as seconds."""
+    return _read(_clock(None, X, time)).values
+
+
 def _first_pass(date_input: int | None, X: Any, time: Any, y: Any, *verdict: Any) -> _Block:
     labels, clock = _rows.column("y", y, len(X), complete=False), _clock(date_input, X, time)
     expected, flagged, reason = verdict
@@ -164,13 +169,13 @@ def _second_pass(date_input: int | None, moments: Array, X: Any, time: Any) -> A
     return times_around(moments, _read(_clock(date_input, X, time)).values)
 
 
-def events(model: Any, X: Any, y: Any, time: Any = None, groups: Any = None) -> list[Event]:
+def events(model: Any, X: Any, y: Any, time: Any = None, groups: Any = None, false_alarms: Any = None) -> list[Event]:
     """The rows that `model.screen` flags, merged where they are close in time, and in the order of time.
 
     `time` has a date, a duration or a number for each row. By default it is the first date input, or else the row's
     position, from 0.
     """
-    verdict = model.screen(X, y, groups=groups)
+    verdict = model.screen(X, y, groups=groups, time=time, false_alarms=false_alarms)
     kinds = model.columns_.kinds
     date_input = kinds.index("date") if "date" in kinds else None
     columns = {"time": time, "y": y, "expected": verdict.expected, "flagged": verdict.flagged, "reason": verdict.reason}

@@ -1,6 +1,7 @@
 """How a `SteadyRegressor` is fitted. It does without scikit-learn, so that commands start soon."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -8,20 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.core import default_fit
+from steadfit.core.arrays import Array
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.runtime.threads import limited
-from steadfit.estimators._judged import MARGIN, Screening
-from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
+from steadfit.core.watch.alarms import Alarms
+from steadfit.estimators.inputs import _columns, _dask, _rows, _settings, _tables
 from steadfit.estimators.inputs._columns import Census, Columns
+from steadfit.estimators.steady import _refit, _watch
 from steadfit.estimators.steady._hints import check_width, hints_of
-from steadfit.estimators.steady._model import BESIDE, NO_ROWS, SteadyModel
-
-AHEAD = 0.25  # of the range: with seasons, rows so far past the data are judged, and at least a whole season
-MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
+from steadfit.estimators.steady._judged_box import judged_box
+from steadfit.estimators.steady._model import NO_ROWS, SteadyModel
 
 
 def _batch(columns: Columns, X: Any, *beside: Any) -> Batch:
     return _rows.batch_of(columns.encode(X), *beside)
+
+
+def _accepted(gate: _refit.Gate, columns: Columns, *block: Any) -> Array:
+    return ~gate.rejects(gate.scored(_batch(columns, *block)))
 
 
 class SteadyFitter(SteadyModel):
@@ -33,18 +38,23 @@ class SteadyFitter(SteadyModel):
         """`groups` names the episode of each row, such as a day or a device, so that none can outvote the others."""
         self._forget()
         if _dask.is_lazy(X):
-            empty, blocks = _dask.empty_table(X), _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups)
-            check_width(empty)
-            count_all = partial(blocks.gather, partial(Census.of, categorical=self.categorical), Census.joined)
-            columns = _columns.learn_streamed(empty, self.categorical, count_all)
-            self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), masks=False)
-            work = self._on_workers("screen", X, judged_box_=None)  # the fit judges rows of weight zero anywhere
-            self.inlier_mask_ = Screening(*blocks.map(work, NO_ROWS, *BESIDE)).reason == ""
+            empty = _dask.empty_table(X)
+            like, categorical = self._prepared(empty)
+            blocks = _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups, time=None)
+            count_all = partial(blocks.gather, partial(Census.of, categorical=categorical), Census.joined)
+            columns = _columns.learn_streamed(empty, categorical, count_all)
+            gate = self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), like, masks=False)
+            own = self._light(judged_box_=None, _alarms=Alarms())  # the fit judges rows of weight zero anywhere
+            self.inlier_mask_ = _watch.on_workers(own, blocks, NO_ROWS, None).reason == ""
+            if gate is not None:
+                accepted = partial(_accepted, gate, columns)
+                self.inlier_mask_ &= blocks.map(accepted, (np.empty(0, bool),), "y", "sample_weight", "groups")[0]
             return self
-        check_width(X)
-        columns, rows = _columns.learn(X, "all", self.categorical)
+        like, categorical = self._prepared(X)
+        columns, rows = _columns.learn(X, "all", categorical)
         batch = _rows.batch_of(rows, y, sample_weight, groups)
-        return self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), masks=True)
+        self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), like, masks=True)
+        return self
 
     def fit_batches(self, batches: Callable[[], Iterable[tuple[Any, ...]]]) -> Self:
         """Fits rows that do not fit in memory, with the same result as `fit`.
@@ -57,24 +67,58 @@ class SteadyFitter(SteadyModel):
             return (batch for batch in batches() if len(batch[0]))
 
         def count_all() -> Census | None:
-            counts = (Census.of(batch[0], self.categorical) for batch in filled())
+            counts = (Census.of(batch[0], categorical) for batch in filled())
             return None if (start := next(counts, None)) is None else reduce(Census.joined, counts, start)
 
         first = next(iter(filled()), None)
         if first is None:
             raise ValueError("there are no rows to fit")
-        check_width(first[0])
-        columns = _columns.learn_streamed(first[0], self.categorical, count_all)
+        like, categorical = self._prepared(first[0])
+        columns = _columns.learn_streamed(first[0], categorical, count_all)
         source = Batches(lambda: (_batch(columns, *batch) for batch in filled()), self._threads())
-        return self._fit(columns, source, masks=False)
+        self._fit(columns, source, like, masks=False)
+        return self
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name[-1] == "_" and not name.startswith("__")]:
             delattr(self, name)
 
-    def _fit(self, columns: Columns, source: Source, masks: bool) -> Self:
+    def _prepared(self, X: Any) -> tuple[SteadyModel | None, Any]:
+        """The trusted model, and the inputs that are categories. It checks what it can before any column is read."""
+        check_width(X)
+        if self.like is None:
+            return None, self.categorical
+        from steadfit.estimators._like import trusted  # late, since it loads scikit-learn
+
+        like, table = trusted(self.like)._light(), _tables.as_table(X, least_rows=0)
+        _refit.check_inputs(like, _tables.names_of(table), table.shape[1])
+        return like, _refit.categories_of(like) if self.categorical is None else self.categorical
+
+    def _fit(self, columns: Columns, source: Source, like: SteadyModel | None, masks: bool) -> _refit.Gate | None:
+        """Returns what kept rows out, if there is a trusted model."""
+        if like is None:
+            self._fit_rows(self, columns, source, masks)
+            return None
+        settings = copy(self)
+        for name in ("period", "bounds"):
+            setattr(settings, name, getattr(like if getattr(self, name) is None else self, name))
+        accepted = _refit.Accepted.of(source, like, columns)
+        self._fit_rows(settings, columns, accepted, masks)
+        change = accepted.change(self._light(), masks)
+        self.n_left_out_, self.moved_ = change.left_out, change.moved
+        self.n_rows_, self.n_flagged_ = self.n_rows_ + change.left_out, self.n_flagged_ + change.left_out
+        # The accepted rows lack the tails that `like` cut off, and each further refit would cut more.
+        self.tails_ = _watch.baseline(self).tails.widened(accepted.gate.baseline.tails)
+        if masks:
+            mask = np.concatenate(change.accepted)
+            mask[mask.copy()] = self.inlier_mask_
+            self.inlier_mask_ = mask
+        return accepted.gate
+
+    def _fit_rows(self, settings: SteadyModel, columns: Columns, source: Source, masks: bool) -> None:
+        hints = hints_of(settings, columns)
         with limited(self._threads()):
-            fit = default_fit.fit(source, hints_of(self, columns), _settings.seed(self.random_state), masks)
+            fit = default_fit.fit(source, hints, _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
         self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps
@@ -83,14 +127,6 @@ class SteadyFitter(SteadyModel):
         self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.isfinite(fit.bandwidths).nonzero()[0]
         if fit.mask is not None:
             self.inlier_mask_ = fit.mask
-        low, high = fit.surface.low, fit.surface.high
-        margin = np.minimum(MARGIN * (high - low), MARGIN_IN_BANDWIDTHS * fit.bandwidths)
-        margin[np.isinf(fit.bandwidths)] = np.inf  # the fit does not depend on that input
-        self.seasons_ = []
-        for j, _, period in fit.surface.derived.tolist():
-            if 0 < period < np.inf:
-                self.seasons_.append(period)
-                margin[int(j)] = max(margin[int(j)], period, AHEAD * (high - low)[int(j)])
-        self.judged_box_ = (low - margin, high + margin)
+        self.seasons_ = [period for _, _, period in fit.surface.derived.tolist() if 0 < period < np.inf]
+        self.judged_box_, self.tails_ = judged_box(fit, hints.time if hints.dated else None), fit.tails
         self.surface_ = fit.surface
-        return self

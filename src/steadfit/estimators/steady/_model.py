@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,19 +17,18 @@ from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING_
 from steadfit.core.model.mixture import REASONS as JUDGED
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
-from steadfit.core.runtime.threads import map_chunks
+from steadfit.core.watch.alarms import Alarms, Baseline, Scores
 from steadfit.estimators import _extrapolation
-from steadfit.estimators._judged import Box, Screening, beyond
-from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
+from steadfit.estimators._judged import Box, Screening, alarm_share, beyond
+from steadfit.estimators.inputs import _columns, _dask, _settings
 from steadfit.estimators.inputs._columns import Columns
-from steadfit.estimators.steady import _components, _events
+from steadfit.estimators.steady import _components, _events, _watch
 from steadfit.estimators.steady._events import Event
 from steadfit.estimators.steady._hints import EXTRAPOLATIONS
 
 SUPPORTS = np.array(["bridged", "measured", "bridged", "outside", "unseen", "missing"])
 REASONS, OUTSIDE = np.append(JUDGED, "outside"), len(JUDGED)
-NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0])
-BESIDE = ("y", "groups", "sample_weight")  # the columns that `screen` takes after X
+NO_ROWS = Screening(np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool), REASONS[:0], np.empty(0))
 
 
 def _on_block(method: Callable[..., Any], columns: Columns, X: Any, *beside: Any, **settings: Any) -> Any:
@@ -46,6 +45,8 @@ class SteadyModel:
     grid_: Grid
     cell_support_: Array
     judged_box_: Box | None
+    n_rows_: int
+    _alarms: Alarms | None = None  # in a copy that screens one batch of many: what all of them gave
 
     def __init__(
         self,
@@ -59,6 +60,7 @@ class SteadyModel:
         lipschitz: Any = "auto",
         categorical: Any = None,
         seasons: Any = "auto",
+        like: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -71,6 +73,7 @@ class SteadyModel:
         self.lipschitz = lipschitz
         self.categorical = categorical
         self.seasons = seasons
+        self.like = like
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -98,18 +101,21 @@ class SteadyModel:
     def _by_rule(self, work: Callable[[Array], Array], X: Array) -> Array:
         return _extrapolation.by_rule(self.surface_, self.extrapolate, self._threads(), work, X)
 
-    def _on_workers(self, method: str, X: Any, **state: Any) -> Callable[..., Any]:
-        """A method of a light copy, to send along with blocks of X."""
-        self._check_fitted()
-        _columns.check_names(self, _dask.empty_table(X))
+    def _light(self, **state: Any) -> Self:
+        """A copy without the training rows' marks, the trusted model and threads, to send along with blocks of rows."""
         light = copy(self)
         vars(light).pop("inlier_mask_", None)
-        vars(light).update(state, n_jobs=1)
-        return partial(_on_block, getattr(light, method), self.columns_)
+        vars(light).update(state, like=None, n_jobs=1)
+        return light
+
+    def _check_lazy(self, X: Any) -> None:
+        self._check_fitted()
+        _columns.check_names(self, _dask.empty_table(X))
 
     def _lazily(self, method: str, X: Any, *empty: Array, **settings: Any) -> tuple[Any, ...]:
         """A method's results on each block of a Dask collection. `empty` is what it gives for no rows."""
-        work = partial(self._on_workers(method, X), **settings)
+        self._check_lazy(X)
+        work = partial(_on_block, getattr(self._light(), method), self.columns_, **settings)
         return _dask.Blocks(X).map(work, empty)
 
     def predict(self, X: ArrayLike) -> Array:
@@ -186,62 +192,102 @@ class SteadyModel:
         self.columns_.require_numbers("to_ppoly")
         return _components.piecewise_polynomial(self.surface_)
 
-    def events(self, X: ArrayLike, y: ArrayLike, time: Any = None, groups: ArrayLike | None = None) -> list[Event]:
+    def events(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        time: Any = None,
+        groups: ArrayLike | None = None,
+        *,
+        false_alarms: float | None = None,
+    ) -> list[Event]:
         """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
-        return _events.events(self, X, y, time, groups)
+        return _events.events(self, X, y, time, groups, false_alarms)
 
     def screen(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        time: Any = None,
+        false_alarms: float | None = None,
     ) -> Screening:
-        """Judges rows, new or old, as the fit judged its own.
+        """Judges rows, new or old: as the fit judged its own, and by how rarely a good row lies so far out.
+
+        By default the cut for the p-values depends on all the rows, so that a long healthy file gets hardly a flag and
+        a bad one many. `false_alarms` sets it instead: it is the share of good rows that may be flagged.
+        With `time`, or an input that is time, it also flags stretches that are "shifted", "frozen", "dead" or "filled".
 
         Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
         whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
         `sample_weight` matters only if the fit found its weights to be inverse variances, and so to set the noise.
         """
+        share = alarm_share(false_alarms)
         if _dask.is_lazy(X):
-            work = self._on_workers("screen", X)
-            return Screening(
-                *_dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight).map(work, NO_ROWS, *BESIDE)
-            )
+            self._check_lazy(X)
+            blocks = _dask.Blocks(X, y=y, groups=groups, sample_weight=sample_weight, time=time)
+            return _watch.on_workers(self._light(), blocks, NO_ROWS, share)
         self._check_fitted()
-        X = _columns.queries(self, X)
-        labels = _rows.column("y", y, len(X), complete=False)
-        batch = _rows.batch_of(X, np.zeros(len(X)), sample_weight, groups)._replace(y=labels)
-        parts = map_chunks(lambda rows: self._screen(*batch.take(rows)), len(X), self._threads())
-        expected, scale, score, reason = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return Screening(
-            expected, scale, score, (reason > 0) & (reason != MISSING_INPUT) & (reason != OUTSIDE), REASONS.take(reason)
-        )
+        return _watch.in_memory(self, X, y, groups, sample_weight, time, false_alarms=share)
 
-    def _screen(
-        self, X: Array, y: Array, weight: Array | None, keys: Array | None
-    ) -> tuple[Array, Array, Array, Array]:
-        unplaced = is_empty(X)
-        unlabelled = np.isnan(y)
-        missing, labels = unplaced | unlabelled, np.where(unlabelled, 0.0, y)
+    def _scores(self, known: Baseline, X: Array, y: Array, weight: Array | None, keys: Array | None) -> Scores:
+        """All that can be said of each row by itself."""
+        unplaced, unlabelled = is_empty(X), np.isnan(y)
+        labels = np.where(unlabelled, 0.0, y)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, labels, keys, weight)
-        self._excuse_outside(X, labels, reason)
+        nearest = self._excuse_outside(X, labels, expected, reason)
+        unit, error = self.judge_.labels.unit, np.sqrt(scale**2 + self._fit_variance(X))
+        scale *= unit
+        expected[unplaced], scale[unplaced], reason[unplaced | unlabelled] = np.nan, np.nan, MISSING_INPUT
+        with np.errstate(over="ignore"):
+            score = np.clip((labels - nearest) / unit / error, -1e300, 1e300)
+        score[(reason == MISSING_INPUT) | (reason == OUTSIDE) | (reason == FAR_INPUT)] = np.nan
+        return Scores(y, expected, scale, score, known.tails.p_values(score, known.side), reason)
+
+    def _noise_at(self, X: Array) -> Array:
+        """The `scale` that `screen` gives, without its other work."""
+        scale = self.judge_.verdicts(self._surface(), X, np.zeros(len(X))).scale
+        return np.where(is_empty(X), np.nan, scale * self.judge_.labels.unit)
+
+    def _fit_variance(self, X: Array) -> Array:
+        """In scaled labels. Past the data it is that at their edge."""
+        placed, inputs = self.surface_.place(X).copy(), X.shape[1]
+        np.clip(placed[:, :inputs], self.surface_.low, self.surface_.high, out=placed[:, :inputs])
+        return self.bands_.variance(np.nan_to_num(placed, copy=False)) + sum(self.bands_.offset_variances)
+
+    def _excuse_outside(self, X: Array, y: Array, expected: Array, reason: Array) -> Array:
+        """Changes the reasons that rest on the curve, where the fit does not know the curve.
+
+        Just past the edge the curve may level off or go on, so a row is flagged only if it fits neither. Returns the
+        value nearest each label that the curve may have.
+        """
+        if self.judged_box_ is None:
+            return expected
+        rows = np.flatnonzero(self._outside(X) & ~np.isin(reason, (FAR_INPUT, STUCK, GROUP)))
+        unknown = beyond(self.surface_.wrap(X[rows]), self.judged_box_)
+        reason[rows[unknown]] = OUTSIDE
+        if not len(near := rows[~unknown]):
+            return expected
+        other = self.judge_.verdicts(replace(self.surface_, linear=not self._surface().linear), X[near], y[near])
+        reason[near[other.reason == 0]] = 0
+        nearest = expected.copy()
+        nearest[near] = np.clip(y[near], *np.sort([expected[near], other.expected], axis=0))
+        return nearest
+
+    def _verdicts(self, X: Array, scores: Scores, reason: Array) -> tuple[Array, ...]:
+        """The arguments of `_screening`, once the alarms have given each row its `reason`."""
         off = np.flatnonzero((reason == ABOVE) | (reason == BELOW))
         reason[off[self._support(X[off]) == SUSPECT]] = SUSPECT_REGION
         if getattr(self.judge_, "episodes", None) is not None:  # in a log, a lone row off the level is a spike
             reason[off[(reason[off] != SUSPECT_REGION) & ~self._outside(X[off])]] = SPIKE
-        scale *= self.judge_.labels.unit
-        expected[unplaced], scale[unplaced], reason[missing] = np.nan, np.nan, MISSING_INPUT
         with np.errstate(over="ignore"):
-            score = np.clip((y - expected) / scale, -1e300, 1e300)
-        if self.extrapolate == "nan":
-            expected[self._outside(X)] = np.nan
-        return expected, scale, score, reason
+            score = np.clip((scores.label - scores.expected) / scores.scale, -1e300, 1e300)
+        expected = np.where(self._outside(X), np.nan, scores.expected) if self.extrapolate == "nan" else scores.expected
+        return expected, scores.scale, score, reason, scores.p_value
 
-    def _excuse_outside(self, X: Array, y: Array, reason: Array) -> None:
-        """Changes the reasons that rest on the curve, where the fit does not know the curve."""
-        if self.judged_box_ is None:
-            return
-        rows = np.flatnonzero(self._outside(X) & ~np.isin(reason, (FAR_INPUT, STUCK, GROUP)))
-        unknown = beyond(self.surface_.wrap(X[rows]), self.judged_box_)
-        reason[rows[unknown]] = OUTSIDE
-        # Just past the edge the curve may level off or go on, so a row is flagged only if it fits neither.
-        if len(near := rows[~unknown & (reason[rows] > 0)]):
-            other = replace(self.surface_, linear=not self._surface().linear)
-            reason[near[self.judge_.verdicts(other, X[near], y[near]).reason == 0]] = 0
+    @staticmethod
+    def _screening(expected: Array, scale: Array, score: Array, reason: Array, p_value: Array) -> Screening:
+        flagged = (reason > 0) & (reason != MISSING_INPUT) & (reason != OUTSIDE)
+        return Screening(expected, scale, score, flagged, REASONS.take(reason), p_value)

@@ -3,11 +3,11 @@
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from steadfit.estimators._like import TrustedMixin
+from steadfit.estimators._like import LikeMixin, TrustedMixin
 from steadfit.estimators.steady._fitter import SteadyFitter
 
 
-class SteadyRegressor(TrustedMixin, SteadyFitter, RegressorMixin, BaseEstimator):
+class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, BaseEstimator):
     """A smooth curve or surface through the honest rows, with no tuning.
 
     The rows are a mixture of the curve with its noise, junk, second curves and stuck values. Of the explanations that
@@ -38,6 +38,9 @@ class SteadyRegressor(TrustedMixin, SteadyFitter, RegressorMixin, BaseEstimator)
         Inputs whose numbers are codes for levels. Text, category and boolean columns need not be listed.
     seasons : "auto", None or periods
         Cycles along time, such as ["1d", "1w"]. Time is the first input of dates, else the only or the first number.
+    like : fitted SteadyRegressor or None
+        A trusted fit to the same columns, such as last month's. The rows that its `screen` flags are left out, however
+        many they are. It stays fitted through `clone`. Its `period` and `bounds` apply too; its other hints do not.
     n_jobs : int
         Threads; None means every core. The result does not depend on it.
     random_state : int or RandomState
@@ -65,6 +68,10 @@ class SteadyRegressor(TrustedMixin, SteadyFitter, RegressorMixin, BaseEstimator)
     active_inputs_ : array of int
     n_rows_, n_flagged_ : int
         Rows with a weight above zero, and how many of those were flagged.
+    n_left_out_ : int
+        With `like`, the flagged rows that it rejected.
+    moved_ : float
+        With `like`, the root mean square distance between the two fits, over the rows that it accepted.
     columns_ : Columns
         The inputs' `names`, `kinds` and `levels`.
     judged_box_ : (low, high)

@@ -1,6 +1,7 @@
 """Turns fitted state into JSON and one run of array bytes, and back. docs/model-file.md describes the encoding."""
 
 import math
+from copy import copy
 from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
 from functools import cache
@@ -96,6 +97,9 @@ class Encoder:
         settings = {key: getattr(value, key) for key in _fields(cls)}
         if is_dataclass(value):
             return {"type": name, "fields": self._named(settings)}
+        if name == "steady" and getattr(settings["like"], "like", None) is not None:
+            settings["like"] = copy(settings["like"])  # a file must not grow with each refit
+            settings["like"].like = None
         state = {key: item for key, item in vars(value).items() if key not in settings and _is_state(cls, key)}
         return {"type": name, "settings": self._named(settings), "state": self._named(state)}
 

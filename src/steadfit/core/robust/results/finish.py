@@ -14,7 +14,7 @@ from steadfit.core.model.findings import Doubt, Jump
 from steadfit.core.model.noise import FITTED
 from steadfit.core.model.surface import Surface, Term
 from steadfit.core.robust.refine.misfit import is_smooth
-from steadfit.core.robust.results.quantiles import noise_shapes
+from steadfit.core.robust.results.quantiles import left_out_scores, noise_shapes
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction
 from steadfit.core.robust.state import State
@@ -133,8 +133,7 @@ def noise_level(sample: Sample, state: State) -> float:
 
 def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> Bands:
     """The covariance is the `smoother`'s, and the noise's quantiles are from the state's leave-one-out residuals."""
-    variance = (state.scale * sample.noise_factor) ** 2 + state.variance / state.residual_dof
-    score, weight = state.residual / state.residual_dof / np.sqrt(variance), sample.weight * state.trust
+    score, weight = left_out_scores(sample, state), sample.weight * state.trust
     column, along = (
         (FITTED, state.fitted) if sample.only_input is None else (next(iter(sample.rulers)), sample.only_input)
     )

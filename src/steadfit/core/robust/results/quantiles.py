@@ -7,6 +7,9 @@ from scipy.special import ndtr, stdtrit
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.model.bands import SCORES, Skew
+from steadfit.core.model.tails import Tails
+from steadfit.core.robust.sample import Sample
+from steadfit.core.robust.state import State
 
 ROWS_PER_SKEW_NODE, MAX_SKEW_NODES = 400, 9  # more nodes follow a changing shape more closely, and each less surely
 PROBABILITIES = ndtr(SCORES)
@@ -26,6 +29,16 @@ def _quantiles(score: Array, weight: Array) -> Array:
     predicted = spread * SCORES * np.exp(STUDENT[step] + (at - step) * (STUDENT[step + 1] - STUDENT[step]))
     observed = np.interp(rows * PROBABILITIES, weight.cumsum() - weight / 2, score) if rows else predicted
     return np.maximum.accumulate(predicted + (observed - predicted) * rows / (rows + PRIOR_QUANTILE_ROWS))
+
+
+def left_out_scores(sample: Sample, state: State) -> Array:
+    """Each row's residual from a fit without it, in standard errors."""
+    variance = (state.scale * sample.noise_factor) ** 2 + state.variance / state.residual_dof
+    return np.asarray(state.residual / state.residual_dof / np.sqrt(variance))
+
+
+def tails_of(sample: Sample, state: State) -> Tails | None:
+    return Tails.of_scores(left_out_scores(sample, state), state.trust)
 
 
 def noise_shapes(score: Array, weight: Array, along: Array, column: int) -> tuple[Array, Skew | None]:
