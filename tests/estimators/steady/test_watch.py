@@ -113,7 +113,7 @@ def test_dask_and_any_order_give_the_same_verdicts(solar):
     model, X, y, time = solar
     model, X, time = model._light(), X.to_numpy(), time.to_numpy()
     del model.feature_names_in_
-    y = y * np.select([np.arange(len(y)) // 400 == 7, np.arange(len(y)) // 400 == 10], [0.94, 0.8], 1)
+    y = y * np.select([np.arange(len(y)) // 400 == 7, np.arange(len(y)) // 400 == 10], [0.94, 0.7], 1)
     whole, order = model.screen(X, y, time=time), np.random.default_rng(0).permutation(len(y))
     lazy = model.screen(da.from_array(X[order], chunks=700), y[order], time=time[order])
     assert {"", "shifted", "below"} <= set(whole.reason)

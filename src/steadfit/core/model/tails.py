@@ -19,7 +19,7 @@ PRIOR_SLOPE, PRIOR_TAIL_ROWS = 0.6, 2.0  # in noise scales per unit of log odds:
 # Beyond these log odds no tail is steeper than the normal law's at five scales: a row just past a hard edge is honest.
 FAR_ODDS, LEAST_SLOPE = 5.5, 0.2
 OVERFIT = 0.8  # over the root of the rows: by this share new scores are larger, as the noise was fitted to the old
-MET_ROWS = 0.03  # a score that a share of the trusted rows reach gets a p-value of at least this much of that share
+MET_ROWS = 0.07  # a score that a share of the trusted rows reach gets a p-value of about this much of it, or more
 LEAST_P_VALUE = 1e-300
 
 

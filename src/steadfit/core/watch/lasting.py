@@ -20,7 +20,8 @@ FARTHEST_LEVEL = 8.0
 LARGE_SHIFT = 3.0  # its ends are found as if it were no larger: a loss in proportion is small where the output is
 PRICE_OF_END = 4.0  # in log odds: what a shift must gain by ending before the rows do, or by starting after them
 SHORTEST_SHIFT = 16  # rows
-SIGNIFICANCE = 5.0  # standard errors of a window's mean. Fewer find smaller shifts, and more false ones
+SIGNIFICANCE = 4.8  # standard errors of a window's mean. Fewer find smaller shifts, and more false ones
+SHORT_WINDOWS = 5.0  # over the root of a window's rows, so many more: short ones are many, and far from normal
 LEAST_WINDOWS = 20  # of a length, for their spread to be measured. Longer windows extrapolate it
 WINSOR = 9.0  # times the median: the most that one squared difference of windows counts. It is two deviations
 DECAY = (0.55, 0.85)  # limits of that extrapolation, as a variance ratio per doubling. Independent rows have 0.5
@@ -75,7 +76,7 @@ def _candidates(score: Array, variances: Array, side: int) -> Iterator[Episode]:
     for length in np.unique(np.geomspace(SHORTEST_SHIFT, len(score), 2 * int(np.log2(len(score))) - 6).round()):
         length = int(length)
         means = window_sums(running, length) / length
-        least = SIGNIFICANCE * sqrt(np.interp(np.log2(length), doublings, variances))
+        least = (SIGNIFICANCE + SHORT_WINDOWS / sqrt(length)) * sqrt(np.interp(np.log2(length), doublings, variances))
         for sign in (side,) if side else (-1, 1):
             for first, last in zip(*runs(sign * means > least), strict=True):
                 first, last, size = max(first - length, 0), last + 2 * length, means[first:last].mean()

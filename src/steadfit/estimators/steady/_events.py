@@ -105,6 +105,9 @@ def merge(flagged: Flagged, around: Array | None, in_hours: bool) -> EventTable:
     moments, moment = np.unique(flagged.time[order], return_inverse=True)
     steps = np.ones(len(moments)) if around is None else _steps(moments, around)
     apart = np.clip(np.rint(np.diff(moments) / np.maximum(steps[1:], steps[:-1])), 1, 2.0**32)
+    if around is not None:  # a shift goes on through a night without rows
+        shifted = np.bincount(moment, flagged.reason[order] == b"shifted") > 0
+        apart[(shifted[1:] | shifted[:-1]) & (np.diff(around.searchsorted(moments)) == 1)] = 1
     event = (np.cumsum(_openings(np.append(0, np.cumsum(apart)))) - 1)[moment]
     rows, residual = np.bincount(event), np.where(np.isnan(flagged.residual), 0, flagged.residual)[order]
     reasons, reason = np.unique(flagged.reason[order], return_inverse=True)

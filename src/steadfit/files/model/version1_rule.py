@@ -83,6 +83,9 @@ class Judge:
     rival: Rival | None = None
     bad_groups: Array | None = None  # keys
 
+    def level_variances(self, X: Array) -> list[Array]:
+        return []
+
     def widened(self, X: Array, scale: Array) -> Array:
         return scale
 
