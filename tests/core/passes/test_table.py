@@ -114,7 +114,7 @@ def test_a_fits_passes_add_and_count_as_its_rule_does(monkeypatch, kind):
 
     class RowCounter(all_rows.RowCounter):
         def total(self, source):
-            check_counts(self, source, (found := super().total(source))[0])
+            check_counts(self, source, found := super().total(source))
             checked.add("counts")
             return found
 
