@@ -35,6 +35,7 @@ FEW_PARAMETERS = 5
 IDLE_ROUTINE = 0.03  # of the noise: a smaller routine is dropped
 RECURRING = 0.35  # of the turns
 SUN_P_VALUE = 0.003  # the same for a plain wave over the day or the year, which most logs have
+BY_ROUTINE = 0.4  # of the labels' steps: if routines leave less, the leaps were theirs and the labels are not sparse
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
@@ -47,6 +48,7 @@ class Analysis:
     episodes: list[Episode]
     routines: list[Routine]
     effects: Array | float  # of the other inputs
+    intermittent: bool = False  # see `Readings.is_intermittent`
 
     @cached_property
     def usable(self) -> Array:
@@ -69,7 +71,7 @@ class Analysis:
         for sizes in (self.seasonal + self.effects, readings.weight):
             if sizes is not None and sizes.min() < sizes.max():
                 classes.append(np.searchsorted(np.quantile(sizes, np.arange(1, 12) / 12), sizes))
-        if readings.is_intermittent:
+        if self.intermittent:
             return trust_all(readings.gap, self.rest, self.usable, readings.labels.floor, classes)
         return judge_rows(readings.gap, self.rest, self.usable, readings.labels.floor, classes, self.hints.side)
 
@@ -202,13 +204,16 @@ def _recurs(episode: Episode, found: Analysis) -> bool:
 
 def analyse(readings: Readings, hints: Hints) -> Analysis | None:
     """None if too few rows are left to learn from."""
-    straight = [] if readings.is_intermittent else straight_episodes(readings.time, readings.raw, readings.resolution)
+    straight = straight_episodes(readings.time, readings.raw, readings.resolution)
     stuck = stuck_values(readings.raw, readings.repeated, covered(straight, len(readings.y)))
     found = Analysis(readings, hints, stuck, straight, [], readings.guess / readings.labels.unit)
     if np.count_nonzero(found.usable) < FEWEST_READINGS:
         return None
-    if readings.is_intermittent:  # its rows and its zeros say little of each other, so only routines are sought
-        return _polished(_tested(_with_routines(found, found.usable)))
+    if readings.is_intermittent:  # such rows say little of each other, so only routines are sought
+        sparse = replace(found, episodes=[], intermittent=True)
+        sparse = _polished(_tested(_with_routines(sparse, sparse.usable)))
+        if np.abs(np.diff(sparse.rest)).mean() > BY_ROUTINE * np.abs(np.diff(readings.y)).mean():
+            return sparse
     first = _with_faults(_tested(_with_routines(found, found.usable)))
     # Junk hides routines, but so would the rejection of their peaks: only where junk is common is it left out.
     fresh = replace(first, episodes=[e for e in first.episodes if not _recurs(e, first)], routines=[])

@@ -56,7 +56,6 @@ class Decomposition:
     wander: Level | None
     spread: float  # the variance of wander around the trend
     explanation: Explanation
-    has_habitual_cliffs: bool = False
 
 
 def _trend(X: Array, y: Array, precision: Array, smoother: Smoother) -> Array:
@@ -105,7 +104,7 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     alone = Explanation(residual, level.volatility, price + PRICE_OF_FREEDOM * supple.effective_dof())
 
     without_wander = Decomposition(shifts, supple, residual, None, 0.0, alone)
-    if readings.is_intermittent:
+    if found.intermittent:
         return replace(without_wander, shifts=[])
 
     precision = level.weight / (np.var(residual[level.weight > 0]) + least)
@@ -125,6 +124,7 @@ def decompose(found: Analysis, ruler: Ruler, hints: Hints) -> Decomposition:
     trusted = level.weight > 0
     habitual = len(found.walk.lasting_cliffs) - len(shifts) >= HABIT
     busy = supple.effective_dof() > max(BUSIEST_TREND[0], BUSIEST_TREND[1] * rows)
-    if habitual or busy or wandering.evidence(trusted) > alone.evidence(trusted):
-        return Decomposition(shifts, stiff, rest, wander, _spread(wander, rest), wandering, habitual)
+    changing = hints.dated and any(routine.heights is not None for routine in found.routines)
+    if habitual or busy or changing or wandering.evidence(trusted) > alone.evidence(trusted):
+        return Decomposition(shifts, stiff, rest, wander, _spread(wander, rest), wandering)
     return without_wander

@@ -23,7 +23,7 @@ from steadfit.core.passes.frame import Frame
 from steadfit.core.passes.sources import Batch
 from steadfit.core.robust.select.doubts import JUMP, PEAK, PLANTABLE
 
-RESCUED_ROWS = 0.03  # a routine that explains this share of rows that a scattered fit rejects needs no other merit
+RESCUED_ROWS = 0.03  # to explain this share of rows that a scattered fit rejects is merit enough
 WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
 LONE_PEAK = 2.0  # in ranges of the rest of the level: a single smooth excursion so tall may be a storm or a fault
 SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
@@ -47,7 +47,9 @@ def _beats(found: Analysis, parts: Decomposition, scattered: ScatteredFit, verdi
     The readings are that `share` of the rows that the curve was fitted to.
     """
     readings, ours, theirs, smoother = found.readings, found.judged.trusted, verdicts.reason == 0, scattered.smoother
-    if (found.routines or parts.has_habitual_cliffs) and ours.mean() - theirs.mean() > RESCUED_ROWS:
+    if ours.mean() - theirs.mean() > RESCUED_ROWS or (
+        found.routines and is_evenly_spaced(readings.time) and not smoother.true_jumps.size
+    ):
         return True
     error = readings.y - readings.labels.scaled(verdicts.expected)
     price = PRICE_OF_FREEDOM * smoother.dof_along(found.hints.time) * share + PRICE_OF_CLIFF * len(smoother.true_jumps)

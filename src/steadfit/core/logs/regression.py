@@ -9,7 +9,7 @@ from steadfit.core.logs.level import Level
 from steadfit.core.logs.routines.profiles import Routine
 
 RIDGES = np.geomspace(1e-6, 10, 15)  # that are tried, in mean squares of a whitened column
-MOST_HEIGHTS = 16  # times at which a routine has a height of its own
+MOST_HEIGHTS = 24  # times at which a routine has a height of its own
 HEIGHT_CELLS = 4096  # heights times nodes, at most: the saved model holds a cell for each
 WORTH_HEIGHTS = 8.0  # the log-likelihood that they must gain
 INPUT_RAMPS = 6  # pieces of an input's effect

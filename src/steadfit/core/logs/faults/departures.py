@@ -71,17 +71,21 @@ def _drifts(walk: Walk) -> Iterator[Episode]:
         if walk.rarity(reset) < 0 or reset.start - first < HABIT:
             continue
         share = ((after - walk.y[first : reset.start]) / reset.size)[::-1]  # of the whole drift, going back in time
-        if not (share < 0.3).any():
+        if not (share < 0.5).any():
             continue
-        share = median_filter(share[: 2 * np.argmax(share < 0.1) + 20], 5, mode="nearest")
-        if (length := min(int(np.argmax(share < 0.3) / 0.72), len(share))) < HABIT - 2:
-            continue
+        share = median_filter(share[: 3 * np.argmax(share < 0.5) + 20], 5, mode="nearest")
+        halfway, early = np.argmax(share < 0.5), np.argmax(share < 0.25) or len(share)
+        length = int(min(2.2 * halfway, early / 0.77, len(share)))
         start = reset.start - length
-        if np.abs(walk.step[start : reset.start]).max() > abs(reset.size) / 2:
+        if length < HABIT - 2 or np.abs(walk.step[start : reset.start]).max() > abs(reset.size) / 2:
             continue
+        usual, around = (
+            walk.usual_change(walk.time[reset.stop] - walk.time[start]),
+            walk.surroundings(start, reset.stop),
+        )
         gain = walk.rarity(reset) + min(_remoteness(walk, abs(reset.size), start, reset.start), 2.0)
         gain -= PRICE_OF_CROOKEDNESS * float(np.abs(share[:length] - 1 + np.arange(length) / length).mean())
-        gain -= PRICE_OF_MISMATCH * abs((after - walk.surroundings(start, reset.stop)) / reset.size)
+        gain -= PRICE_OF_MISMATCH * max(abs(after - around) - float(usual), 0) / abs(reset.size)
         yield walk.episode(start, reset.stop, "drift", gain - PRICES["drift"])
 
 

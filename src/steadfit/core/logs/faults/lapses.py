@@ -17,6 +17,7 @@ from steadfit.core.logs.faults.walk import Walk
 from steadfit.core.logs.routines.profiles import Routine, medians_by
 
 TURNS_TO_KNOW = 14  # of the shortest routine: fewer do not show how closely it is kept
+WEEKS_TO_KNOW = 6  # with fewer, two dull Fridays can make a week
 SLOW_TURNS = 7  # over which the level that the routine rides on is taken
 HABITUAL_TURNS = (3, 0.1)  # a departure that so many turns make, and such a share of them, is no fault
 WEEKLY_SHARE = 0.03  # of the routines' variance, from which a week shows that people keep them
@@ -36,7 +37,11 @@ def _departure(walk: Walk, shortest: Routine) -> Array:
 
 
 def _kept_by_people(routines: list[Routine], seasonal: Array) -> bool:
-    weeks = (routine for routine in routines if routine.phases.is_week(routines[0].period))
+    weeks = (
+        routine
+        for routine in routines
+        if routine.phases.is_week(routines[0].period) and routine.phases.turns >= WEEKS_TO_KNOW
+    )
     return any(np.var(week.values) > WEEKLY_SHARE * np.var(seasonal) for week in weeks)
 
 
