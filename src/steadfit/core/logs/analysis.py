@@ -23,7 +23,7 @@ from steadfit.core.logs.readings import Readings
 from steadfit.core.logs.regression import input_effects, with_heights
 from steadfit.core.logs.routines.calendar import Cycle, calendar_cycles, cycle_of
 from steadfit.core.logs.routines.periods import are_spikes, strongest_line
-from steadfit.core.logs.routines.profiles import Phases, Routine, first_routine, refined, retimed, shared_out
+from steadfit.core.logs.routines.profiles import Phases, Routine, agreement, first_routine, refined, retimed, shared_out
 from steadfit.core.model.clock import DAY, YEAR
 
 FEWEST_READINGS = 20
@@ -36,6 +36,7 @@ IDLE_ROUTINE = 0.03  # of the noise: a smaller routine is dropped
 RECURRING = 0.35  # of the turns
 SUN_P_VALUE = 0.003  # the same for a plain wave over the day or the year, which most logs have
 BY_ROUTINE = 0.4  # of the labels' steps: if routines leave less, the leaps were theirs and the labels are not sparse
+AGREEMENT = 0.4  # that two or three turns must show, since a phase that only one of them has shows no noise
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
@@ -170,11 +171,16 @@ def _tested(found: Analysis) -> Analysis:
     level = _even_level(found)
     for _ in range(SWEEPS):
         found = _sweep(found, level)
-    least = IDLE_ROUTINE * np.sqrt(level.noise + level.rate)
+    if found.hints.seasons:
+        return found
+    least, rest = (
+        IDLE_ROUTINE * np.sqrt(level.noise + level.rate),
+        found.rest - np.average(found.rest, weights=level.weight),
+    )
+    kept = [routine for k, routine in enumerate(found.routines) if _is_proved(routine, k == 0)]
+    kept = [routine for routine in kept if routine.values.std() > least]
     kept = [
-        r
-        for k, r in enumerate(found.routines)
-        if found.hints.seasons or (_is_proved(r, k == 0) and r.values.std() > least)
+        r for r in kept if r.phases.turns > 3 or not r.phases.on_nodes or agreement(r, rest, level.weight) > AGREEMENT
     ]
     return replace(found, routines=kept)
 

@@ -83,6 +83,8 @@ def _drifts(walk: Walk) -> Iterator[Episode]:
             walk.usual_change(walk.time[reset.stop] - walk.time[start]),
             walk.surroundings(start, reset.stop),
         )
+        if abs(reset.size) < 2 * usual:  # the log always moves so, as a tank drains
+            continue
         gain = walk.rarity(reset) + min(_remoteness(walk, abs(reset.size), start, reset.start), 2.0)
         gain -= PRICE_OF_CROOKEDNESS * float(np.abs(share[:length] - 1 + np.arange(length) / length).mean())
         gain -= PRICE_OF_MISMATCH * max(abs(after - around) - float(usual), 0) / abs(reset.size)
@@ -117,14 +119,14 @@ def _without_habits(episodes: list[Episode], y: Array, walk: Walk) -> list[Episo
     """A pump that often starts and stops is not at fault; nor is a tank or a set point that often takes such steps."""
     sizes = np.array([median(y[episode.rows]) - y[max(episode.start - 1, 0)] for episode in episodes])
     lengths = np.array([episode.stop - episode.start for episode in episodes])
-    faulty = covered(episodes, len(y))
+    faulty = covered((episode for episode in episodes if episode.reason != "drift"), len(y))
     lone = np.array([c.size for c in walk.lasting_cliffs if not faulty[walk.rows[[c.start - 1, c.stop]]].any()])
     kept = []
     for episode, size, length in zip(episodes, sizes, lengths, strict=True):
         repeats = (np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))
         if episode.reason == "drift":
             ratio, repeats = lone / (y[min(episode.stop, len(y) - 1)] - y[episode.stop - 1] + 1e-300), repeats[:0]
-            steps = np.count_nonzero((ratio > ALIKE) & (ratio < 2.5))
+            steps = np.count_nonzero((ratio > ALIKE) & (ratio < 2.5)) - 1
         else:  # a river that only ever leaps upwards does not make offsets
             ratio = lone / (size + 1e-300)
             steps = 2 * min(np.count_nonzero((way * ratio > ALIKE) & (way * ratio < 2.5)) for way in (-1, 1))

@@ -18,7 +18,7 @@ LONGER_RUN = 2.5  # times a habitual run
 LONGER_REST = 1.8  # the same for rests at a floor that are all about as long, as nights are
 REGULAR_RESTS = 1.35  # the most that the longer of those may outlast the median one
 DWARFS = 10.0  # times a habitual rest, where rests are not regular
-LIVELY = 0.4  # of the log's high readings: what those beside such a rest must reach
+LIVELY = 0.2  # of the log's high readings: what those beside such a rest must reach
 OTHER_ROWS = (0.2, 20)  # the share and number of rows that must show noise, for a lack of it to be a fault
 BENDS = 0.05  # of those rows: with fewer bends the log is made of straight pieces, as a set point is
 NEAR_FLOOR = (5, 0.02)  # in steps of rounding, and of the labels' range: a run so near the floor counts as on it
@@ -57,15 +57,16 @@ def _is_lively(y: Array, start: int, stop: int, window: int) -> bool:
 
 
 def _rest_gains(y: Array, start: Array, stop: Array) -> Array:
-    """A rest at a floor is too long only if the others are regular, or if it dwarfs them and comes without warning."""
+    """A rest at a floor is too long only if it comes without warning, and the others are regular or it dwarfs them."""
     lengths = stop - start
     longer = lengths[lengths >= nth_largest(lengths, HABIT) / 2]
     if len(longer) >= HABIT - 2 and ranked(longer, 0.75) <= REGULAR_RESTS * ranked(longer, 0.25):
-        return np.log(lengths / max(LONGER_REST * ranked(longer, 0.7), SHORTEST_RUN))
-    habit = max(nth_largest(lengths, HABIT), SHORTEST_RUN) if len(lengths) >= HABIT else np.inf
-    gain = np.log(lengths / (DWARFS * habit) + 1e-300)
+        habit, longest = ranked(longer, 0.7), LONGER_REST
+    else:
+        habit, longest = max(nth_largest(lengths, HABIT), SHORTEST_RUN) if len(lengths) >= HABIT else np.inf, DWARFS
+    gain = np.log(lengths / max(longest * habit, SHORTEST_RUN) + 1e-300)
     for k in np.flatnonzero(gain > 0):
-        gain[k] *= _is_lively(y, start[k], stop[k], int(4 * habit))
+        gain[k] *= _is_lively(y, start[k], stop[k], int(2 * habit) + SHORTEST_RUN)
     return gain
 
 

@@ -253,6 +253,16 @@ def refined(routine: Routine, residual: Array, level: Level, step: float, others
     )
 
 
+def agreement(routine: Routine, residual: Array, weight: Array) -> float:
+    """The covariance of the odd and the even turns, over the profile's variance. Phases that one lacks count as 0."""
+    phases = routine.phases
+    sums, rows = phases.fold((residual + routine.values) * weight, 2), phases.fold(weight, 2)
+    shared = (rows > 0).all(axis=0)
+    halves = sums[:, shared] / rows[:, shared]
+    halves -= halves.sum(axis=1, keepdims=True) / max(np.count_nonzero(shared), 1)
+    return total(halves[0] * halves[1]) / (total(routine.profile[(rows > 0).any(axis=0)] ** 2) + 1e-300)
+
+
 def retimed(routine: Routine, time: Array, residual: Array, level: Level, step: float) -> Routine:
     """With a more exact period, by a step of Gauss and Newton. `step` is the shortest usual time between rows."""
     phases, middle = routine.phases, total(level.weight * (time - time[0])) / total(level.weight)
