@@ -1,6 +1,7 @@
 """Slow, obvious versions of each formula, as oracles for the tests."""
 
 import itertools
+from calendar import monthrange
 from fractions import Fraction
 from math import factorial, floor, gamma, log, pi, prod, sqrt
 
@@ -254,18 +255,6 @@ def term_value(term, x):
     )
 
 
-def gaussian_process(time, y, precision, size, length):
-    """The log-likelihood, and the mean and variance at each time. Rows with no precision are not seen."""
-    prior, seen = size * np.exp(-np.abs(time[:, None] - time) / length), precision > 0
-    covariance = prior[seen][:, seen] + np.diag(1 / precision[seen])
-    gain = prior[:, seen] @ np.linalg.inv(covariance)
-    return (
-        stats.multivariate_normal(cov=covariance).logpdf(y[seen]),
-        gain @ y[seen],
-        np.diag(prior - gain @ prior[seen]),
-    )
-
-
 def responsibilities(y, fitted, scale, shares, honest, junk, sheets):
     """Bayes' rule for one row. `honest` is a density of scores, `junk` one of residuals, and each sheet is normal."""
     densities = [honest((y - fitted) / scale) / scale, junk(y - fitted)]
@@ -333,19 +322,6 @@ def snapped_edges(levels, edges, widest):
         below, above = max(v for v in levels if v < edge), min(v for v in levels if v >= edge)
         moved.add(below + (above - below) / 2 if above - below <= widest else edge)
     return sorted(moved)
-
-
-def strongest_line(power, middles, levels, least, known):
-    """The place and height of the strongest entry that rises, stands out, and is no harmonic of a known line."""
-    heights = log(2) * power / np.exp(np.interp(np.arange(len(power)), middles, np.log(levels)))
-    lines = [
-        k
-        for k in range(7, len(power))
-        if heights[k] > least * (2 if k < 18 else 1)
-        and power[k] >= power[k - 1]
-        and all(abs(k / 2 - h * one) > max(3.5, one / 100) for one in known for h in range(1, len(power)))
-    ]
-    return max(((k, heights[k]) for k in lines), key=lambda line: power[line[0]], default=(0, 0.0))
 
 
 def weighted_quantiles(values, weights, shares):
@@ -509,3 +485,35 @@ def stiffness_step(logs, bending, freedom, mass, widths):
 def in_runs(x, r):
     alike = [abs(r[i + 1] - r[i]) < 0.6 * max(abs(r[i]), abs(r[i + 1])) and x[i + 1] > x[i] for i in range(len(r) - 1)]
     return sorted({i + k for i in range(len(alike) - 1) if alike[i] and alike[i + 1] for k in range(3)})
+
+
+def level_covariance(level):
+    """Of a log's level at its rows: each is a share of the one before, plus an independent step."""
+    rows, walks = len(level.gap), level.memory == np.inf
+    loadings = np.zeros((rows, rows))
+    for i in range(rows):
+        fade = 0.0 if i == 0 else 1.0 if walks else np.exp(-level.gap[i] / level.memory)
+        step = level.rate * level.gap[i] if walks else level.rate * level.memory / 2 * (1 - fade**2)
+        loadings[i] = fade * loadings[i - 1]
+        loadings[i, i] = np.sqrt(1e8 if walks and i == 0 else step * level.volatility[i] ** 2 + level.cliffs[i])
+    return loadings @ loadings.T
+
+
+def gaussian_posterior(covariance, precision, y):
+    seen = precision > 0
+    gain = np.linalg.solve(covariance[seen][:, seen] + np.diag(1 / precision[seen]), covariance[seen]).T
+    return gain @ y[seen], np.diag(covariance - gain @ covariance[seen])
+
+
+def best_disjoint(episodes):
+    choices = (
+        sorted(itertools.compress(episodes, chosen)) for chosen in itertools.product((0, 1), repeat=len(episodes))
+    )
+    apart = (choice for choice in choices if all(a.stop <= b.start for a, b in itertools.pairwise(choice)))
+    return max(apart, key=lambda choice: sum(episode.gain for episode in choice))
+
+
+def day_of_even_month(moment):
+    """From 0 to 29. The last three days count back from the end."""
+    left = monthrange(moment.year, moment.month)[1] - moment.day
+    return 29 - left if left < 3 else moment.day - 1

@@ -24,11 +24,11 @@ def test_seasons_carry_the_fit_across_a_rejected_block(log):
 
 
 def test_the_components_are_the_trend_and_each_season(log):
-    seconds, _, bad, model = log
+    seconds, _, _, model = log
     parts, errors = model.components(dates(seconds)), model.component_errors(dates(seconds))
     assert list(parts) == list(errors) == ["trend", "season 1d", "season 1w"]
     assert sum(parts.values()) == pytest.approx(model.predict(dates(seconds)))
-    seasons = [season - season[~bad].mean() for season in (daily(seconds), weekly(seconds))]
+    seasons = daily(seconds), weekly(seconds)  # each has mean 0 over a turn
     assert errors["trend"].min() == pytest.approx(0.2 / np.sqrt(len(seconds)), rel=0.5)  # that of a mean
     for name, truth in zip(parts, (load_curve(seconds) - sum(seasons), *seasons), strict=True):
         assert rms(parts[name] - truth) < 0.06, name
@@ -132,12 +132,13 @@ def test_wander_is_told_from_the_trend_and_the_band_is_honest_about_it():
     assert np.mean(covered) > 0.9
 
 
-def test_a_stretch_that_strays_far_beyond_the_wander_is_rejected():
+def test_a_lone_smooth_excursion_may_be_a_storm_and_raises_a_doubt():
     rng, x = np.random.default_rng(0), np.arange(3000.0)
-    failure = 15 * np.exp(-(((x - 2000) / 40) ** 2))
-    model = SteadyRegressor().fit(x[:, None], wandering(rng, 3000, 10) + rng.normal(0, 0.2, 3000) + failure)
-    assert model.inlier_mask_[failure > 8].mean() < 0.05
-    assert model.inlier_mask_[failure < 0.1].mean() > 0.99
+    peak = 15 * np.exp(-(((x - 2000) / 40) ** 2))
+    model = SteadyRegressor().fit(x[:, None], wandering(rng, 3000, 10) + rng.normal(0, 0.2, 3000) + peak)
+    (doubt,) = model.doubts_
+    assert 1900 < doubt.low[0] < 2000 < doubt.high[0] < 2100
+    assert model.inlier_mask_.mean() > 0.99
 
 
 @pytest.mark.parametrize("seasonal", [False, True])

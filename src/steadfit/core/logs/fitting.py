@@ -9,7 +9,7 @@ from steadfit.core.hints import Hints
 from steadfit.core.logs.analysis import FEWEST_READINGS, Analysis, analyse
 from steadfit.core.logs.decomposition import PRICE_OF_CLIFF, PRICE_OF_FREEDOM, Decomposition, Explanation, decompose
 from steadfit.core.logs.faults.episodes import Episode, covered, runs
-from steadfit.core.logs.readings import MOST_READINGS, Readings, rows_in_time
+from steadfit.core.logs.readings import Readings, is_thinned, rows_in_time
 from steadfit.core.logs.regression import input_columns
 from steadfit.core.logs.results import wandering_fit
 from steadfit.core.logs.routines.periods import strongest_line
@@ -115,7 +115,7 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     if hints.time not in frame.rulers:
         return None
     batch = rows_in_time(rows.source, rows.survey.rows, frame, hints.time)
-    readings = _readings(batch, rows.survey.rows > MOST_READINGS, hints, scattered)
+    readings = _readings(batch, is_thinned(rows.survey.rows), hints, scattered)
     if len(batch.y) < FEWEST_READINGS or readings.times < 4:
         return None
     verdicts = None

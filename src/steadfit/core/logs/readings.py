@@ -128,9 +128,13 @@ def _joined(column: int, ruler: Ruler | None, earlier: Batch, later: Batch) -> B
     return _thinned(column, ruler, earlier.joined(later))
 
 
+def is_thinned(rows: int) -> bool:
+    return rows > MOST_READINGS
+
+
 def rows_in_time(source: Source, rows: int, frame: Frame, column: int) -> Batch:
     """Without those that lack a time or have far inputs. The source has so many `rows`."""
-    ruler = frame.rulers[column] if rows > MOST_READINGS else None
+    ruler = frame.rulers[column] if is_thinned(rows) else None
     batch = source.total(partial(_timed, column, frame, ruler), partial(_joined, column, ruler))
     assert batch is not None
     time, hashes = batch.X[:, column], _hashes(batch)

@@ -40,7 +40,9 @@ class ZoneSurvey:
             return
         hours, minutes = text.str.extract_groups(_OFFSET).struct.unnest()
         size = 3600 * hours.cast(pl.Int64).abs() + 60 * minutes.cast(pl.Int64).fill_null(0)
-        rows = pl.DataFrame({"time": spelling.read(text), "offset": size * (1 - 2 * hours.str.starts_with("-"))})
+        rows = pl.DataFrame(
+            {"time": spelling.read(text), "offset": size * (1 - 2 * hours.str.starts_with("-").cast(pl.Int64))}
+        )
         for time, offset in rows.drop_nulls().sort("time").filter((pl.col("time") // WEEK).is_first_distinct()).rows():
             self._seen[time // WEEK] = min(self._seen.get(time // WEEK, (time, offset)), (time, offset))
 

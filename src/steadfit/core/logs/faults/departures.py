@@ -23,13 +23,21 @@ PRICE_OF_LENGTH = 10.0  # for all the rows
 PRICE_OF_MISMATCH = 4.0  # for missing the level after the fault by the fault's whole size
 PRICE_OF_CROOKEDNESS = 8.0  # for a drift's mean distance from a straight line, likewise
 APART = 0.1  # of the other rows: fewer must lie near a dead sensor's reading
-ALIKE = 0.5  # of a fault's size: lone cliffs from so large show that the level moves that way too
+LIKE_SIZE = 0.5  # of a fault's size: lone cliffs from so large show that the level moves that way too
+UNVISITED = 3.0  # in log odds, for a level that a log of many cliffs never otherwise takes
 STILL = 0.2  # of the log's usual moves: a sensor that moves less is dead
 
 
 def _remoteness(walk: Walk, distance: float, start: int, stop: int) -> float:
     """The evidence that the level would not have strayed so far in the time of those rows."""
     return 1.5 * log(distance / (3 * float(walk.usual_change(walk.time[stop] - walk.time[start]))))
+
+
+def _is_unvisited(walk: Walk, start: int, stop: int) -> bool:
+    """Whether most of a stretch lies well outside the range in which the rest of the log stays."""
+    rest, inside = np.delete(walk.y, slice(start, stop)), walk.y[start:stop]
+    low, high = ranked(rest, APART), ranked(rest, 1 - APART)
+    return bool(np.mean(np.abs(inside - (low + high) / 2) > high - low) > 0.5)
 
 
 def _offset(walk: Walk, leave: Cliff, back: Cliff) -> Episode | None:
@@ -50,7 +58,10 @@ def _offset(walk: Walk, leave: Cliff, back: Cliff) -> Episode | None:
     gain = walk.rarity(leave) + walk.rarity(back) + min(_remoteness(walk, distance, start - 1, stop), 1.0)
     gain -= PRICE_OF_MISMATCH * min(abs(leave.size + back.size) / size, unexplained / distance)
     gain -= 2 * max(log(ranked(away, 0.9) / (1.5 * size)), 0)  # a storm goes far beyond its cliffs
-    return walk.episode(start, stop, reason, gain - PRICES[reason] - PRICE_OF_LENGTH * len(inside) / len(walk.y))
+    gain -= PRICES[reason] + PRICE_OF_LENGTH * len(inside) / len(walk.y)
+    if walk.moves_by_cliffs and _is_unvisited(walk, start, stop):  # its cliffs cannot be rare, but its level is
+        gain += UNVISITED
+    return walk.episode(start, stop, reason, gain, leave.size)
 
 
 def _offsets(walk: Walk) -> Iterator[Episode]:
@@ -59,7 +70,10 @@ def _offsets(walk: Walk) -> Iterator[Episode]:
         ratio = -sizes[k + 1 :] / leave.size
         for later in np.flatnonzero((ratio > 1 / UNEQUAL) & (ratio < UNEQUAL))[:LATER_CLIFFS] + k + 1:
             back = walk.cliffs[later]
-            pairs = back.stop - leave.start < LONGEST_FAULT * len(walk.y) and walk.rarity(leave) + walk.rarity(back) > 0
+            pairs = (
+                back.stop - leave.start < LONGEST_FAULT * len(walk.y)
+                and walk.rarity(leave) + walk.rarity(back) > -walk.moves_by_cliffs
+            )
             if pairs and (found := _offset(walk, leave, back)):
                 yield found
 
@@ -88,7 +102,7 @@ def _drifts(walk: Walk) -> Iterator[Episode]:
         gain = walk.rarity(reset) + min(_remoteness(walk, abs(reset.size), start, reset.start), 2.0)
         gain -= PRICE_OF_CROOKEDNESS * float(np.abs(share[:length] - 1 + np.arange(length) / length).mean())
         gain -= PRICE_OF_MISMATCH * max(abs(after - around) - float(usual), 0) / abs(reset.size)
-        yield walk.episode(start, reset.stop, "drift", gain - PRICES["drift"])
+        yield walk.episode(start, reset.stop, "drift", gain - PRICES["drift"], reset.size)
 
 
 def _is_still(labels: Array, rows: slice) -> bool:
@@ -103,41 +117,47 @@ def _dead(walk: Walk, labels: Array) -> Iterator[Episode]:
     """Readings that stand still beside a cliff, away from all others. They ignore routines, and may last to the end."""
     trusted = labels[walk.rows]
     for cliff in sorted(walk.cliffs, key=lambda cliff: -abs(cliff.size))[: 3 * LATER_CLIFFS]:
-        for row in (cliff.start - 1, cliff.stop) if walk.rarity(cliff) > 0 else ():
+        for row in (cliff.start - 1, cliff.stop) if walk.rarity(cliff) > -walk.moves_by_cliffs / 2 else ():
             others = np.flatnonzero(np.abs(trusted - trusted[row]) > STILL * abs(cliff.size))
             at = int(others.searchsorted(row))
             start, stop = others[at - 1] + 1 if at else 0, others[at] if at < len(others) else len(trusted)
             edges = [other for other in walk.cliffs if start <= other.stop and other.start <= stop]
-            episode = walk.episode(start, stop, "dead", sum(max(walk.rarity(edge), 0) + 0.5 for edge in edges))
+            episode = walk.episode(
+                start, stop, "dead", sum(max(walk.rarity(edge), 0) + 0.5 for edge in edges), cliff.size
+            )
             if stop - start < LONGEST_FAULT * len(trusted) and _is_still(labels, episode.rows):
                 rest = np.delete(trusted, slice(start, stop))
                 if np.mean(np.abs(rest - trusted[row]) < max(0.4 * abs(cliff.size), np.std(rest) / 2)) < APART:
                     yield episode
 
 
-def _without_habits(episodes: list[Episode], y: Array, walk: Walk) -> list[Episode]:
-    """A pump that often starts and stops is not at fault; nor is a tank or a set point that often takes such steps."""
-    sizes = np.array([median(y[episode.rows]) - y[max(episode.start - 1, 0)] for episode in episodes])
-    lengths = np.array([episode.stop - episode.start for episode in episodes])
-    faulty = covered((episode for episode in episodes if episode.reason != "drift"), len(y))
+def _is_habit(episode: Episode, others: list[Episode], lone: Array, walk: Walk) -> bool:
+    """A pump that often starts and stops is not at fault; nor is a tank or a set point that often takes such steps.
+
+    `lone` has the sizes of the lasting cliffs that belong to no offset.
+    """
+    start, stop = walk.rows.searchsorted([episode.start, episode.stop])
+    if episode.reason == "spike" or (walk.moves_by_cliffs and _is_unvisited(walk, start, stop)):
+        return False
+    ratio = lone / episode.size
+    along, against = (np.count_nonzero((way * ratio > LIKE_SIZE) & (way * ratio < 2.5)) for way in (1, -1))
+    if episode.reason == "drift":
+        return bool(along > HABIT / 2)
+    shortest = max((episode.stop - episode.start) / 4, SPIKE_ROWS)
+    repeats = sum(abs(other.size / episode.size - 1) < 0.3 and other.stop - other.start > shortest for other in others)
+    return bool(repeats >= HABIT or min(along, against) >= HABIT / 4)  # a river that only leaps up makes no offsets
+
+
+def _without_habits(episodes: list[Episode], walk: Walk) -> list[Episode]:
+    faulty = covered((episode for episode in episodes if episode.reason != "drift"), walk.rows[-1] + 1)
     lone = np.array([c.size for c in walk.lasting_cliffs if not faulty[walk.rows[[c.start - 1, c.stop]]].any()])
-    kept = []
-    for episode, size, length in zip(episodes, sizes, lengths, strict=True):
-        repeats = (np.abs(sizes - size) < 0.3 * abs(size)) & (lengths > max(length / 4, SPIKE_ROWS))
-        if episode.reason == "drift":
-            ratio, repeats = lone / (y[min(episode.stop, len(y) - 1)] - y[episode.stop - 1] + 1e-300), repeats[:0]
-            steps = np.count_nonzero((ratio > ALIKE) & (ratio < 2.5)) - 1
-        else:  # a river that only ever leaps upwards does not make offsets
-            ratio = lone / (size + 1e-300)
-            steps = 2 * min(np.count_nonzero((way * ratio > ALIKE) & (way * ratio < 2.5)) for way in (-1, 1))
-        if (repeats.sum() < HABIT and 2 * steps < HABIT) or episode.reason == "spike":
-            kept.append(episode)
-    return kept if len(kept) == len(episodes) else _without_habits(kept, y, walk)
+    kept = [episode for episode in episodes if not _is_habit(episode, episodes, lone, walk)]
+    return kept if len(kept) == len(episodes) else _without_habits(kept, walk)
 
 
 def departures(walk: Walk, y: Array, labels: Array, side: int) -> list[Episode]:
     """`y` is all rows' `labels` less their routines, and `side` is the hint `outliers`."""
-    path = _without_habits(best_path([*_offsets(walk), *_drifts(walk), *_dead(walk, labels)]), y, walk)
+    path = _without_habits(best_path([*_offsets(walk), *_drifts(walk), *_dead(walk, labels)]), walk)
     return [
         episode._replace(reason="dead") if episode.reason == "offset" and _is_still(labels, episode.rows) else episode
         for episode in path

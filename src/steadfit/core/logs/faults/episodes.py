@@ -17,6 +17,7 @@ class Episode(NamedTuple):
     stop: int
     reason: str
     gain: float  # the log of its odds against those rows being honest
+    size: float = 0.0  # of the cliff that begins it or, for a drift, ends it
 
     @property
     def rows(self) -> slice:

@@ -118,6 +118,10 @@ def _left_out(level: Level, y: Array) -> Estimate:
     before, after = level.before(y), level.after(y)
     mean, variance = combined(before, after)
     disagreement = np.maximum((after.mean - before.mean) ** 2 - 2 * (before.variance + after.variance), 0)
+    # A cliff is put at a trusted row, but the rejected ones just before it may lie on either side.
+    rows = np.flatnonzero(level.weight)
+    following = np.append(level.cliffs[rows], 0)[np.cumsum(level.weight > 0)]
+    disagreement += following * (level.weight == 0)
     return Estimate(mean, variance + disagreement / 4 + level.noise * level.volatility**2)
 
 

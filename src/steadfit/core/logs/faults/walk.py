@@ -84,6 +84,12 @@ class Walk:
             and is_steady(slice(cliff.stop, cliff.stop + HABIT), cliff)
         ]
 
+    @cached_property
+    def moves_by_cliffs(self) -> bool:
+        """Whether the level often leaps both up and down, as that of a pump or a set point does."""
+        ways = [cliff.size > 0 for cliff in self.lasting_cliffs if abs(cliff.size) > self.large_step / 2]
+        return min(sum(ways), len(ways) - sum(ways)) >= HABIT
+
     def rarity(self, cliff: Cliff) -> float:
         """The log of its steepest step over those that the log often takes, up to 2."""
         steepest = np.abs(self.step[cliff.start : cliff.stop + 1]).max()
@@ -101,11 +107,11 @@ class Walk:
         reach = 2 * (stop - start) + 10
         return median(np.concatenate([self.y[max(start - reach, 0) : start], self.y[stop : stop + reach]]))
 
-    def episode(self, start: int, stop: int, reason: str, gain: float) -> Episode:
+    def episode(self, start: int, stop: int, reason: str, gain: float, size: float = 0.0) -> Episode:
         """In the numbers of all rows. It takes in a few rejected rows at its ends."""
         first, last = int(self.rows[start]), int(self.rows[stop - 1]) + 1
         if start and first - self.rows[start - 1] <= HABIT:
             first = int(self.rows[start - 1]) + 1
         if stop < len(self.rows) and self.rows[stop] - last < HABIT:
             last = int(self.rows[stop])
-        return Episode(first, last, "spike" if last - first <= SPIKE_ROWS else reason, gain)
+        return Episode(first, last, "spike" if last - first <= SPIKE_ROWS else reason, gain, size)
