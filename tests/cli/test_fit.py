@@ -18,7 +18,8 @@ def test_the_rows_written_are_the_librarys_verdicts_to_the_last_bit(cli, curve):
     ran = cli(f"{FIT} --out - --level 80%")
     rows, model = ran.columns, SteadyRegressor().fit(x[:, None], y)
     found, (low, high) = model.screen(x[:, None], y), model.predict_interval(x[:, None], level=0.8)
-    assert list(rows) == ["x", "y", "expected", "low", "high", "score", "flagged", "reason"]
+    assert list(rows) == ["x", "y", "expected", "low", "high", "score", "flagged", "reason", "p_value", "clean"]
+    np.testing.assert_array_equal(rows["p_value"].astype(float), found.p_value)
     for name, values in {"x": x, "expected": found.expected, "low": low, "high": high, "score": found.score}.items():
         np.testing.assert_array_equal(rows[name].astype(float), values)
     assert rows["flagged"].tolist() == ["true" if flag else "false" for flag in found.flagged]
@@ -108,7 +109,7 @@ def test_by_fits_each_value_on_its_own_and_keeps_the_order(cli, write, curve):
         expected = SteadyRegressor().fit(x[own, None], y[own]).predict(x[own, None])
         np.testing.assert_array_equal(rows["expected"][own].astype(float), expected)
     facts = cli(f"{FIT} --by unit --json").facts
-    assert [(own["value"], own["used"]) for own in facts["models"]] == [("T2", 399), ("T10", 200)]
+    assert {own["value"]: own["used"] for own in facts["models"]} == {"T2": 399, "T10": 200}
     assert re.search(r"T10 +200 +0 ", cli(f"{FIT} --by unit").out)
 
 

@@ -211,7 +211,7 @@ def test_a_model_from_python_can_be_trusted_and_others_cannot(cli, curve):
     assert cli("audit data.csv --model model --refits 0").status == 0
     assert cli(f"{line} trusted --estimator spline --json").facts["estimator"] == "HuberSplineRegressor"
     assert "holds a CertifiedRegressor" in cli(f"{line} certified --budget 1%").refusal
-    assert "needs --budget" in cli(f"{line} trusted").refusal
+    assert "--like needs" in cli(f"{line} trusted --estimator huber").refusal
     assert "give --y" in cli("fit data.csv --x x --like trusted --budget 1%").refusal
 
 

@@ -15,7 +15,7 @@ import pytest
 from steadfit.files.model.archive import load_bundle
 
 FIT = "fit data.csv --x x --y y"
-ADDED = ("expected", "low", "high", "score", "flagged", "reason")
+ADDED = ("expected", "low", "high", "score", "flagged", "reason", "p_value", "clean")
 
 
 def verdicts(ran):
@@ -100,7 +100,7 @@ def test_other_columns_come_back_as_they_were_and_new_ones_make_way(cli, write, 
     ran = cli(f"{FIT} --out -")
     rows = ran.columns
     assert rows["expected"].tolist() == rows["Score"].tolist() == texts
-    assert list(rows)[4:] == ["expected_2", "low", "high", "score_2", "flagged", "reason"]
+    assert list(rows)[4:] == ["expected_2", "low", "high", "score_2", "flagged", "reason", "p_value", "clean"]
     assert "the new one is 'expected_2'" in ran.err
 
 

@@ -62,4 +62,6 @@ def test_a_digest_does_not_depend_on_the_batches(fit):
         parts.add(X[start : start + 211], y[start : start + 211])
     assert (parts.used, parts.flagged, parts.reasons) == (1500, model.n_flagged_, whole.reasons)
     assert parts.worst().number.tolist() == whole.worst().number.tolist()
-    assert len(whole.worst()) == WORST_ROWS
+    found = model.screen(X, y)
+    assert whole.worst().p_value[:WORST_ROWS].tolist() == np.sort(found.p_value[found.flagged])[:WORST_ROWS].tolist()
+    assert set(whole.worst().reason) == set(whole.reasons)

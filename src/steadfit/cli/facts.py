@@ -1,5 +1,6 @@
 """What is known of one model and its rows, as `--json` gives it."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from steadfit.files.bundle import Column, model_levels
 from steadfit.files.findings import doubt_inputs, jump_input, levels_within, limiting_inputs, seasons_of
-from steadfit.files.verdicts import Judge, Tally
+from steadfit.files.verdicts import Judge, Tally, Totals
 
 Facts = dict[str, Any]
+LARGEST = int(sys.float_info.max)  # a total beyond it would overflow
 
 
 def counts_of(tally: Tally) -> Facts:
@@ -21,6 +23,17 @@ def counts_of(tally: Tally) -> Facts:
         "flagged": tally.flagged,
         "flagged_share": tally.flagged / tally.used if tally.used else None,
         "reasons": dict(sorted(tally.reasons.items(), key=lambda item: (-item[1], item[0]))),
+    }
+
+
+def totals_of(totals: Totals) -> Facts:
+    sums = totals.actual, totals.expected, totals.expected - totals.actual
+    actual, expected, loss = (float(max(-LARGEST, min(total, LARGEST))) for total in sums)
+    return {
+        "actual": actual,
+        "expected": expected,
+        "loss": loss,
+        "loss_share": loss / expected if expected > 0 else None,
     }
 
 
@@ -65,6 +78,7 @@ def model_facts(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
 
     return facts | {
         "bandwidth": None if widths is None else dict(zip(names, np.broadcast_to(widths, len(names)), strict=True)),
+        **({"left_out": model.n_left_out_, "moved": model.moved_} if hasattr(model, "moved_") else {}),
         "budget": getattr(model, "budget_", None),
         "idle_inputs": [name for j, name in enumerate(names) if j not in active],
         "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],

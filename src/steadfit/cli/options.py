@@ -45,7 +45,7 @@ OtherInputs = Annotated[
     list[str] | None, option("--x", "COL", COLUMNS, "The input columns in order, if not named as in the model.")
 ]
 Time = Annotated[
-    str | None, option("--time", "COL", COLUMNS, "Each row's time, for events; by default a date input, else the row.")
+    str | None, option("--time", "COL", COLUMNS, "Each row's time, for events and shifts; by default a date input.")
 ]
 OtherBy = Annotated[str | None, option("--by", "COL", COLUMNS, "The --by column, if not named as in the model.")]
 
@@ -58,6 +58,9 @@ Events = Annotated[
 ]
 Json = Annotated[bool, option("--json", FLAG, OUTPUTS, "Print the summary as JSON.")]
 Level = Annotated[str, option("--level", "SHARE", OUTPUTS, "The coverage of the band from low to high.")]
+FalseAlarms = Annotated[
+    str | None, option("--false-alarms", "SHARE", OUTPUTS, "Flag the rows whose p-value is at most this: 0.1%.")
+]
 Band = Annotated[BandKind, option("--band", None, OUTPUTS, "Whether the band holds new rows or the true curve.")]
 Gradient = Annotated[bool, option("--gradient", FLAG, OUTPUTS, "Add the slope along each input.")]
 Proved = Annotated[bool, option("--proved", FLAG, OUTPUTS, "Add the proved range of a model fitted with --budget.")]
@@ -105,6 +108,14 @@ def rows_or_share(text: str) -> float:
         return int(text) if text.strip().isdecimal() else share(text, "--budget")
     except ValueError:
         return 0
+
+
+def alarm_share(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (value := share(text, "--false-alarms")):
+        raise ValueError("--false-alarms must be above 0")
+    return value
 
 
 def band_level(text: str) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.cli.facts import Facts, clipping, counts_of
+from steadfit.cli.facts import Facts, clipping, counts_of, totals_of
 from steadfit.cli.terminal import show, show_json
 from steadfit.cli.verdicts import Outcome
 from steadfit.files.bundle import Bundle
@@ -19,6 +19,16 @@ from steadfit.files.verdicts import SKIPPED
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
 EVENTS_IN_TEXT, EVENTS_IN_JSON = 5, 20  # the largest; --events has them all
 USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
+GLOSSES = {  # the reasons of rows in time, whose names do not say enough
+    "spike": "leaps away from the rows around it",
+    "offset": "a stretch that jumps away from the level and back",
+    "dead": "a stretch that stands still at zero, at a limit or far off",
+    "frozen": "a stretch that repeats the last reading",
+    "filled": "a stretch that is perfectly straight",
+    "burst": "a stretch that is far noisier than the rest",
+    "drift": "a departure that grows until a jump takes it back",
+    "shifted": "a stretch that stays on one side of the fit",
+}
 
 
 def summarise(data: Dataset, bundle: Bundle, outcome: Outcome) -> Facts:
@@ -33,7 +43,9 @@ def summarise(data: Dataset, bundle: Bundle, outcome: Outcome) -> Facts:
         "by": data.by,
         **counts_of(outcome.total),
     }
-    facts |= next(iter(outcome.each)) if data.by is None else {"models": outcome.each}
+    facts |= (
+        next(iter(outcome.each)) if data.by is None else totals_of(outcome.each.totals()) | {"models": outcome.each}
+    )
     facts.pop("value", None)
     if hasattr(next(iter(bundle.examples)), "corridor_"):
         facts |= clipping(sum(own["clipped"] for own in outcome.each), outcome.total)
@@ -68,6 +80,7 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
     flagged = {reason: count for reason, count in facts["reasons"].items() if reason not in SKIPPED}
     yield from _entry("Rows", [f"{facts['used']:,} used, {facts['skipped']:,} skipped{_causes(skipped)}"])
     yield from _entry("Flagged", [f"{facts['flagged']:,} ({percent(facts['flagged_share'])}){_causes(flagged)}"])
+    yield from _entry("", [f"{reason}: {GLOSSES[reason]}" for reason in flagged if reason in GLOSSES])
     if (clipped := facts.get("clipped")) is not None:
         share = percent(facts["clipped_share"])
         yield from _entry("Clipped", [f"{clipped:,} ({share}) of the predictions were moved into the corridor"])
@@ -77,6 +90,7 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
         share = percent(outside / facts["rows"])
         yield from _entry("Outside", [f"{outside:,} ({share}) lie outside the data of the fit, and were not judged"])
     if facts["by"]:
+        yield from _entry("Total", [_balance(facts)])
         models = facts["models"].notable()
         if len(models) < len(facts["models"]):
             which = f"below, the {len(models):,} with the largest flagged share; --json has them all"
@@ -89,6 +103,9 @@ def _lines(facts: Facts, verb: str) -> Iterator[str]:
             yield from ["", f"  {facts['by']} {', '.join(values)}", *findings] if findings else []
     else:
         yield from _entry("Noise", [f"{figure(facts['noise'], 3)} (typical standard deviation of a good row)"])
+        if "moved" in facts:
+            moved = f"{figure(facts['moved'], 3)} from the trusted fit (root mean square)"
+            yield from _entry("Moved", [f"{moved}, without the {facts['left_out']:,} rows that it rejects"])
         if budget := facts.get("budget"):
             yield from _entry(
                 "Certified", [f"against {budget:,} bad row{'s' * (budget > 1)}; predict --proved gives the range"]
@@ -191,12 +208,27 @@ def _span(low: Any, high: Any) -> str:
     return f"{figure(low, digits)} to {figure(high, digits)}"
 
 
+def _total(value: float) -> str:
+    return f"{float(figure(value, 5)):,.12g}"
+
+
+def _balance(facts: Facts) -> str:
+    share = "" if facts["loss_share"] is None else f" ({facts['loss_share']:z.1%})"
+    actual, expected, loss = (_total(facts[key]) for key in ("actual", "expected", "loss"))
+    return f"{actual} against {expected} expected: a loss of {loss}{share}"
+
+
 def _table(by: str, models: Sequence[Facts]) -> Iterator[str]:
-    rows = [[by, "used", "skipped", "flagged", "share", "noise"]]
+    refits = ["left out", "moved"] * any("moved" in own for own in models)
+    rows = [[by, "used", "skipped", "flagged", "share", "noise", "actual", "expected", "loss", *refits]]
+    largest = max((abs(own["expected"]) for own in models), default=0)
+    style = f"z,.{max(4 - int(np.floor(np.log10(largest))), 0)}f" if 1e-3 < largest < 1e15 else ".4g"
     for own in models:
         counts = (f"{own[key]:,}" for key in ("used", "skipped", "flagged"))
-        rows.append([own["value"], *counts, percent(own["flagged_share"]), figure(own["noise"], 3)])
-    yield from ["", *(f"  {line}" for line in _aligned(rows, "<>>>>>"))]
+        totals = (format(own[key], style) for key in ("actual", "expected", "loss"))
+        moved = [f"{own['left_out']:,}", figure(own["moved"], 3)] if refits else []
+        rows.append([own["value"], *counts, percent(own["flagged_share"]), figure(own["noise"], 3), *totals, *moved])
+    yield from ["", *(f"  {line}" for line in _aligned(rows, "<".ljust(len(rows[0]), ">")))]
 
 
 def percent(share: float | None) -> str:

@@ -1,7 +1,7 @@
 """What `fit` and `screen` do alike once they have a model: judge every row, then write and draw."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.cli.facts import totals_of
 from steadfit.cli.reading import destination
 from steadfit.cli.review import Gathered, Judging, Wanted
 from steadfit.cli.terminal import progress
@@ -17,11 +18,12 @@ from steadfit.files.bundle import Bundle
 from steadfit.files.events import Events
 from steadfit.files.model import stored
 from steadfit.files.names import listed
-from steadfit.files.read.dataset import Dataset
-from steadfit.files.verdicts import Tally
+from steadfit.files.read.dataset import Dataset, Rows
+from steadfit.files.verdicts import Judge, Tally
 from steadfit.files.write.atomic import Outputs
 
 BLANKS: dict[str, Any] = dict.fromkeys(("expected", "low", "high", "score"), np.nan) | {"flagged": False, "reason": ""}
+BLANKS |= dict.fromkeys(("p_value", "clean"), np.nan)
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Outcome:
     notes: list[str]
     written: dict[str, str]  # the kind of each output, and its path
     events: Events | None
+    unknown: list[str]  # the --by values that have no model
 
 
 def notes_on(data: Dataset, counts: Counts) -> list[str]:
@@ -44,16 +47,32 @@ def notes_on(data: Dataset, counts: Counts) -> list[str]:
     ]
 
 
-def _digests_of_notable(data: Dataset, bundle: Bundle, each: Gathered) -> dict[str | None, Any]:
+def _batches_of(data: Dataset, values: Sequence[str | None]) -> Iterator[Rows]:
+    for batch in data.batches():
+        yield batch if batch.by is None else batch.take(np.flatnonzero(batch.by.is_in(values).fill_null(False)))
+
+
+def _digests_of_notable(data: Dataset, bundle: Bundle, each: Gathered, wanted: Wanted) -> dict[str | None, Any]:
     """In a pass of its own: only now is it known which of many values are drawn."""
     values = [facts["value"] for facts in each.notable()] or [next(iter(bundle.models))]
-    wanted = Wanted(data.inputs, bundle.levels, digests=True)
+    wanted = wanted._replace(band=None, events=False, digests=True)
     judging = Judging(wanted, {value: bundle.models[value] for value in values})
-    for batch in data.batches():
-        assert batch.by is not None
-        for value, _, rows in batch.take(np.flatnonzero(batch.by.is_in(values).fill_null(False))).split():
+    judging.prepare(partial(_batches_of, data, values))
+    for batch in _batches_of(data, values):
+        for value, _, rows in batch.split():
             judging.annotate(value, rows)
     return judging.digests
+
+
+def _fill_close_ups(data: Dataset, wanted: Wanted, close_ups: dict[str | None, list[Any]]) -> None:
+    """A digest of all rows may hold none of a short event, so the table is read once more."""
+    for batch in _batches_of(data, list(close_ups)) if any(close_ups.values()) else ():
+        for value, _, rows in batch.split():
+            time = rows.numbers if rows.time is None else rows.time
+            for close_up in close_ups[value]:
+                judge = Judge(close_up.digest.model, wanted.levels, wanted.false_alarms)
+                if len(near := judge.recoded(rows.take(np.flatnonzero(close_up.holds(time))))):
+                    close_up.digest.add(near.X, near.labels_in_use(), judge.verdict(near), near.numbers, near.time)
 
 
 class Results:
@@ -91,16 +110,20 @@ class Results:
         title: str = "",
         notes: Sequence[str] = (),
         jobs: int | None = None,
+        false_alarms: float | None = None,
     ) -> Outcome:
         """With `fitted`, the facts include what each model learned from these rows."""
         draws, few = bool(self._plot or self._report), len(bundle.models) <= stored.FEW_MODELS
         band, timed = self._level if self._out else None, bool(data.time or self._events)
-        reviewer = partial(Judging, Wanted(data.inputs, bundle.levels, fitted, band, timed, data.time, draws and few))
+        wanted = Wanted(data.inputs, bundle.levels, fitted, band, timed, data.time, draws and few, false_alarms)
         each = Gathered(bundle.models)
         with progress("Judging rows", data.table, hidden=self.aside and sys.stdout.isatty()):
-            counts = annotate_table(data, bundle.models, reviewer, each.hear, BLANKS, self._out, jobs)
-            digests = _digests_of_notable(data, bundle, each) if draws and not few else each.digests
-        outcome = Outcome(counts.total, each, [*notes_on(data, counts), *notes], dict(self._written), each.events())
+            counts = annotate_table(data, bundle.models, partial(Judging, wanted), each.hear, BLANKS, self._out, jobs)
+            digests = _digests_of_notable(data, bundle, each, wanted) if draws and not few else each.digests
+        notes = [*notes_on(data, counts), *notes]
+        if data.by and not fitted and (absent := each.absent()):
+            notes.append(f"There are no rows where {data.by!r} is {listed(list(map(str, absent)))}.")
+        outcome = Outcome(counts.total, each, notes, dict(self._written), each.events(), counts.unknown)
         if events := outcome.events:
             if events.untimed:
                 outcome.notes.append(f"{events.untimed:,} flagged rows have no time, and are in no event.")
@@ -110,7 +133,7 @@ class Results:
             from steadfit.views.plots.picture import write_picture
 
             with progress("Drawing"):
-                write_picture(self._plot, bundle, digests, self._level, title or Path(data.table.name).name)
+                write_picture(self._plot, bundle, digests, self._level, title or Path(data.table.name).name, data.time)
         if self._report:
             from steadfit.views.pages.report import write_report
 
@@ -118,6 +141,7 @@ class Results:
                 write_report(
                     self._report, bundle, digests, self._level,
                     command=command, source=data.table.name, total=outcome.total, notes=outcome.notes,
-                    events=outcome.events,
+                    events=outcome.events, time=data.time, units=each.notable(), totals=totals_of(each.totals()),
+                    fill=partial(_fill_close_ups, data, wanted),
                 )  # fmt: skip
         return outcome

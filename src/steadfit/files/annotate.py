@@ -33,6 +33,9 @@ Tallies = dict[str | None, Tally]
 class Reviewer(Protocol):
     """What a command does with the rows of some models."""
 
+    def prepare(self, batches: Batches) -> None:
+        """It may read all its rows before it meets the first."""
+
     def annotate(self, value: str | None, rows: Rows) -> dict[str, Array]:
         """The new columns, "reason" among them."""
 
@@ -66,9 +69,10 @@ class _Job(NamedTuple):
 class _Pass:
     """Over the rows of some models, which are all in memory."""
 
-    def __init__(self, job: _Job, models: dict[Any, Any]) -> None:
+    def __init__(self, job: _Job, models: dict[Any, Any], batches: Batches) -> None:
         self._models, self._reviewer, self._blanks = models, job.reviewer(models), job.blanks
         self._tallies: Tallies = defaultdict(Tally)
+        self._reviewer.prepare(batches)
 
     def add(self, rows: Rows) -> list[pl.Series]:
         """Returns the new columns."""
@@ -78,6 +82,7 @@ class _Pass:
                 columns = self._reviewer.annotate(value, part)
             else:
                 columns = {"reason": np.full(len(part), "missing" if value is None else "no_model")}
+                columns |= {"clean": part.y} if "clean" in added else {}
             self._tallies[value].add(columns["reason"])
             for name, values in columns.items() if added else ():
                 added[name][places] = values
@@ -94,7 +99,7 @@ _Task = tuple[Lot, dict[Any, Callable[[], Any]]]
 
 def _review(job: _Job, task: _Task, keep: Callable[[pl.DataFrame], None]) -> _Review:
     lot, builders = task
-    own = _Pass(job, {value: build() for value, build in builders.items()})
+    own = _Pass(job, {value: build() for value, build in builders.items()}, lot.batches)
     for rows in lot.batches():
         if added := own.add(rows):
             keep(pl.DataFrame([pl.Series("_row", rows.numbers - 1), *added]))
@@ -172,7 +177,7 @@ def annotate_table(
         counts.unknown += review.unknown
         hear(review.found)
 
-    columns = _Pass(job, dict(models)) if len(models) <= stored.FEW_MODELS else _Unshuffled()
+    columns = _Pass(job, dict(models), data.batches) if len(models) <= stored.FEW_MODELS else _Unshuffled()
     if isinstance(columns, _Unshuffled):
         for review in _reviews(data, models, job, columns, jobs):
             count(review)

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.files.bundle import Column
+from steadfit.files.bundle import Column, model_levels
+
+NARROW = 0.6  # of an input's range or levels: a doubt that spans more is not said to lie there
+MOST_INPUTS_NAMED, MOST_LEVELS_NAMED = 3, 3  # in the place of a doubt: more are not read
 
 
 def inner_fit(model: Any) -> Any:
@@ -21,8 +24,22 @@ def limiting_inputs(model: Any, box: Any) -> list[int]:
 
 
 def doubt_inputs(model: Any, doubt: Any) -> list[int]:
-    """None for a doubt that has no place."""
-    return [] if doubt.low is None else limiting_inputs(model, doubt)
+    """The few inputs that say most about where a doubt lies. None for a doubt that has no place.
+
+    With several inputs, the box around any handful of rows is a little narrower than the data along each of them.
+    """
+    along = [] if doubt.low is None else limiting_inputs(model, doubt)
+    surface, levels = inner_fit(model).surface_, model_levels(model)
+    if len(surface.low) == 1:
+        return along
+    shares = {}
+    for j in along:
+        width = doubt.high[j] - doubt.low[j]
+        if not levels[j]:
+            shares[j] = width / (surface.high[j] - surface.low[j])
+        elif width < MOST_LEVELS_NAMED:
+            shares[j] = (width + 1) / len(levels[j])
+    return sorted(sorted((j for j in shares if shares[j] <= NARROW), key=shares.__getitem__)[:MOST_INPUTS_NAMED])
 
 
 def jump_input(inputs: Sequence[Column]) -> int:

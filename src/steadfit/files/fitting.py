@@ -18,6 +18,7 @@ from steadfit.files.bundle import Bundle
 from steadfit.files.grouping import Batches, Grouped, Lot
 from steadfit.files.model import stored
 from steadfit.files.model.stored import Entry, StoredModels
+from steadfit.files.model.stored_types import stored_name
 from steadfit.files.read.dataset import KEPT_CELLS, Dataset, Rows, joined
 from steadfit.files.spool import Spool
 from steadfit.files.verdicts import takes_holes
@@ -62,7 +63,7 @@ def fit_table(
     known = None if trusted is None or None in trusted else list(trusted)
 
     def usable() -> Iterator[Rows]:
-        return (_named(rows.usable(holes), known) for rows in data.batches())
+        return (_named(rows.usable(holes), known, _is_refit(estimator, trusted)) for rows in data.batches())
 
     def with_estimators(lots: Iterable[Lot]) -> Iterator[tuple[Lot, dict[str | None, Any]]]:
         return ((lot, {value: _like(estimator, trusted, value) for value in lot.counts}) for lot in lots)
@@ -109,9 +110,14 @@ def _like(estimator: Any, trusted: Mapping[Any, Any] | None, value: str | None) 
     return own
 
 
-def _named(rows: Rows, known: list[str] | None) -> Rows:
-    """Without the rows that lack their --by value or a `known` one, and without the times, which no fit uses."""
-    rows = replace(rows, time=None)
+def _is_refit(estimator: Any, like: Any) -> bool:
+    """Whether a trusted model will screen the rows. No other fit uses their times."""
+    return like is not None and stored_name(type(estimator)) == "steady"
+
+
+def _named(rows: Rows, known: list[str] | None, timed: bool) -> Rows:
+    """Without the rows that lack their --by value or a `known` one."""
+    rows = rows if timed else replace(rows, time=None)
     if rows.by is not None and known is not None:
         return rows.take(np.flatnonzero(rows.by.is_in(known).fill_null(False)))
     return rows.take(np.flatnonzero(rows.by.is_not_null())) if rows.by is not None and rows.by.has_nulls() else rows
@@ -147,12 +153,14 @@ def _fit(job: _Job, estimator: Any, value: str | None, count: int, batches: Batc
 def _model(estimator: Any, columns: Columns, batches: Batches, count: int) -> Any:
     model, cells, typed = copy(estimator), count * (len(columns.kinds) + 1), columns.marked
     if cells > KEPT_CELLS and hasattr(model, "fit_batches"):
-        model.fit_batches(lambda: ((typed(b.X), b.y, b.weights, b.group_labels()) for b in batches() if len(b)))
+        model.fit_batches(lambda: ((typed(b.X), b.y, b.weights, b.group_labels(), b.time) for b in batches() if len(b)))
     elif cells > MOST_CELLS_IN_MEMORY:
         raise ValueError(f"{count:,} rows are too many for {type(model).__name__}; only the plain default streams them")
     else:
         rows = joined(list(batches()))
-        extra = {"sample_weight": rows.weights, "groups": rows.group_labels()}
+        extra = {"sample_weight": rows.weights, "groups": rows.group_labels(), "time": rows.time}
         model.fit(typed(rows.X), rows.y, **{name: value for name, value in extra.items() if value is not None})
+    if _is_refit(model, getattr(model, "like", None)):
+        model.like = None  # it has done its work, and would double the size of the file
     vars(model).pop("feature_names_in_", None)  # so that it takes plain arrays without a warning in Python
     return model

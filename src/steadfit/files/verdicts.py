@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.files.bundle import model_levels
+from steadfit.files.findings import inner_fit
 from steadfit.files.model.stored_types import stored_name
 from steadfit.files.read.dataset import Rows, placed
 
@@ -21,6 +24,7 @@ class Verdict:
     score: Array
     flagged: Array
     reason: Array
+    p_value: Array
 
 
 @dataclass
@@ -48,6 +52,29 @@ class Tally:
         return Tally(self.rows + other.rows, self.reasons + other.reasons)
 
 
+def exact_sum(values: Array) -> Fraction:
+    """Of finite numbers, without rounding, so that order and batches change no digit. There must be under 2 ** 26."""
+    mantissa, exponent = np.frexp(values)
+    lower, upper = np.modf(mantissa * 2.0**26)
+    least = int(exponent.min(initial=0))
+    halves = (np.bincount(exponent - least, half).tolist() for half in (upper, lower * 2.0**27))
+    whole = sum(((int(high) << 27) + int(low)) << shift for shift, (high, low) in enumerate(zip(*halves, strict=True)))
+    return Fraction(whole, 1 << (53 - least))
+
+
+@dataclass
+class Totals:
+    """Sums over the judged rows, but for those with far inputs, at which nothing is expected."""
+
+    actual: Fraction = Fraction(0)
+    expected: Fraction = Fraction(0)
+
+    def add(self, y: Array, verdict: Verdict) -> None:
+        rows = ~np.isnan(verdict.p_value) & np.isfinite(verdict.expected)
+        self.actual += exact_sum(y[rows])
+        self.expected += exact_sum(verdict.expected[rows])
+
+
 def takes_holes(model: Any) -> bool:
     """Whether it uses a row that lacks some inputs."""
     if stored_name(type(model)) == "steady":
@@ -67,11 +94,13 @@ def proved_range(model: Any, X: Array) -> tuple[Array, Array]:
 class Judge:
     """One model of a bundle, asked about rows that may lack an input. Without a noise model it gives no bands."""
 
-    def __init__(self, model: Any, levels: Sequence[Sequence[str]]) -> None:
+    def __init__(self, model: Any, levels: Sequence[Sequence[str]], false_alarms: float | None = None) -> None:
         """`levels` are those of the whole bundle."""
         self.model, self.noise = model, getattr(model, "noise_", None)
         self._typed, self._holes = model.columns_.marked, takes_holes(model)
         self._levels = {j: names for j, names in enumerate(levels) if names != model_levels(model)[j]}
+        self._evidence: Any = None
+        self._false_alarms = false_alarms
 
     def recoded(self, rows: Rows) -> Rows:
         """With the model's own codes in the place of the bundle's."""
@@ -87,17 +116,43 @@ class Judge:
     def placed(self, X: Array) -> Array:
         return placed(X, self._holes)
 
+    def _inner(self) -> Any:
+        """The default fit, if the model is one or holds one. No other judges rows together."""
+        inner = inner_fit(self.model)
+        return inner if stored_name(type(inner)) == "steady" else None
+
+    def survey(self, rows: Rows) -> None:
+        """The first of two passes, after which `settle` decides how far off is too far."""
+        if (inner := self._inner()) is not None:
+            from steadfit.estimators.steady._watch import evidence  # late, since it loads Numba
+
+            found = evidence(inner, self._typed(rows.X), rows.labels_in_use(), rows.group_labels(), time=rows.time)
+            self._evidence = found if self._evidence is None else self._evidence.joined(found)
+
+    def settle(self) -> None:
+        """From now on, a row's verdict does not depend on its batch. Without a survey, it is that of the fit."""
+        if (inner := self._inner()) is not None:
+            from steadfit.estimators.steady._watch import with_alarms
+
+            held, self._evidence = with_alarms(inner, self._evidence, self._false_alarms), None
+            if inner is self.model:
+                self.model = held
+            else:
+                self.model = copy(self.model)
+                self.model.estimator_ = held
+
+    def _screen(self, model: Any, rows: Rows) -> Any:
+        X, y, groups = self._typed(rows.X), rows.labels_in_use(), rows.group_labels()
+        return model.screen(X, y, groups=groups, time=rows.time, false_alarms=self._false_alarms)
+
     def verdict(self, rows: Rows) -> Verdict:
-        found = self.model.screen(self._typed(rows.X), rows.labels_in_use(), groups=rows.group_labels())
-        verdict = Verdict(found.expected, found.score, found.flagged, found.reason)
-        if rows.weights is None:
-            return verdict
-        reason = np.where(rows.weights == 0, "zero_weight", verdict.reason)
-        return Verdict(verdict.expected, verdict.score, verdict.flagged, reason)
+        found = self._screen(self.model, rows)
+        reason = found.reason if rows.weights is None else np.where(rows.weights == 0, "zero_weight", found.reason)
+        return Verdict(found.expected, found.score, found.flagged, reason, found.p_value)
 
     def clipped(self, rows: Rows, verdict: Verdict) -> int:
         """How many of the judged rows a certified model gives another value than the fit within it does."""
-        own = self.model.estimator_.screen(self._typed(rows.X), rows.labels_in_use(), groups=rows.group_labels())
+        own = self._screen(self.model.estimator_, rows)
         return int(np.count_nonzero((own.expected != verdict.expected) & ~np.isin(verdict.reason, SKIPPED)))
 
     def expected(self, X: Array) -> Array:
@@ -137,8 +192,10 @@ class Judge:
         return slopes
 
 
-def judges(models: Mapping[Any, Any], levels: Sequence[Sequence[str]]) -> dict[str | None, Judge]:
-    return {value: Judge(model, levels) for value, model in models.items()}
+def judges(
+    models: Mapping[Any, Any], levels: Sequence[Sequence[str]], false_alarms: float | None = None
+) -> dict[str | None, Judge]:
+    return {value: Judge(model, levels, false_alarms) for value, model in models.items()}
 
 
 def _spread(known: Array, values: Array | float) -> Array:

@@ -28,6 +28,7 @@ class Rows:
     score: Array
     flagged: Array
     reason: Array
+    p_value: Array
     number: Array  # counted from 1
     time: Array  # the number again, if the rows have none
 
@@ -49,6 +50,15 @@ class Rows:
     def badness(self) -> Array:
         """How far off each row is: in noise units where they are known."""
         return np.nan_to_num(np.abs(self.residual if np.isnan(self.score).all() else self.score))
+
+    @property
+    def rarity(self) -> Array:
+        """It grows as the p-value falls. Rows that have none come after all others, by their badness."""
+        with np.errstate(divide="ignore"):
+            return np.where(np.isnan(self.p_value), -1 / (1 + self.badness), -np.log(self.p_value))
+
+    def ranked(self) -> "Rows":
+        return self[np.lexsort((self.number, -self.badness, -self.rarity))]
 
 
 def _smallest(values: Array, count: int) -> Array:
@@ -80,7 +90,7 @@ class Digest:
         self.reasons: Counter[str] = Counter()
         none = np.empty(0)
         X = np.empty((0, model.n_features_in_))
-        self.sample = Rows(X, none, none, none, none.astype(bool), none.astype(str), none.astype(np.int64), none)
+        self.sample = Rows(X, none, none, none, none.astype(bool), none.astype(str), none, none.astype(np.int64), none)
         self._worst: dict[str, Rows] = {}
         self._tickets = none
         self._random = np.random.default_rng(TICKET_SEED)
@@ -121,33 +131,31 @@ class Digest:
         self._keep_sample(rows)
 
     def worst(self) -> Rows:
-        """The flagged rows that are furthest off, worst first. The reasons take turns, so each of them is shown."""
+        """The flagged rows with the least p-values, least first; and the worst row of each reason that those lack."""
         pools = [pool for reason, pool in self._worst.items() if reason or not self.flagged]
-        rows = sum(pools, self.sample[:0])
-        turn = np.concatenate([np.arange(len(pool)) for pool in [*pools, rows[:0]]])
-        rows = rows[np.argsort(turn, kind="stable")[:WORST_ROWS]]
-        return rows[np.lexsort((rows.number, -rows.badness))]
+        rows = sum(pools, self.sample[:0]).ranked()
+        return rows[np.union1d(np.arange(len(rows))[:WORST_ROWS], np.unique(rows.reason, return_index=True)[1])]
 
-    def _verdict(self, X: Array, y: Array, complete: Array, verdict: Any) -> tuple[Array, Array, Array, Array]:
+    def _verdict(self, X: Array, y: Array, complete: Array, verdict: Any) -> tuple[Array, ...]:
         if verdict is None and hasattr(self.model, "screen"):
             verdict = self.model.screen(marked(self.model, X), y)
         if verdict is not None:
-            return verdict.expected, verdict.score, verdict.flagged, np.asarray(verdict.reason)
+            return verdict.expected, verdict.score, verdict.flagged, np.asarray(verdict.reason), verdict.p_value
         expected = np.full(len(y), np.nan)
         if complete.any():
             expected[complete] = self.model.predict(marked(self.model, X[complete]))
-        return expected, np.full(len(y), np.nan), np.zeros(len(y), bool), np.full(len(y), "")
+        return expected, np.full(len(y), np.nan), np.zeros(len(y), bool), np.full(len(y), ""), np.full(len(y), np.nan)
 
     def _keep_worst(self, rows: Rows) -> None:
-        badness, left = rows.badness, np.ones(len(rows), bool)
+        rarity, left = rows.rarity, np.ones(len(rows), bool)
         while left.any():  # there are few reasons, and comparing strings is quicker than sorting them
             reason = str(rows.reason[left.argmax()])
             members = np.flatnonzero(rows.reason == reason)
             left[members] = False
             if self.judged:
                 self.reasons[reason] += len(members)
-            pool = self._worst.get(reason, rows[:0]) + rows[members[_smallest(-badness[members], WORST_ROWS)]]
-            self._worst[reason] = pool[np.lexsort((pool.number, -pool.badness))[:WORST_ROWS]]
+            pool = self._worst.get(reason, rows[:0]) + rows[members[_smallest(-rarity[members], WORST_ROWS)]]
+            self._worst[reason] = pool.ranked()[:WORST_ROWS]
 
     def _keep_sample(self, rows: Rows) -> None:
         """Each row draws a ticket once, and low tickets win, so early and late rows have the same chance."""

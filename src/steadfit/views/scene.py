@@ -35,8 +35,14 @@ class Scene:
     """`X` holds the sampled rows' inputs as they are drawn: an input with a period is folded into one cycle."""
 
     def __init__(
-        self, digest: Digest, inputs: Sequence[Name] = (), label: Name | None = None, level: float = 0.95
+        self,
+        digest: Digest,
+        inputs: Sequence[Name] = (),
+        label: Name | None = None,
+        level: float = 0.95,
+        time: Column | None = None,
     ) -> None:
+        self.time = time or Column("row")
         self.digest, self.model, self.rows, self.level = digest, digest.model, digest.sample, level
         self.surface = getattr(self.model, "surface_", None)
         known = model_inputs(self.model)

@@ -25,7 +25,8 @@ def new_times(unit):
 def test_the_command_line_gives_the_old_values_bands_and_flags(name, tmp_path):
     out = tmp_path / "out.csv"
     assert run(["screen", str(FOLDER / f"{name}.steadfit"), str(FOLDER / "new.csv"), "--out", str(out)]) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(FOLDER / f"{name}.csv"), rtol=1e-9)
+    rows = pd.read_csv(out).drop(columns=["p_value", "clean"])
+    pd.testing.assert_frame_equal(rows, pd.read_csv(FOLDER / f"{name}.csv"), rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("error")

@@ -59,7 +59,7 @@ Budget = Annotated[
 ]
 Like = Annotated[
     Path | None,
-    option("--like", "MODEL", ESTIMATOR, "A trusted fit: read the columns as it did, and certify around it."),
+    option("--like", "MODEL", ESTIMATOR, "A trusted fit: leave out the rows that it flags, or certify around it."),
 ]
 Baseline = Annotated[
     Peaks | None, option("--baseline", None, ESTIMATOR, "Fit the slow curve under peaks (above) or over dips (below).")
@@ -113,6 +113,7 @@ def fit(
     report: shared.Report = None,
     as_json: shared.Json = False,
     level: shared.Level = shared.DEFAULT_LEVEL,
+    false_alarms: shared.FalseAlarms = None,
     missing: shared.Missing = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
@@ -156,6 +157,7 @@ def fit(
 
     if not (like or (x and y)):
         raise ValueError(f"Missing option '{'--y' if x else '--x'}'.")
+    alarms = shared.alarm_share(false_alarms)
     allowed, x = _budget(budget, name, settings), x or []
     if baseline and (name != "steady" or settings or budget or like or categorical or len(x) > 1):
         raise ValueError("--baseline takes one --x, and none of --estimator, --set, --budget, --like and --categorical")
@@ -206,7 +208,7 @@ def fit(
             apply_hints(estimator, hints)
             estimator = certified(estimator, allowed, bool(trusted)) if allowed else estimator
             if trusted and not hasattr(estimator, "like"):
-                raise ValueError("--like needs --budget, or --estimator spline")
+                raise ValueError("--like needs the default estimator, --budget or --estimator spline")
             warned: list[str] = []
             with progress("Fitting", None if data.small else data.table) as advance:
                 bundle = fit_table(estimator, data, advance, jobs, warned.append, trusted.models if trusted else None)
@@ -221,7 +223,9 @@ def fit(
             notes = [f"Warning: {message}." for message in warned[:MOST_WARNINGS]]
             notes += [f"And {len(warned) - MOST_WARNINGS:,} more warnings."] * (len(warned) > MOST_WARNINGS)
             notes += case_notes(data.by, bundle.models) if data.by else []
-            outcome = results.produce(data, bundle, context.obj, fitted=True, notes=notes, jobs=jobs)
+            outcome = results.produce(
+                data, bundle, context.obj, fitted=True, notes=notes, jobs=jobs, false_alarms=alarms
+            )
             outcome.written |= {"model": str(model)} if model else {}
             facts = summarise(data, bundle, outcome)
     print_summary(facts, "Fitted", as_json, results.aside)

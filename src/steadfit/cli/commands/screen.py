@@ -1,7 +1,7 @@
 """steadfit screen"""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,8 +14,27 @@ TOO_MANY_FLAGGED = 1
 OtherLabel = Annotated[str | None, option("--y", "COL", COLUMNS, "The column to judge, if not named as in the model.")]
 MaxFlagged = Annotated[
     str | None,
-    option("--max-flagged", "SHARE", OUTPUTS, "Exit with 1 if more rows are flagged or cannot be judged: 5%."),
+    option("--max-flagged", "SHARE", OUTPUTS, "Exit with 1 if more rows of any unit are flagged or unjudged: 5%."),
 ]
+
+
+def _failed_share(counts: dict[str, Any]) -> float:
+    return float((counts["flagged"] + counts["skipped"]) / counts["rows"])
+
+
+def _cause(facts: dict[str, Any], pool_passed: bool) -> str:
+    from steadfit.cli.summary import percent
+    from steadfit.files.names import listed
+
+    if not facts["used"]:
+        return "no row could be judged"
+    where = f"where {facts['by']!r} is {listed(facts['failed'])}" if facts.get("failed") else ""
+    if pool_passed:
+        return f"too many rows are flagged or could not be judged {where}"
+    cause = f"{percent(facts['failed_share'])} of the rows are flagged"
+    if facts["skipped"]:
+        cause += f" ({facts['flagged']:,}) or could not be judged ({facts['skipped']:,})"
+    return cause + f", too many {where}" * bool(where)
 
 
 def screen(
@@ -33,6 +52,7 @@ def screen(
     as_json: shared.Json = False,
     level: shared.Level = shared.DEFAULT_LEVEL,
     max_flagged: MaxFlagged = None,
+    false_alarms: shared.FalseAlarms = None,
     missing: shared.Missing = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
@@ -42,12 +62,13 @@ def screen(
 ) -> None:
     """Judge new rows by a saved model."""
     from steadfit.cli.reading import file_format, protecting, read_for_model, read_model
-    from steadfit.cli.summary import percent, print_summary, summarise
+    from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
     from steadfit.files.read.dataset import Roles
     from steadfit.files.read.table import expand
 
     limit = None if max_flagged is None else shared.share(max_flagged, "--max-flagged")
+    alarms = shared.alarm_share(false_alarms)
     bundle = read_model(model)
     if any(getattr(each, "noise_", None) is None for each in bundle.examples):
         raise ValueError(f"{model} holds no noise level to judge rows by; save the model with steadfit fit --model")
@@ -59,17 +80,16 @@ def screen(
         results = Results(outputs, out, plot, report, shared.band_level(level), events)
         with read_for_model(files, bundle, Roles(x or (), label, by=by, time=time), form) as data:
             bundle = replace(bundle, inputs=bundle.inputs or data.inputs, label=data.label, by=data.by)
-            facts = summarise(data, bundle, results.produce(data, bundle, context.obj, fitted=False))
-    share = (facts["flagged"] + facts["skipped"]) / facts["rows"]
-    passed = limit is None or share <= limit
-    facts |= {"failed_share": share, "max_flagged": limit, "passed": passed}
+            outcome = results.produce(data, bundle, context.obj, fitted=False, false_alarms=alarms)
+            facts = summarise(data, bundle, outcome)
+    passed, failed = limit is None or _failed_share(facts) <= limit, []
+    if facts["by"]:
+        if limit is not None:
+            failed = [own["value"] for own in outcome.each if _failed_share(own) > limit] + outcome.unknown
+        facts |= {"absent": outcome.each.absent(), "failed": failed}
+    facts |= {"failed_share": _failed_share(facts), "max_flagged": limit, "passed": passed and not failed}
     print_summary(facts, "Screened", as_json, results.aside)
-    if not passed:
+    if not facts["passed"]:
         if not as_json:
-            cause = f"{percent(share)} of the rows are flagged"
-            if facts["skipped"]:
-                cause += f" ({facts['flagged']:,}) or could not be judged ({facts['skipped']:,})"
-            if not facts["used"]:
-                cause = "no row could be judged"
-            say(f"failed: {cause}, and --max-flagged is {max_flagged}")
+            say(f"failed: {_cause(facts, passed)}, and --max-flagged is {max_flagged}")
         raise typer.Exit(TOO_MANY_FLAGGED)

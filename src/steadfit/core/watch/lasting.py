@@ -106,5 +106,7 @@ def shifts(score: Array, flagged: Array, tails: Tails, training_rows: int, side:
     rows, score = rows[kept], (level + np.clip(score - level, -SCORE_LIMIT, SCORE_LIMIT) - mean)[kept]
     if len(rows) < SHORTEST_SHIFT or variance < 1e-6:  # without noise, each row speaks for itself
         return []
-    found = best_path(_candidates(score, mean_variances(score, variance, training_rows), side))
+    calm = score[np.abs(level[kept]) < LARGE_SHIFT]  # the ends of a large shift would hide a small one
+    variances = mean_variances(calm if len(calm) >= SHORTEST_SHIFT else score, variance, training_rows)
+    found = best_path(_candidates(score, variances, side))
     return [each._replace(start=int(rows[each.start]), stop=int(rows[each.stop - 1]) + 1) for each in found]

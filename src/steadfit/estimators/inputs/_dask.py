@@ -213,10 +213,11 @@ class Blocks:
 
 
 class BlockSource(NamedTuple):
-    """The source of a fit. `read` makes a batch of a block's X, y, sample_weight and groups."""
+    """The source of a fit. `read` makes a batch of a block's X and of the columns `beside` it."""
 
     blocks: Blocks
     read: Callable[..., Batch]
+    beside: tuple[str, ...] = ("y", "sample_weight", "groups")
 
     def total(self, work: Callable[[Batch], Result], join: Callable[[Result, Result], Result]) -> Result | None:
-        return self.blocks.gather(partial(_total_of_block, self.read, work, join), join, "y", "sample_weight", "groups")
+        return self.blocks.gather(partial(_total_of_block, self.read, work, join), join, *self.beside)

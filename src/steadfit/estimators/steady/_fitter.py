@@ -15,14 +15,16 @@ from steadfit.core.runtime.threads import limited
 from steadfit.core.watch.alarms import Alarms
 from steadfit.estimators.inputs import _columns, _dask, _rows, _settings, _tables
 from steadfit.estimators.inputs._columns import Census, Columns
-from steadfit.estimators.steady import _refit, _watch
+from steadfit.estimators.steady import _events, _refit, _watch
 from steadfit.estimators.steady._hints import check_width, hints_of
 from steadfit.estimators.steady._judged_box import judged_box
 from steadfit.estimators.steady._model import NO_ROWS, SteadyModel
 
 
-def _batch(columns: Columns, X: Any, *beside: Any) -> Batch:
-    return _rows.batch_of(columns.encode(X), *beside)
+def _batch(columns: Columns, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Batch:
+    """Times become a last column, which only the `Gate` of a trusted model sees."""
+    batch = _rows.batch_of(columns.encode(X), y, sample_weight, groups)
+    return batch if time is None else batch._replace(X=np.column_stack([batch.X, _events.times(batch.X, time)]))
 
 
 def _accepted(gate: _refit.Gate, columns: Columns, *block: Any) -> Array:
@@ -33,26 +35,37 @@ class SteadyFitter(SteadyModel):
     """`SteadyRegressor`, but for what scikit-learn adds."""
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        time: Any = None,
     ) -> Self:
-        """`groups` names the episode of each row, such as a day or a device, so that none can outvote the others."""
+        """`groups` names the episode of each row, such as a day or a device, so that none can outvote the others.
+
+        `time` serves only `like`, which then also rejects small shifts that last.
+        """
         self._forget()
+        time = None if self.like is None else time
         if _dask.is_lazy(X):
             empty = _dask.empty_table(X)
             like, categorical = self._prepared(empty)
-            blocks = _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups, time=None)
+            blocks = _dask.Blocks(X, y=y, sample_weight=sample_weight, groups=groups, time=time)
             count_all = partial(blocks.gather, partial(Census.of, categorical=categorical), Census.joined)
             columns = _columns.learn_streamed(empty, categorical, count_all)
-            gate = self._fit(columns, _dask.BlockSource(blocks, partial(_batch, columns)), like, masks=False)
+            source = _dask.BlockSource(blocks, partial(_batch, columns), ("y", "sample_weight", "groups", "time"))
+            gate = self._fit(columns, source, like, masks=False)
             own = self._light(judged_box_=None, _alarms=Alarms())  # the fit judges rows of weight zero anywhere
             self.inlier_mask_ = _watch.on_workers(own, blocks, NO_ROWS, None).reason == ""
             if gate is not None:
                 accepted = partial(_accepted, gate, columns)
-                self.inlier_mask_ &= blocks.map(accepted, (np.empty(0, bool),), "y", "sample_weight", "groups")[0]
+                self.inlier_mask_ &= blocks.map(accepted, (np.empty(0, bool),), *source.beside)[0]
             return self
         like, categorical = self._prepared(X)
         columns, rows = _columns.learn(X, "all", categorical)
-        batch = _rows.batch_of(rows, y, sample_weight, groups)
+        batch = _batch(columns, columns.marked(rows), y, sample_weight, groups, time)
         self._fit(columns, Batches(lambda: [batch], self._threads(len(batch.y))), like, masks=True)
         return self
 
@@ -60,11 +73,12 @@ class SteadyFitter(SteadyModel):
         """Fits rows that do not fit in memory, with the same result as `fit`.
 
         Each call of `batches` must give all the rows again, as tuples `(X, y)` or `(X, y, sample_weight, groups)`.
+        For `like`, a fifth item may hold their times.
         """
         self._forget()
 
         def filled() -> Iterable[tuple[Any, ...]]:
-            return (batch for batch in batches() if len(batch[0]))
+            return (batch[: 4 if self.like is None else 5] for batch in batches() if len(batch[0]))
 
         def count_all() -> Census | None:
             counts = (Census.of(batch[0], categorical) for batch in filled())

@@ -38,7 +38,10 @@ def check_kinds(like: SteadyModel, columns: Columns) -> None:
 
 
 class Gate(NamedTuple):
-    """The trusted model's verdicts on rows that are encoded by the refit's `columns`."""
+    """The trusted model's verdicts on rows that are encoded by the refit's `columns`.
+
+    A batch that has one more column carries its rows' times there.
+    """
 
     like: SteadyModel
     baseline: Baseline
@@ -46,10 +49,14 @@ class Gate(NamedTuple):
     alarms: Alarms = Alarms()
     spans: tuple[tuple[float, float], ...] = ()  # of time, from which no row is accepted
 
+    def inputs(self, batch: Batch) -> Array:
+        return np.ascontiguousarray(batch.X[:, : len(self.columns.kinds)])
+
     def scored(self, batch: Batch) -> _watch.Scored:
-        X = self.like.columns_.recode(batch.X, self.columns)
+        time = batch.X[:, -1] if batch.X.shape[1] > len(self.columns.kinds) else None
+        X = self.like.columns_.recode(self.inputs(batch), self.columns)
         y = batch.y if batch.weight is None else np.where(batch.weight > 0, batch.y, np.nan)
-        return _watch.Scored.of(self.like, self.baseline, batch._replace(X=X, y=y))
+        return _watch.Scored.of(self.like, self.baseline, batch._replace(X=X, y=y), time)
 
     def evidence(self, batch: Batch) -> Evidence:
         return self.scored(batch).evidence()
@@ -62,7 +69,7 @@ class Gate(NamedTuple):
         return np.asarray(rejected & (reason != MISSING_INPUT))
 
     def on_accepted(self, work: Callable[[Batch], Result], batch: Batch) -> Result | None:
-        accepted = batch.take(~self.rejects(self.scored(batch)))
+        accepted = batch._replace(X=self.inputs(batch)).take(~self.rejects(self.scored(batch)))
         return work(accepted) if len(accepted.y) else None
 
 
@@ -99,7 +106,7 @@ def _change(gate: Gate, refit: SteadyModel, masks: bool, batch: Batch) -> Change
     scored = gate.scored(batch)
     rejected = gate.rejects(scored)
     rows = ~rejected & ~np.isnan(scored.scores.score)
-    distance = refit._surface().values(batch.X[rows]) - scored.scores.expected[rows]
+    distance = refit._surface().values(gate.inputs(batch)[rows]) - scored.scores.expected[rows]
     return Change(int(rejected.sum()), len(distance), float(distance @ distance), [~rejected] if masks else [])
 
 

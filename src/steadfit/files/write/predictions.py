@@ -59,6 +59,9 @@ class Predicting:
     def __init__(self, predictions: Predictions, models: dict[Any, Any]) -> None:
         self._predictions, self._judges, self._outside = predictions, judges(models, predictions.levels), 0
 
+    def prepare(self, batches: object) -> None:
+        """Each row is predicted by itself."""
+
     def annotate(self, value: str | None, rows: Rows) -> dict[str, Array]:
         judge = self._judges[value]
         columns = self._predictions.at(judge, judge.recoded(rows).X)

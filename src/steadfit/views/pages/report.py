@@ -20,15 +20,17 @@ from steadfit.views.digest import Digest
 from steadfit.views.pages.page import WIDE, number, picture, render
 from steadfit.views.plots.frame import DATE_RANGE
 from steadfit.views.plots.picture import (
+    close_ups_height,
     components_height,
     draw_both_residuals,
+    draw_close_ups,
     draw_components,
     draw_fit,
     fit_height,
     most_flagged,
     scenes_of,
 )
-from steadfit.views.plots.timeline import draw_timeline
+from steadfit.views.plots.timeline import CloseUp, draw_timeline
 from steadfit.views.scene import Scene
 from steadfit.views.terms import component_columns, effects_of
 
@@ -37,6 +39,7 @@ MOST_PICTURED = 8
 MOST_DETAILED = 100
 MOST_REGIONS = 30
 MOST_EVENTS = 12  # more would crowd the timeline
+MOST_CLOSE_UPS, CLOSE_UPS_OF_GROUP = 6, 2
 
 MEANINGS = {
     "above": "Further above the fit than the noise there explains.",
@@ -46,6 +49,14 @@ MEANINGS = {
     "suspect_region": "Lies in a region where most rows were rejected.",
     "far_input": "Has an input far outside the range that the fit covers.",
     "group": "Belongs to a group whose rows disagree with the other groups.",
+    "spike": "Leaps away from the rows before and after it.",
+    "offset": "Part of a stretch that jumps away from the level and back, or in which a routine fails to happen.",
+    "dead": "Part of a stretch that stands still at zero, at a limit or far from all other readings.",
+    "frozen": "Repeats the last reading for far longer than this log otherwise does.",
+    "filled": "Part of a perfectly straight stretch, as when a gap was filled in.",
+    "burst": "Part of a stretch that is far noisier than the rest.",
+    "drift": "Part of a departure that grows steadily until a jump takes it back.",
+    "shifted": "Part of a stretch that lies to one side of the fit for longer than chance explains.",
 }
 
 
@@ -60,11 +71,26 @@ def write_report(
     total: Tally,
     notes: Sequence[str],
     events: Events | None = None,
+    time: Column | None = None,
+    units: Sequence[dict[str, Any]] = (),
+    totals: dict[str, Any] | None = None,
+    fill: Callable[[dict[Any, list[CloseUp]]], None] | None = None,
 ) -> None:
-    """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences."""
-    scenes = scenes_of(bundle, digests, level)
+    """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences.
+
+    With --by, `units` has the counts and totals of each group, worst first, and `totals` has those of all.
+    `fill` adds their rows to the digests of the close-ups.
+    """
+    scenes = scenes_of(bundle, digests, level, time)
+    scenes = {unit["value"]: scenes[unit["value"]] for unit in units} or scenes
     first = next(iter(scenes.values()))
     pictured, detailed = most_flagged(scenes, MOST_PICTURED), most_flagged(scenes, MOST_DETAILED)
+    close_ups: dict[Any, list[CloseUp]] = {}
+    if events and fill:
+        most = MOST_CLOSE_UPS if None in scenes else CLOSE_UPS_OF_GROUP
+        for key in pictured:
+            close_ups[key] = [CloseUp.around(event, scenes[key]) for event in events.of(key).largest(most).to_dicts()]
+        fill(close_ups)
     names = [column.name for column in first.inputs]
     against = " and ".join(names) if len(names) <= 2 else f"{len(names)} inputs"
     page = render(
@@ -81,14 +107,19 @@ def write_report(
         judged=any(scene.digest.judged for scene in scenes.values()),
         total=total,
         scenes=scenes,
+        units=units,
+        totals=totals,
         groups=len(bundle.models),
-        fits={key: _describe(scenes[key], key in pictured, events and events.of(key)) for key in detailed},
+        fits={
+            key: _describe(scenes[key], key in pictured, events and events.of(key), close_ups.get(key, []))
+            for key in detailed
+        },
         pictured=pictured,
     )
     Path(path).write_text(page, encoding="utf-8")
 
 
-def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, Any]:
+def _describe(scene: Scene, pictured: bool, events: Events | None, close_ups: list[CloseUp]) -> dict[str, Any]:
     worst = scene.digest.worst()
     spreads = scene.box[1] - scene.box[0]
     across = [
@@ -103,12 +134,15 @@ def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, 
         "digest": scene.digest,
         "noise": getattr(scene.model, "noise_", None),
         "budget": getattr(scene.model, "budget_", None),
+        "moved": getattr(scene.model, "moved_", None),
+        "left_out": getattr(scene.model, "n_left_out_", 0),
+        "compared": len(scene.inputs) > 1,
         "banded": hasattr(scene.model, "predict_interval"),
         "doubts": [(doubt, _place(scene, doubt, across)) for doubt in getattr(scene.model, "doubts_", ())],
         "jumps": [(jump.size, f"{scene.inputs[shifted].name} {across[shifted](jump.at)}") for jump in jumps],
         "seasons": [season["name"] for season in seasons_of(scene.model, scene.inputs)],
         "components": _components(scene) if pictured else None,
-        "events": events and _events(scene, events, pictured),
+        "events": events and _events(scene, events, pictured, close_ups),
         "peaks": getattr(scene.model, "peaks", None),
         "sliced": scene.is_sliced,
         "mapped": scene.is_map,
@@ -123,6 +157,7 @@ def _describe(scene: Scene, pictured: bool, events: Events | None) -> dict[str, 
                 "label": label(worst.y[i]),
                 "expected": label(worst.expected[i]),
                 "off": worst.score[i] if scene.digest.judged else worst.residual[i],
+                "p_value": "" if np.isnan(worst.p_value[i]) else f"{worst.p_value[i]:.2g}",
                 "reason": worst.reason[i],
             }
             for i in range(len(worst))
@@ -155,7 +190,7 @@ def _components(scene: Scene) -> dict[str, Any] | None:
     }
 
 
-def _events(scene: Scene, events: Events, pictured: bool) -> dict[str, Any]:
+def _events(scene: Scene, events: Events, pictured: bool, close_ups: list[CloseUp]) -> dict[str, Any]:
     largest = events.largest(MOST_EVENTS)
     draw = partial(draw_timeline, scene=scene, events=events, largest=largest)
     show = partial(_value, events.time, spread=math.inf) if events.in_hours else "{:.12g}".format
@@ -164,6 +199,12 @@ def _events(scene: Scene, events: Events, pictured: bool) -> dict[str, Any]:
         "in_hours": events.in_hours,
         "largest": [event | {end: show(event[end]) for end in ("start", "end")} for event in largest.to_dicts()],
         "picture": picture(draw, "The timeline") if pictured and len(largest) else None,
+        "close_ups": close_ups
+        and picture(
+            partial(draw_close_ups, scene=scene, close_ups=close_ups),
+            "Close-ups of the largest events",
+            partial(close_ups_height, len(close_ups)),
+        ),
     }
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from steadfit.core.arrays import Array
-from steadfit.files.bundle import Bundle
+from steadfit.files.bundle import Bundle, Column
 from steadfit.files.write.atomic import PathName
 from steadfit.views.digest import Digest
 from steadfit.views.plots.components import draw_effect
@@ -18,6 +18,7 @@ from steadfit.views.plots.frame import Frame, add_legend
 from steadfit.views.plots.maps import draw_map
 from steadfit.views.plots.residuals import draw_agreement, draw_residuals
 from steadfit.views.plots.style import lettering, literal
+from steadfit.views.plots.timeline import CloseUp, draw_along_time, draw_close_up
 from steadfit.views.scene import Scene
 from steadfit.views.terms import Effect
 
@@ -38,16 +39,19 @@ def check_picture_path(path: PathName) -> str:
     return suffix
 
 
-def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], level: float, title: str) -> None:
+def write_picture(
+    path: PathName, bundle: Bundle, digests: dict[Any, Digest], level: float, title: str, time: Column | None = None
+) -> None:
     """Draws the models of `bundle` with their rows. Of many models, those with the most flagged rows are shown."""
-    scenes = scenes_of(bundle, digests, level)
+    scenes = scenes_of(bundle, digests, level, time)
     if None in scenes:
         figure = Figure((WIDTH, fit_height(scenes[None], WIDTH)), layout="constrained")
         draw_fit(figure, scenes[None])
     else:
         shown = most_flagged(scenes, MOST_PANELS)
-        width = WIDTH if len(shown) <= 4 else 1.4 * WIDTH
-        figure = Figure((width, 1.15 * _panels_height(len(shown), width, 1.3 * PANEL)), layout="constrained")
+        panels = len(shown) * (2 if _is_compared(scenes[shown[0]]) else 1)
+        width = WIDTH if panels <= 4 else 1.4 * WIDTH if panels == len(shown) else 1.7 * WIDTH
+        figure = Figure((width, 1.15 * _panels_height(panels, width, 1.3 * PANEL)), layout="constrained")
         _draw_groups(figure, {key: scenes[key] for key in shown}, bundle.by)
         if len(shown) < len(bundle.models):
             title = f"{title:.60} (the {len(shown)} of {len(bundle.models):,} groups with the largest flagged share)"
@@ -58,8 +62,8 @@ def write_picture(path: PathName, bundle: Bundle, digests: dict[Any, Digest], le
         figure.savefig(file, format=check_picture_path(path), dpi=DPI)
 
 
-def scenes_of(bundle: Bundle, digests: dict[Any, Digest], level: float) -> dict[Any, Scene]:
-    return {key: Scene(digest, bundle.inputs, bundle.label, level) for key, digest in digests.items()}
+def scenes_of(bundle: Bundle, digests: dict[Any, Digest], level: float, time: Column | None) -> dict[Any, Scene]:
+    return {key: Scene(digest, bundle.inputs, bundle.label, level, time) for key, digest in digests.items()}
 
 
 def most_flagged(scenes: dict[Any, Scene], count: int) -> list[Any]:
@@ -69,11 +73,20 @@ def most_flagged(scenes: dict[Any, Scene], count: int) -> list[Any]:
     return [key for key in scenes if key in chosen] or list(scenes)[:count]
 
 
+def _is_compared(scene: Scene) -> bool:
+    """With several inputs, neither a map nor slices show well how far the labels lie from the fit, or when."""
+    return len(scene.inputs) > 1 and len(scene.rows) > 0
+
+
+def _comparison_height(scene: Scene, width: float) -> float:
+    return 1.1 * PANEL * _grid(2, width, PANEL)[0] if _is_compared(scene) else 0.0
+
+
 def fit_height(scene: Scene, width: float) -> float:
     """What `draw_fit` needs, in inches."""
     if scene.is_sliced:
-        return slices_size(scene, width)[1]
-    return 2.9 + width * (0.3 if len(scene.inputs) == 1 else 0.42)
+        return slices_size(scene, width)[1] + _comparison_height(scene, width)
+    return 2.9 + width * 0.3 + _comparison_height(scene, width)
 
 
 def slices_size(scene: Scene, width: float = WIDTH) -> tuple[float, float]:
@@ -81,19 +94,45 @@ def slices_size(scene: Scene, width: float = WIDTH) -> tuple[float, float]:
 
 
 def draw_fit(figure: Figure, scene: Scene) -> None:
-    """A curve, a map or slices, by the number and kinds of inputs."""
-    if scene.is_sliced:
-        draw_all_slices(figure, scene, scene.typical)
-    else:
-        _shared_legend(figure, [_draw_panel(figure.subplots(), scene)])
+    """A curve; or for several inputs, labels against the fit and along time, over a map or slices."""
+    if not _is_compared(scene):
+        _shared_legend(figure, _draw_shape(figure, scene))
+        return
+    height = _comparison_height(scene, figure.get_figwidth())
+    above, below = figure.subfigures(2, height_ratios=[height, figure.get_figheight() - height])
+    _shared_legend(figure, [*_draw_comparison(*_panels(above, 2), scene), *_draw_shape(below, scene)])
+
+
+def _draw_comparison(left: Axes, right: Axes, scene: Scene) -> list[Frame]:
+    return [draw_agreement(left, scene), draw_along_time(right, scene)]
+
+
+def _draw_shape(figure: Any, scene: Scene) -> list[Frame]:
+    if not scene.is_sliced:
+        return [(draw_map if scene.is_map else draw_curve)(figure.subplots(), scene)]
+    return _draw_slices(figure, scene, scene.typical)
+
+
+def _draw_slices(figure: Any, scene: Scene, at: Array) -> list[Frame]:
+    inputs = inputs_to_slice(scene, at)
+    axes = _panels(figure, len(inputs))
+    frames = draw_slices(axes, scene, inputs, at)
+    _label_once(axes)
+    return frames
+
+
+def close_ups_height(count: int, width: float) -> float:
+    return 0.5 + 0.85 * PANEL * _grid(count, width, 1.3 * PANEL)[0]
+
+
+def draw_close_ups(figure: Figure, scene: Scene, close_ups: list[CloseUp]) -> None:
+    pairs = zip(_panels(figure, len(close_ups), 1.3 * PANEL), close_ups, strict=True)
+    _legend_without_counts(figure, [draw_close_up(ax, scene, own, k) for k, (ax, own) in enumerate(pairs, 1)])
 
 
 def draw_all_slices(figure: Figure, scene: Scene, at: Array) -> list[Axes]:
-    inputs = inputs_to_slice(scene, at)
-    axes = _panels(figure, len(inputs))
-    _shared_legend(figure, draw_slices(axes, scene, inputs, at))
-    _label_once(axes)
-    return axes
+    _shared_legend(figure, frames := _draw_slices(figure, scene, at))
+    return [frame.ax for frame in frames]
 
 
 def components_height(effects: list[Effect], width: float) -> float:
@@ -133,17 +172,24 @@ def draw_both_residuals(figure: Figure, scene: Scene) -> None:
     _label_once(axes)
 
 
-def _draw_panel(ax: Axes, scene: Scene) -> Frame:
-    return (draw_agreement if scene.is_sliced else draw_map if scene.is_map else draw_curve)(ax, scene)
-
-
 def _draw_groups(figure: Figure, scenes: dict[str, Scene], by: str | None) -> None:
-    frames = []
-    for ax, (key, scene) in zip(_panels(figure, len(scenes), 1.3 * PANEL), scenes.items(), strict=True):
-        frames.append(_draw_panel(ax, scene))
+    """Each has a curve; or for several inputs, two panels side by side."""
+    each, frames = 2 if _is_compared(next(iter(scenes.values()))) else 1, []
+    rows, columns = _grid(len(scenes), figure.get_figwidth(), each * 1.3 * PANEL)
+    for place, (key, scene) in enumerate(scenes.items()):
+        axes = [figure.add_subplot(rows, each * columns, each * place + k + 1) for k in range(each)]
+        if each == 2:
+            frames += _draw_comparison(axes[0], axes[1], scene)
+        else:
+            frames.append((draw_curve if len(scene.inputs) == 1 else draw_agreement)(axes[0], scene))
         share = f": {scene.digest.flagged / max(scene.digest.used, 1):.1%} flagged" if scene.digest.judged else ""
-        ax.set_title(f"{literal(by or '', 14)} {literal(key, 20)}{share}".strip(), loc="left", **lettering())
-        frames[-1].keys = {re.sub(r" \(.*\)$", "", name): key for name, key in frames[-1].keys.items()}  # no counts
+        axes[0].set_title(f"{literal(by or '', 14)} {literal(key, 20)}{share}".strip(), loc="left", **lettering())
+    _legend_without_counts(figure, frames)
+
+
+def _legend_without_counts(figure: Figure, frames: list[Frame]) -> None:
+    for frame in frames:
+        frame.keys = {re.sub(r" \(.*\)$", "", name): key for name, key in frame.keys.items()}
     _shared_legend(figure, frames)
 
 
@@ -156,8 +202,9 @@ def _panels_height(count: int, width: float, least: float = PANEL) -> float:
     return max(4.0, 0.9 + 0.9 * PANEL * _grid(count, width, least)[0])
 
 
-def _panels(figure: Figure, count: int, least: float = PANEL) -> list[Axes]:
-    rows, columns = _grid(count, figure.get_figwidth(), least)
+def _panels(figure: Any, count: int, least: float = PANEL) -> list[Axes]:
+    """In a figure, or in a part of one that is as wide."""
+    rows, columns = _grid(count, figure.figure.get_figwidth(), least)
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
