@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from steadfit.files.findings import doubt_inputs, jump_input, levels_within, lim
 from steadfit.files.verdicts import Judge, Tally, Totals
 
 Facts = dict[str, Any]
-LARGEST = int(sys.float_info.max)  # a total beyond it would overflow
+LARGEST = Fraction(sys.float_info.max)  # a total beyond it would overflow
 
 
 def counts_of(tally: Tally) -> Facts:

@@ -136,7 +136,7 @@ class Digest:
         rows = sum(pools, self.sample[:0]).ranked()
         return rows[np.union1d(np.arange(len(rows))[:WORST_ROWS], np.unique(rows.reason, return_index=True)[1])]
 
-    def _verdict(self, X: Array, y: Array, complete: Array, verdict: Any) -> tuple[Array, ...]:
+    def _verdict(self, X: Array, y: Array, complete: Array, verdict: Any) -> tuple[Array, Array, Array, Array, Array]:
         if verdict is None and hasattr(self.model, "screen"):
             verdict = self.model.screen(marked(self.model, X), y)
         if verdict is not None:

@@ -56,7 +56,7 @@ def _trusted_scale(like: SteadyRegressor) -> Array:
 
 def refit_of(like: SteadyRegressor) -> SteadyRegressor:
     """An unfitted model with its settings, but one that gives every row a value."""
-    changed = {"extrapolate": "linear" if like.extrapolate == "linear" else "hold", "like": None}
+    changed: dict[str, Any] = {"extrapolate": "linear" if like.extrapolate == "linear" else "hold", "like": None}
     return SteadyRegressor(**like.get_params() | changed)
 
 

@@ -134,6 +134,26 @@ def test_a_refit_like_a_trusted_model_does_not_learn_a_loss(inputs):
     assert model.moved_ < model.noise_
 
 
+def test_where_time_has_no_effect_rows_are_judged_years_later():
+    X, y = plant(3000, seed=1)
+    model, later = SteadyRegressor().fit(X[:1500], y[:1500]), X[1500:].assign(time=X["time"] + pd.Timedelta(days=900))
+    inside = later["sun"].between(0.1, 0.9)
+    assert (model.screen(later, y[1500:]).reason[inside] == "").mean() > 0.995
+    assert model.screen(later, 0.5 * y[1500:]).flagged[inside].mean() > 0.95
+
+
+def test_a_log_that_wanders_gives_p_values_for_the_weeks_that_follow():
+    random, hours = np.random.default_rng(0), np.arange(4800)
+    X = pd.DataFrame({"time": np.datetime64("2024-01-01", "s") + hours.astype("m8[h]")})
+    y = 5 * np.sin(2 * np.pi * hours / 24) + lfilter([0.3], [1, -0.9], random.standard_t(5, 4800))
+    model = SteadyRegressor().fit(X[:4000], y[:4000])
+    found = model.screen(X[4000:], y[4000:])
+    assert "wander" in model.components(X[:1])
+    assert (found.p_value < 0.1).mean() == pytest.approx(0.1, abs=0.06)
+    assert not found.flagged.any()
+    assert model.screen(X[4000:], y[4000:] - 6).flagged.mean() > 0.95
+
+
 def test_a_refit_takes_in_new_ground_and_new_levels_and_says_how_far_it_moved():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"x": np.append(random.random(1000), 2 * random.random(1000)), "site": [1, 2] * 900 + [0] * 200})

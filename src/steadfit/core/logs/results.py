@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.core.arrays import total
+from steadfit.core.arrays import median, total
 from steadfit.core.logs.analysis import Analysis
 from steadfit.core.logs.decomposition import Decomposition
 from steadfit.core.logs.faults.spikes import ErrorLaw
@@ -17,6 +17,7 @@ from steadfit.core.model.noise_shapes import NODE_SCORES
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
+from steadfit.core.model.tails import Tails
 from steadfit.core.passes.fitting import Details, Found
 from steadfit.core.passes.frame import Frame
 from steadfit.core.robust.results.quantiles import noise_shapes
@@ -49,6 +50,16 @@ def _basis(parts: Decomposition, column: int) -> Basis:
     return Basis((Tensor((replace(axis, column=column),)),))
 
 
+def _tails(found: Analysis, parts: Decomposition) -> Tails | None:
+    """A row among the readings is off by its noise, and a later one by the wander too. The longer tail serves both."""
+    judged = found.judged
+    weight, spread = judged.level.weight * judged.trusted, np.sqrt(parts.spread + median(judged.standard_error) ** 2)
+    among, later = (
+        Tails.of_scores(score, weight) for score in (judged.error / judged.standard_error, parts.rest / spread)
+    )
+    return among and later and among.widened(later)
+
+
 def _details(found: Analysis, parts: Decomposition, offset: Offset, inputs: int) -> Details:
     assert parts.wander is not None
     judged, unit, trend = found.judged, found.readings.labels.unit, parts.trend
@@ -59,7 +70,8 @@ def _details(found: Analysis, parts: Decomposition, offset: Offset, inputs: int)
     residual = parts.rest - parts.wander.smoothed(parts.rest).mean
     variance = total(judged.level.weight * np.abs(residual * judged.error)) / total(judged.level.weight)
     bandwidths = np.where(np.arange(inputs) == offset.column, trend.bandwidths()[0], np.inf)
-    return Details(bands, [], unit * max(float(np.sqrt(variance)), found.readings.labels.floor), bandwidths)
+    noise = unit * max(float(np.sqrt(variance)), found.readings.labels.floor)
+    return Details(bands, [], noise, bandwidths, _tails(found, parts))
 
 
 def wandering_fit(found: Analysis, parts: Decomposition, offset: Offset, frame: Frame) -> Found:

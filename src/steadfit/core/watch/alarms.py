@@ -56,8 +56,7 @@ class Scores(NamedTuple):
         passed, trace = judged & (self.reason == TRUSTED), None
         if time is not None:
             score = np.where(self.by_distance & ~np.isin(self.label, baseline.resting), self.score, np.nan)
-            rows = judged & ~np.isnan(time)
-            trace = Trace(*(each[rows] for each in (time, self.label, score, ~passed, self.p_value, self.scale)))
+            trace = Trace(time, self.label, score, ~passed, self.p_value, self.scale).take(judged & ~np.isnan(time))
         return Evidence.of(self.p_value[passed], trace)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 
 P_VALUE_EDGES = np.geomspace(1e-12, 0.1, 221)  # the upper ends of the bins in which p-values are counted
-MOST_TIMED_ROWS = 2**16  # more show shorter faults in a long file, and take 40 bytes each
+MOST_TIMED_ROWS = 2**16  # more show shorter faults in a long file, and take 41 bytes each
 
 
 class Trace(NamedTuple):
@@ -24,16 +24,15 @@ class Trace(NamedTuple):
 
     def joined(self, other: "Trace") -> "Trace":
         power = max((own for own in (self.power, other.power) if own is not None), default=None)
-        both = Trace(*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), power)  # type: ignore[call-arg]
-        return both.bounded()
+        return Trace._make([*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), power]).bounded()
 
-    def _take(self, rows: Array, power: int | None) -> "Trace":
-        return Trace(*(values[rows] for values in self[:-1]), power)  # type: ignore[call-arg]
+    def take(self, rows: Array) -> "Trace":
+        return Trace._make([*(values[rows] for values in self[:-1]), self.power])
 
     def in_order(self) -> "Trace":
         if (self.time[1:] > self.time[:-1]).all():
             return self
-        return self._take(np.lexsort((self.score, self.label, self.time)), self.power)
+        return self.take(np.lexsort((self.score, self.label, self.time)))
 
     def bounded(self) -> "Trace":
         if self.power is None and len(self.time) <= MOST_TIMED_ROWS:
@@ -46,7 +45,7 @@ class Trace(NamedTuple):
 
         powers = range(-64 if self.power is None else self.power, 1024)
         power = powers[bisect_left(powers, True, key=lambda power: firsts(power).sum() <= MOST_TIMED_ROWS)]
-        return ordered._take(firsts(power), power)
+        return ordered.take(firsts(power))._replace(power=power)
 
 
 class Evidence(NamedTuple):

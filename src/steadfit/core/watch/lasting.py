@@ -45,7 +45,8 @@ def window_sums(running: Array, length: int) -> Array:
 
 def _haar_variances(running: Array, doublings: int) -> Array:
     """For windows of 1, 2, 4 ... rows: how much of the variance of their means is lost when their length doubles."""
-    rows, found = len(running) - 1, []
+    rows = len(running) - 1
+    found: list[float] = []
     while (length := 2 ** len(found)) * LEAST_WINDOWS <= max(rows, LEAST_WINDOWS):
         means = window_sums(running, length) / length
         squares = (means[length:] - means[:-length]) ** 2 / 4

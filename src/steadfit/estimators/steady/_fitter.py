@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from steadfit.core import default_fit
 from steadfit.core.arrays import Array
+from steadfit.core.model.tails import Tails
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.runtime.threads import limited
 from steadfit.core.watch.alarms import Alarms
@@ -17,7 +18,7 @@ from steadfit.estimators.inputs import _columns, _dask, _rows, _settings, _table
 from steadfit.estimators.inputs._columns import Census, Columns
 from steadfit.estimators.steady import _events, _refit, _watch
 from steadfit.estimators.steady._hints import check_width, hints_of
-from steadfit.estimators.steady._judged_box import judged_box
+from steadfit.estimators.steady._judged_box import judged_box, lasting_rule
 from steadfit.estimators.steady._model import NO_ROWS, SteadyModel
 
 
@@ -33,6 +34,9 @@ def _accepted(gate: _refit.Gate, columns: Columns, *block: Any) -> Array:
 
 class SteadyFitter(SteadyModel):
     """`SteadyRegressor`, but for what scikit-learn adds."""
+
+    n_flagged_: int
+    tails_: Tails | None
 
     def fit(
         self,
@@ -134,7 +138,7 @@ class SteadyFitter(SteadyModel):
         with limited(self._threads()):
             fit = default_fit.fit(source, hints, _settings.seed(self.random_state), masks)
         _columns.remember(self, columns)
-        self.judge_, self.bands_, self.grid_, self.cell_support_ = fit.rule, fit.bands, fit.grid, fit.support
+        self.bands_, self.grid_, self.cell_support_ = fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps
         self.stuck_values_ = fit.rule.stuck.tolist()
         self.n_rows_, self.n_flagged_, self.noise_ = fit.rows, fit.flagged, fit.noise
@@ -142,5 +146,7 @@ class SteadyFitter(SteadyModel):
         if fit.mask is not None:
             self.inlier_mask_ = fit.mask
         self.seasons_ = [period for _, _, period in fit.surface.derived.tolist() if 0 < period < np.inf]
-        self.judged_box_, self.tails_ = judged_box(fit, hints.time if hints.dated else None), fit.tails
+        time = hints.time if hints.dated else None
+        self.judged_box_, self.tails_ = judged_box(fit, time), fit.tails
+        self.judge_ = lasting_rule(fit.rule, self.judged_box_, time)
         self.surface_ = fit.surface

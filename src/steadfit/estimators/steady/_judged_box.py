@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
 from steadfit.core.passes.fitting import Fit
 from steadfit.estimators._judged import MARGIN, Box
@@ -11,6 +12,7 @@ from steadfit.estimators._judged import MARGIN, Box
 AHEAD = 0.25  # of the range: with seasons, rows so far past the data are judged, and at least a whole season
 MARGIN_IN_BANDWIDTHS = 0.5  # the furthest past the data that a row is judged: the curve may turn further out
 LINES, POINTS = 8, 24  # along which, and at which on each, an input's effect is measured
+LIFETIME = 20 * 365 * 86_400.0  # in seconds: where time has no effect, only a date further ahead is a far input
 
 
 def _effect(surface: Surface, j: int) -> float:
@@ -38,3 +40,11 @@ def judged_box(fit: Fit, time: int | None) -> Box:
             elif j == time:  # until a trend that kept its pace would have moved by the noise
                 margin[j] = max(margin[j], (high[j] - low[j]) * noise / effect)
     return low - margin, high + margin
+
+
+def lasting_rule(rule: Rule, box: Box, time: int | None) -> Rule:
+    """If time has no effect, the rule serves for years, however short the fit's own range of time was."""
+    if time is None or np.isfinite(box[1][time]):
+        return rule
+    low, high = rule.reach
+    return replace(rule, reach=(low, high + LIFETIME * (np.arange(len(high)) == time)))

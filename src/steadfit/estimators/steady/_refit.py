@@ -123,7 +123,7 @@ class Accepted(NamedTuple):
         evidence = source.total(gate.evidence, Evidence.joined)
         alarms = Alarms.of(evidence, gate.baseline, None)
         accepted = cls(source, gate._replace(alarms=alarms, spans=_spans(evidence, alarms)))
-        if not accepted.total(_usable_rows, int.__add__) and source.total(_usable_rows, int.__add__):
+        if not _has_rows(accepted) and _has_rows(source):
             raise ValueError("like rejects every row, so none is left to fit; if the change is real, fit without like")
         return accepted
 
@@ -138,3 +138,8 @@ class Accepted(NamedTuple):
 
 def _usable_rows(batch: Batch) -> int:
     return len(batch.weighted().y)
+
+
+def _has_rows(source: Source) -> bool:
+    rows: int | None = source.total(_usable_rows, int.__add__)
+    return bool(rows)

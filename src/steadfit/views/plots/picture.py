@@ -99,12 +99,13 @@ def draw_fit(figure: Figure, scene: Scene) -> None:
         _shared_legend(figure, _draw_shape(figure, scene))
         return
     height = _comparison_height(scene, figure.get_figwidth())
-    above, below = figure.subfigures(2, height_ratios=[height, figure.get_figheight() - height])
-    _shared_legend(figure, [*_draw_comparison(*_panels(above, 2), scene), *_draw_shape(below, scene)])
+    grid = figure.add_gridspec(2, height_ratios=[height, figure.get_figheight() - height])
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    _shared_legend(figure, [*_draw_comparison(_panels(above, 2), scene), *_draw_shape(below, scene)])
 
 
-def _draw_comparison(left: Axes, right: Axes, scene: Scene) -> list[Frame]:
-    return [draw_agreement(left, scene), draw_along_time(right, scene)]
+def _draw_comparison(axes: list[Axes], scene: Scene) -> list[Frame]:
+    return [draw_agreement(axes[0], scene), draw_along_time(axes[1], scene)]
 
 
 def _draw_shape(figure: Any, scene: Scene) -> list[Frame]:
@@ -179,7 +180,7 @@ def _draw_groups(figure: Figure, scenes: dict[str, Scene], by: str | None) -> No
     for place, (key, scene) in enumerate(scenes.items()):
         axes = [figure.add_subplot(rows, each * columns, each * place + k + 1) for k in range(each)]
         if each == 2:
-            frames += _draw_comparison(axes[0], axes[1], scene)
+            frames += _draw_comparison(axes, scene)
         else:
             frames.append((draw_curve if len(scene.inputs) == 1 else draw_agreement)(axes[0], scene))
         share = f": {scene.digest.flagged / max(scene.digest.used, 1):.1%} flagged" if scene.digest.judged else ""
