@@ -4,14 +4,35 @@ import numpy as np
 
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.robust.sample import Sample
-from steadfit.core.robust.start.cliffs import Cliffs, cliffs_along
+from steadfit.core.robust.start.cliffs import TURN, Cliffs, cliffs_along
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.spline.knots import NO_JUMPS
 
 MOST_JUMPS = 64  # of one curve: each takes three more coefficients
 PLATEAU = (20, 100)  # rows in a run on a floor, for its ends to be kinks; and where runs are many, times a short run
 BESIDE_JUMP = 5  # the fewest rows on each side of a jump or kink: with fewer, the curve is not held there
+FEW_ROWS = 300  # with more, a pulse's rise has rows on it, and a step between two designed values has many beside it
+FEWEST_SITES = 20  # distinct inputs: among fewer, a steep rise between two of them explains a step as well as a jump
+SAME_LEVEL, SETTLED_SHARE = 0.15, 0.15  # a curve settles at a level if this share of its rows is so near, in cliffs
+PULSE_BELIEF = (
+    0.6  # in the cliff that starts a pulse: more rejects the quiet stretch, less keeps a late-starting sensor
+)
+RAMP_ROWS = 2  # rejected rows partway up a cliff that count as witnesses of a ramp: one may be junk
 WITNESSES = 8  # rows on each side of a certain cliff: any set of rows that has most of them has that cliff
+
+
+def _on_ramps(sample: Sample, initial: InitialFit, rows: Array, cliffs: Cliffs) -> Array:
+    """The rows that climb in order between the two sides of a cliff among `rows`, where they are most of its gap."""
+    x, y, found = sample.only_input, sample.adjusted, [rows[:0]]
+    assert x is not None
+    starts, stops = x.searchsorted(cliffs.before, "right"), x.searchsorted(cliffs.after)
+    for start, stop in np.column_stack([starts, stops])[stops - starts >= RAMP_ROWS][:MOST_JUMPS]:
+        foot, top = rows[rows.searchsorted(start) - 1], rows[rows.searchsorted(stop)]
+        climb, slack = (y[start:stop] - y[foot]) * np.sign(y[top] - y[foot]), TURN * initial.step[foot]
+        partway = np.flatnonzero((climb > -slack) & (climb < abs(y[top] - y[foot]) + slack))
+        if len(partway) >= max(RAMP_ROWS, (stop - start) / 2) and np.diff(climb[partway]).min() > -slack:
+            found.append(start + partway)
+    return np.concatenate(found)
 
 
 def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
@@ -23,6 +44,9 @@ def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
     assert all_x is not None
     x, limit = all_x.take(rows), sample.hints.lipschitz[next(iter(sample.rulers))] / sample.labels.unit
     cliffs = cliffs_along(x, y.take(rows), initial.step.take(rows), float(limit), initial.slope)
+    if len(cliffs.before) and len(ramps := _on_ramps(sample, initial, rows, cliffs)):  # rejecting a ramp makes no cliff
+        x = all_x.take(rows := np.union1d(rows, ramps))
+        cliffs = cliffs_along(x, y.take(rows), initial.step.take(rows), float(limit), initial.slope)
     if not len(cliffs.before) and not initial.clear_cliffs:
         return cliffs
     found = np.array(cliffs).T
@@ -39,15 +63,32 @@ def _scanned(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
     return Cliffs(*found[np.argsort(found[:, 0])].T)
 
 
+def _starts_pulse(sample: Sample, trusted: Array, cliffs: Cliffs) -> bool:
+    """Whether few rows have one cliff, between a quiet stretch and a curve that settles at that stretch's level."""
+    if len(cliffs.before) != 1 or sample.total > FEW_ROWS or sample.only_input is None:
+        return False
+    x, y, near = sample.only_input, sample.adjusted, SAME_LEVEL * abs(cliffs.height[0])
+    quiet, rest = sorted((y[trusted & (x <= cliffs.before[0])], y[trusted & (x >= cliffs.after[0])]), key=len)
+    if len(quiet) < BESIDE_JUMP:
+        return False
+    level = ranked(quiet)
+    return bool(ranked(np.abs(quiet - level)) < near and np.mean(np.abs(rest - level) < near) > SETTLED_SHARE)
+
+
 def cliffs_of(sample: Sample, initial: InitialFit, trusted: Array) -> Cliffs:
     if (key := trusted.tobytes()) not in initial.cliffs:
-        initial.cliffs[key] = _scanned(sample, initial, trusted)
+        cliffs = _scanned(sample, initial, trusted)
+        if _starts_pulse(sample, trusted, cliffs):
+            cliffs = cliffs._replace(belief=np.minimum(cliffs.belief, PULSE_BELIEF))
+        initial.cliffs[key] = cliffs
     return initial.cliffs[key]
 
 
 def jumps_of(sample: Sample, initial: InitialFit, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
     if sample.only_input is None or sample.hints.given & {"lipschitz", "period"}:
+        return NO_JUMPS
+    if sample.total <= FEW_ROWS and len(sample.gaps[1]) + 1 < FEWEST_SITES:
         return NO_JUMPS
     if not len((found := cliffs_of(sample, initial, trusted)).before):
         return NO_JUMPS

@@ -19,6 +19,10 @@ ON_THE_FACE = (0, 2, 5)  # how many sites may lie partway up a cliff without hid
 MIN_CLIFF_HEIGHT = 3.0  # in noise scales: a lower step is no cliff
 CLIFF_SCORES = (4.8, 7.0)  # in standard errors: the belief in a cliff rises from 0 to 1 between these
 CLIFF_SLOPE_FACTOR = 2.5  # between two sites, a smooth curve may be so many times steeper than beside them
+ONWARD_SITES, ONWARD_RISE = 3, 2.0  # a rise goes on past a step if so many sites each add so many noise scales
+ONSET_SLOPE_FACTOR = 4.0  # the first step of such a rise may be so many times steeper than the next ones
+RAMP_STEP = 0.7  # of a rise over a few rows in order: if no step takes more, it is a ramp
+TURN = 3.0  # in noise scales: a smaller step back, among rows partway up a cliff, is noise on a ramp
 GAP_STEP = 0.002  # of the input's range: `gap_slopes` has one entry for each such step in the width of a gap
 RIM_RATIOS = (2.0, 3.5)  # as CLIFF_SCORES, for the ratio of the step across a rim to the steps beside it
 TOGETHER = 0.7  # of a set's rows must have their nearest neighbour in the set: a scattered set has no rim
@@ -108,12 +112,45 @@ def _sites(x: Array, y: Array, scale: Array, stray: Array, sites: Array) -> int:
 
 
 @formula
+def _onward_slope(sites: Array, k: int, way: int, step: float, noise: float) -> float:
+    """The slope from site k on, away from a `step`, if the next sites clearly carry on that step's rise; or else 0.
+
+    A pulse starts with its steepest step and goes on rising, whereas a block of bad rows is level behind its cliff.
+    """
+    if not 0 <= k + way * ONWARD_SITES < len(sites):
+        return 0.0
+    steepest = 0.0
+    for ahead in range(1, ONWARD_SITES + 1):
+        at = k + way * ahead
+        rise = way * np.sign(step) * (sites[at, MEAN_Y] - sites[k, MEAN_Y])
+        if rise < (ahead - 1) * ONWARD_RISE * noise:
+            return 0.0
+        steepest = max(steepest, rise / abs(sites[at, SITE_X] - sites[k, SITE_X]) * (ahead > 1))
+    return steepest
+
+
+@formula
+def _is_onset(sites: Array, k: int, m: int, line: Array) -> bool:
+    """Whether the step from site k to site m is the first of a steep rise, or the last. `line` is scratch space."""
+    step, gap = sites[m, MEAN_Y] - sites[k, MEAN_Y], sites[m, SITE_X] - sites[k, SITE_X]
+    for way in (-1, 1):
+        first = max(k + 1 - WINDOWS[1], 0) if way > 0 else m  # the quiet side shows the noise best
+        _line(sites, first, k if way > 0 else min(m + WINDOWS[1], len(sites)) - 1, sites[k, SITE_X], line)
+        noise = np.sqrt((line[RSS] + line[LINE_SCALE] ** 2) / (line[RSS_DOF] + 1))
+        if abs(step) < ONSET_SLOPE_FACTOR * gap * _onward_slope(sites, m if way > 0 else k, way, step, noise):
+            return True
+    return False
+
+
+@formula
 def _cliff_score(
     sites: Array, k: int, m: int, limit: float, gap_slopes: Array, left: Array, right: Array
 ) -> tuple[float, float]:
     """By how many standard errors the step from site k to site m exceeds what a slope explains; and its height."""
     count, step, gap = len(sites), sites[m, MEAN_Y] - sites[k, MEAN_Y], sites[m, SITE_X] - sites[k, SITE_X]
     first, end, best, height = k, m, 0.0, 0.0
+    if not limit and _is_onset(sites, k, m, left):
+        return best, height
     while first > 0 and sites[k, SITE_X] - sites[first, SITE_X] < 0.7 * gap:  # no window is far shorter than the gap
         first -= 1
     while end < count - 1 and sites[end, SITE_X] - sites[m, SITE_X] < 0.7 * gap:
@@ -156,10 +193,11 @@ def _scan(sites: Array, limit: float, gap_slopes: Array, left: Array, right: Arr
                 continue
             if m > k + 1 and (rows[k + 1] + rows[m - 1] > 2 or min(k + 1, len(sites) - m) < WINDOWS[0]):
                 continue
-            turns = 0
+            turns, largest = 0, 0.0
             for a in range(k, m):
-                turns += (y[a + 1] - y[a]) * (y[m] - y[k]) < 0
-            if between > ON_THE_FACE[1] and not turns:  # so many rows in order are a ramp
+                largest = max(largest, (y[a + 1] - y[a]) / (y[m] - y[k]))
+                turns += (y[a] - y[a + 1]) * np.sign(y[m] - y[k]) > TURN * min(scale[k], scale[m])
+            if not turns and (between > ON_THE_FACE[1] or largest < RAMP_STEP):  # rows in order are a ramp
                 continue
             if 2 < k < len(sites) - between - 4 and rows[k] < TIED:  # most steps are plainly noise or slope
                 rise = y[m] + y[m + 1] + y[m + 2] - y[k] - y[k - 1] - y[k - 2]
