@@ -1,6 +1,7 @@
 """Bands for the curve and for new observations."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -12,12 +13,21 @@ from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
 from steadfit.core.spline.banded import dense
 from steadfit.core.spline.basis import Basis
+from steadfit.core.uncertainty.envelope import tightened
 
 SCORES = np.linspace(-3, 3, 25)  # the normal scores at which the noise's quantiles are kept
 
 
 def _normal_score(share: float) -> float:
     return NormalDist().inv_cdf(share) if share < 1 else np.inf
+
+
+def band_of_product(root: Array, width: int) -> Array:
+    """The band of the product of `root` with its transpose."""
+    size, band = len(root), np.zeros((len(root), width))
+    for lag in range(min(width, size)):
+        band[: size - lag, lag] = np.einsum("ij,ij->i", root[lag:], root[: size - lag])
+    return band
 
 
 def _trend(surface: Surface) -> Surface:
@@ -50,12 +60,20 @@ class Bands:
     term_means: Array | None = None  # of the terms, likewise
     wander: float = 0.0  # its variance
     offset_variances: tuple[float, ...] = ()  # of the terms that follow those of the basis: a log's shifts and routines
+    # What `covariance` leaves out: (coefficients, directions), which times its transpose is a further covariance.
+    loadings: Array | None = None
+    loading_dofs: Array | None = None  # per direction: the degrees of freedom of its Student's t
+    coef: Array | None = None  # of the fitted spline, if the bands and draws are to be monotone as it is
+    label_bounds: tuple[float, float] = (-np.inf, np.inf)  # the user's bounds that no trusted label breaks, unscaled
 
     def __post_init__(self) -> None:
+        size = len(self.covariance)
         if (
             self.covariance.shape != (self.basis.band_shape if self.basis else (1, 1))
             or self.quantiles.shape != SCORES.shape
             or (self.penalty is not None and self.penalty.shape != self.covariance.shape)
+            or (self.loadings is not None and self.loadings.shape != (size, *np.shape(self.loading_dofs)))
+            or (self.coef is not None and self.coef.shape != (size,))
         ):
             raise ValueError("the bands do not match their basis")
 
@@ -63,11 +81,24 @@ class Bands:
         variances = tuple(variance / unit**2 for variance in offset.variances)
         return replace(self, wander=offset.wander / unit**2, offset_variances=variances)
 
-    def variance(self, X: Array) -> Array:
+    def covariance_at(self, level: float | None = None) -> Array:
+        """The whole covariance. With a `level`, each loading is stretched by its t quantile over the normal one."""
+        if self.loadings is None or self.loading_dofs is None:
+            return plain(self.covariance)
+        loadings = self.loadings
+        if level is not None and np.isfinite(self.loading_dofs).any():
+            from scipy.special import stdtrit  # late, since it is slow to import and large fits do without
+
+            share = min(max((1 + level) / 2, 0.51), 1 - 1e-15)
+            loadings = loadings * stdtrit(np.minimum(self.loading_dofs, 1e9), share) / _normal_score(share)
+        return np.asarray(self.covariance + band_of_product(loadings, self.covariance.shape[1]))
+
+    def variance(self, X: Array, covariance: Array | None = None) -> Array:
         """The curve's posterior variance. The penalty counts as a prior, so this allows for smoothing bias."""
+        covariance = self.covariance_at() if covariance is None else covariance
         if self.basis is None:
-            return np.full(len(X), self.covariance[0, 0])
-        return np.maximum(self.basis.rows(X).forms(plain(self.covariance)), 0)
+            return np.full(len(X), covariance[0, 0])
+        return np.maximum(self.basis.rows(X).forms(covariance), 0)
 
     def noise_reach(self, level: float) -> tuple[float, float]:
         """The standardised residuals between which the central `level` of the honest rows lies."""
@@ -75,28 +106,49 @@ class Bands:
         below, above = np.interp([-score, score], SCORES, self.quantiles) * max(1.0, score / SCORES[-1])
         return float(below), float(above)
 
-    def interval(self, surface: Surface, rule: Rule, level: float, curve: bool, X: Array) -> Array:
-        """(rows, 2) in the user's units: the credible band for the `curve`, or else the prediction interval."""
-        placed, unit, inputs = surface.place(X), rule.labels.unit, len(surface.low)
-        expected, given, X = surface.values_at(placed), X, placed[:, :inputs]
-        edge = np.clip(X, surface.low, surface.high)
-        spread = np.sqrt(self.variance(np.column_stack([edge, placed[:, inputs:]]) if len(surface.derived) else edge))
-        if (outside := (edge != X).any(axis=1)).any():  # beyond the data the edge's slope may go on, or not
+    def on_box(self, surface: Surface, placed: Array) -> Array:
+        """Each row at the nearest point of the box around the data."""
+        inputs = len(surface.low)
+        return np.column_stack([np.clip(placed[:, :inputs], surface.low, surface.high), placed[:, inputs:]])
+
+    def grown(self, surface: Surface, unit: float, placed: Array, spread: Array) -> Array:
+        """The standard errors `spread` on the box, larger for rows beyond it: the edge's slope may go on, or not."""
+        X = placed[:, : len(surface.low)]
+        edge, spread = np.clip(X, surface.low, surface.high), spread.copy()
+        if (outside := (edge != X).any(axis=1)).any():
             with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs(X - edge)[outside]
                 drift = (np.abs(_trend(surface).gradient(edge[outside])) / unit * beyond).sum(axis=1)
                 grown = spread[outside] * (1 + 10 * np.nan_to_num(beyond / (surface.high - surface.low)).sum(axis=1))
                 spread[outside] = np.fmin(grown + drift / 2, 1e30)
-        spread = np.sqrt(spread**2 + sum(self.offset_variances)) if self.offset_variances else spread
-        normal = _normal_score((1 + level) / 2)
-        if curve:  # trend and seasons could be anywhere within the wander
-            spread = np.sqrt(spread**2 + self.wander + sum(rule.level_variances(given)))
-            return np.clip(expected[:, None] + np.outer(unit * spread, [-normal, normal]), *surface.bounds)
-        scale = rule.widened(given, rule.scale(placed, expected))
-        ends, own, fit = np.empty((2, len(X))), scale**2, (normal * spread) ** 2
-        for end, score in zip(ends, self.noise_reach(level), strict=True):
-            np.add(expected, unit * np.sign(score) * np.sqrt(score**2 * own + fit), out=end)
-        return ends.T
+        return spread
+
+    def _spread(self, surface: Surface, unit: float, covariance: Array, placed: Array) -> Array:
+        """The standard error of the curve, but for wander and rare levels."""
+        spread = self.grown(surface, unit, placed, np.sqrt(self.variance(self.on_box(surface, placed), covariance)))
+        return np.sqrt(spread**2 + sum(self.offset_variances)) if self.offset_variances else spread
+
+    def _curve_band(self, surface: Surface, rule: Rule, normal: float, covariance: Array, X: Array) -> Array:
+        """Trend and seasons could be anywhere within the wander."""
+        placed, unit = surface.place(X), rule.labels.unit
+        variance = self._spread(surface, unit, covariance, placed) ** 2 + self.wander + sum(rule.level_variances(X))
+        ends = surface.values_at(placed)[:, None] + np.outer(unit * np.sqrt(variance), [-normal, normal])
+        return np.clip(ends, *surface.bounds)
+
+    def interval(self, surface: Surface, rule: Rule, level: float, curve: bool, X: Array) -> Array:
+        """(rows, 2) in the user's units: the credible band for the `curve`, or else the prediction interval."""
+        normal, covariance, unit = _normal_score((1 + level) / 2), self.covariance_at(level), rule.labels.unit
+        band = partial(self._curve_band, surface, rule, normal, covariance)
+        band = band if self.coef is None else partial(tightened, band, surface)
+        if curve:
+            return band(X)
+        placed = surface.place(X)
+        expected, fit = surface.values_at(placed), normal * self._spread(surface, unit, covariance, placed)[:, None]
+        if self.coef is not None:
+            fit = np.minimum(fit, np.abs(band(X) - expected[:, None]) / unit)
+        own, scores = rule.widened(X, rule.scale(placed, expected))[:, None], np.array(self.noise_reach(level))
+        ends = expected[:, None] + unit * np.sign(scores) * np.sqrt(scores**2 * own**2 + fit**2)
+        return np.clip(ends, *self.label_bounds)
 
     def quantile(self, surface: Surface, rule: Rule, shares: Array, X: Array) -> Array:
         """(rows, shares): the labels that those shares of the honest rows lie below."""
@@ -108,7 +160,7 @@ class Bands:
             at_nodes = np.array([np.interp(scores, SCORES, quantiles) for quantiles in skew.quantiles])
             reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
         scale = rule.labels.unit * rule.widened(X, rule.scale(placed, expected))
-        return np.asarray(expected[:, None] + scale[:, None] * reach * stretch)
+        return np.clip(expected[:, None] + scale[:, None] * reach * stretch, *self.label_bounds)
 
     def term_errors(self, placed: Array, terms: list[int]) -> Array:
         """The standard error of the sum of some terms, less its mean over the training rows."""
@@ -118,8 +170,9 @@ class Bands:
         if self.means is None:
             return np.sqrt(self.variance(placed) * (min(terms) < splines) + known)
         chosen = self.basis.of_terms([k in terms for k in range(len(self.basis.tensors))])
-        rows, covariance, means = self.basis.rows(placed), np.triu(dense(plain(self.covariance))), self.means * chosen
+        band = self.covariance_at()
+        rows, covariance, means = self.basis.rows(placed), np.triu(dense(band)), self.means * chosen
         rows = rows._replace(value=rows.value * chosen[rows.column])
         with_mean = (covariance + np.triu(covariance, 1).T) @ means
-        variance = rows.forms(plain(self.covariance)) - 2 * rows.times(with_mean) + means @ with_mean
+        variance = rows.forms(band) - 2 * rows.times(with_mean) + means @ with_mean
         return np.sqrt(np.maximum(variance, 0) + known)

@@ -23,12 +23,14 @@ from steadfit.core.passes.frame import Frame, has_ties, prepare
 from steadfit.core.passes.sample_fit import SampleFit, fit_sample
 from steadfit.core.passes.sampling import Focus, Survey
 from steadfit.core.passes.sources import Batch, Batches, Source
+from steadfit.core.passes.widening import completed
 from steadfit.core.robust.refine.curve_step import precision
 from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.finish import bands_of, constrained, jumps_of_fit, noise_level, surface_of
 from steadfit.core.robust.results.quantiles import tails_of
 from steadfit.core.robust.results.suspects import suspect_regions
 from steadfit.core.robust.select.groups import GroupWeights
+from steadfit.core.small.smoother import AveragedSmoother
 from steadfit.core.spline.smoother import Smoother
 
 MIN_ROWS_PER_DOF = 30  # a sample of one input that has fewer is drawn again, four times as large
@@ -87,6 +89,7 @@ class ScatteredFit(NamedTuple):
     smoother: Smoother  # the final spline
     surface: Surface
     doubts: list[Doubt]
+    rows: "Rows"
     counts: tuple[Grid, Counts] | None = None
 
     def _grid_inputs(self) -> list[int]:
@@ -96,8 +99,9 @@ class ScatteredFit(NamedTuple):
 
     def _details(self) -> Details:
         (sample, state, _, _), inputs, varies = self.sample_fit, len(self.frame.low), bool(self.frame.rulers)
+        bands, rows = bands_of(sample, state, self.smoother, varies), (self.rows.source, self.rows.survey.groups)
         return Details(
-            bands_of(sample, state, self.smoother, varies),
+            completed(bands, rows, self.sample_fit, self.smoother, self.surface, self.frame),
             jumps_of_fit(sample, state, self.surface),
             noise_level(sample, state),
             self.smoother.bandwidths()[:inputs] if varies else np.full(inputs, np.inf),
@@ -173,9 +177,10 @@ def _usable_rows(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
 
 
-def _finished(sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> ScatteredFit:
+def _finished(rows: "Rows", sample_fit: SampleFit, smoother: Smoother, frame: Frame) -> ScatteredFit:
     smoother, doubts = constrained(sample_fit.sample, sample_fit.state, smoother, frame.unwrapped)
-    return ScatteredFit(sample_fit, frame, smoother, _surface(sample_fit, smoother, frame), sample_fit.doubts + doubts)
+    surface = _surface(sample_fit, smoother, frame)
+    return ScatteredFit(sample_fit, frame, smoother, surface, sample_fit.doubts + doubts, rows)
 
 
 class Rows(NamedTuple):
@@ -223,8 +228,8 @@ class Rows(NamedTuple):
             whole = survey.rows <= max(sampling.WHOLE, sampling.POOL * size) and group_weights is None
             batch, frame = self._drawn(hints, 0 if whole else size, group_weights, focus)
             sample_fit = fit_sample(batch, frame, hints)
-            if whole:
-                return _finished(sample_fit, sample_fit.state.smoother, frame)
+            if whole or isinstance(sample_fit.state.smoother, AveragedSmoother):
+                return _finished(self, sample_fit, sample_fit.state.smoother, frame)
             may_grow = sample_fit.sample.only_input is not None and bool(frame.rulers) and size < sampling.LARGEST_LINE
             if may_grow and _too_rough(sample_fit):
                 size *= 4
@@ -233,7 +238,7 @@ class Rows(NamedTuple):
             if may_grow and _sample_misled(sample_fit, smoother):
                 size *= 4
                 continue
-            fit = _finished(sample_fit, smoother, frame)
+            fit = _finished(self, sample_fit, smoother, frame)
             if focus is not None:
                 return fit
             grid, counts = self.counts_by(fit.found())
@@ -263,7 +268,7 @@ class SharedInputs(NamedTuple):
     def scattered(self, y: Array) -> tuple[Rows, ScatteredFit]:
         batch = Batch(self.X, y[self.rows])
         sample_fit, rows = fit_sample(batch, self.frame, self.hints), Rows.of(Batches(lambda: [batch], 1), 0, False)
-        return rows, _finished(sample_fit, sample_fit.state.smoother, self.frame)
+        return rows, _finished(rows, sample_fit, sample_fit.state.smoother, self.frame)
 
 
 def counted(rows: Rows, found: Found) -> Fit:

@@ -27,6 +27,7 @@ class Frame(NamedTuple):
     unwrapped: Array  # the sample's inputs, before periodic ones were wrapped
     fill: Array  # per input: what stands in for a missing cell
     derived: Array  # a column for each input that is often missing
+    groups: Array | None = None  # the keys of the sample's rows
 
     def box(self) -> tuple[Array, Array]:
         """Unbounded along the inputs that do not vary."""
@@ -174,7 +175,7 @@ def prepare(source: Source, survey: Survey, batch: Batch, mass: Array, hints: Hi
         relative = batch.weight / survey.heaviest
         unit_weight = survey.heaviest * float((relative**2).sum() / relative.sum())
         batch = batch._replace(weight=batch.weight / unit_weight)
-    return batch, Frame(low, high, box, rulers, mass[order], unit_weight, unwrapped, fill, derived)
+    return batch, Frame(low, high, box, rulers, mass[order], unit_weight, unwrapped, fill, derived, batch.groups)
 
 
 def stand_in(X: Array) -> dict[int, Ruler]:

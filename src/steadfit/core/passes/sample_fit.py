@@ -13,11 +13,13 @@ from steadfit.core.model.rule import Rule, is_among
 from steadfit.core.model.surface import Surface
 from steadfit.core.passes.frame import Frame, has_ties, stand_in
 from steadfit.core.passes.sources import Batch
+from steadfit.core.robust.refine.em import refine
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction, merged, standing_doubts
-from steadfit.core.robust.select.groups import bad_groups
+from steadfit.core.robust.select.groups import bad_groups, rows_to_restore
 from steadfit.core.robust.select.search import Search
-from steadfit.core.robust.state import State
+from steadfit.core.robust.state import Proposal, State
+from steadfit.core.small.fitting import small_fit
 from steadfit.core.spline.ruler import category_ruler
 from steadfit.core.spline.terms import Patterns
 
@@ -113,6 +115,17 @@ def _unexplained_noise(sample: Sample, state: State, fill: Array) -> Array | Non
     return np.array([spread * ~learnt, spread * (sample.hints.levels[: len(fill)] > 0), fill])
 
 
+def _restore_groups(search: Search, keys: Array) -> None:
+    """Refines the search's state again with the ordinary groups that it has rejected. It does not know the groups."""
+    state, restored = search.state, np.zeros(len(keys), np.bool_)
+    kept = ~state.excluded
+    restored[kept] = rows_to_restore(keys[kept], (state.residual / state.scale)[kept], state.trust[kept])
+    if restored.any():
+        proposal = Proposal(np.maximum(state.trust, restored), state.honest_values, state.secondaries[:0])
+        proposal = proposal._replace(floors=tuple(state.floors[:, 0]), order=state.smoother.order)
+        search.state = refine(search.sample, search.initial, proposal, state)
+
+
 def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
     """Runs the search, and again if weights, groups or a slope limit change the sample. `batch` is from `prepare`."""
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
@@ -122,6 +135,8 @@ def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
         sample = replace(sample, weight=sample.noise_factor, mass=mass, noise_factor=np.sqrt(typical / batch.weight))
         noise_weight, search = typical * frame.unit_weight, Search(sample).run()
     for _ in range(MOST_SEARCHES - 1 if "lipschitz" in hints.given or batch.groups is not None else 0):
+        if batch.groups is not None:
+            _restore_groups(search, batch.groups)
         state = search.state
         barred, kept = _too_steep(search.sample, state) & ~sample.barred, ~sample.barred
         if sample.mass @ barred > MAX_TOO_STEEP:
@@ -134,10 +149,11 @@ def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
             break
         sample = replace(sample, barred=sample.barred | barred)
         search = Search(sample).run()
-    sample, state = search.sample, search.state
+    sample, state = search.sample, small_fit(search.sample, search.state) or search.state
     stuck, honest = sample.repeated_values[~state.honest_values], sample.repeated_values[state.honest_values]
     extras = noise_weight, bad if len(bad) else None, _unexplained_noise(sample, state, frame.fill)
     rule = Rule(sample.labels, state.noise, state.mixture, state.grid, frame.reach, stuck, honest, *extras)
     rule = rule if hints.offset is None else rule.with_offset(hints.offset)
-    doubts = merged(search.doubts + standing_doubts(sample, state) + contradictions, sample)
+    close_calls = search.doubts if np.array_equal(state.trusted, search.state.trusted) else []
+    doubts = merged(close_calls + standing_doubts(sample, state) + contradictions, sample)
     return SampleFit(sample, state, rule, doubts)

@@ -4,6 +4,7 @@ import numpy as np
 
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.stiffness import Stiffness
+from steadfit.core.uncertainty.envelope import monotone_along
 
 
 def hold_bridges(smoother: Smoother, low: float, high: float) -> None:
@@ -54,6 +55,5 @@ def make_monotone(smoother: Smoother) -> None:
         grid = smoother.coef[span][part.tensor.positions]
         for a, j in enumerate(part.tensor.inputs):
             if sign := smoother.hints.monotone[j]:
-                least = np.flip(np.minimum.accumulate(np.flip(sign * grid, a), a), a)
-                grid = sign * (np.maximum.accumulate(sign * grid, a) + least) / 2
+                grid = monotone_along(grid, a, sign)
         smoother.coef[span][part.tensor.positions] = grid

@@ -17,10 +17,12 @@ from steadfit.core.model.mixture import ABOVE, BELOW, FAR_INPUT, GROUP, MISSING_
 from steadfit.core.model.mixture import REASONS as JUDGED
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
+from steadfit.core.runtime.threads import map_chunks
+from steadfit.core.uncertainty.inverse import Inverse
 from steadfit.core.watch.alarms import Alarms, Baseline, Scores
 from steadfit.estimators import _extrapolation
 from steadfit.estimators._judged import Box, Screening, alarm_share, beyond
-from steadfit.estimators.inputs import _columns, _dask, _settings
+from steadfit.estimators.inputs import _columns, _dask, _rows, _settings
 from steadfit.estimators.inputs._columns import Columns
 from steadfit.estimators.steady import _components, _events, _watch
 from steadfit.estimators.steady._events import Event
@@ -168,6 +170,37 @@ class SteadyModel:
         X = self._queries(X)
         values = self._by_rule(partial(self.bands_.quantile, self._surface(), self.judge_, shares.ravel()), X)
         return values if shares.ndim else values[:, 0]
+
+    def draws(self, X: ArrayLike, count: int, random_state: Any = 0) -> Array:
+        """So many plausible true curves at the rows of X: (rows, count). They spread as the curve's band does.
+
+        The same `count` and `random_state` give the same curves at any rows. Other models' draws are independent.
+        """
+        from steadfit.core.uncertainty.draws import Draws  # late, since its imports are slow
+
+        count, seed = _settings.integer("count", count), _settings.seed(random_state)
+        if _dask.is_lazy(X):
+            return self._lazily("draws", X, np.empty((0, count)), count=count, random_state=seed)[0]
+        X = self._queries(X)
+        return self._by_rule(Draws(self.bands_, self._surface(), self.judge_, count, seed), X)
+
+    def invert(self, y: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array, Array]:
+        """For one input, `(estimate, low, high)`: where the curve takes each `y`, and where its band holds it.
+
+        The estimate is NaN for a value that the curve does not take. An end is infinite if the band still holds the
+        value where the data stop. Dates and durations are in seconds.
+        """
+        self._check_fitted()
+        curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
+        band = partial(self.bands_.interval, self._surface(), self.judge_, _settings.level(level), curve)
+        if (inputs := len(self.columns_.kinds)) > 1:
+            raise ValueError(f"invert needs a fit with one input, and this one has {inputs}")
+        self.columns_.require_numbers("invert")
+        y = np.reshape(y, 1) if np.ndim(y) == 0 else y
+        labels, inverse = _rows.column("y", y, np.shape(y)[0], complete=False), Inverse(self._surface(), band)
+        parts = map_chunks(lambda rows: inverse(labels[rows]), len(labels), self._threads())
+        estimate, low, high = np.concatenate([np.empty((0, 3)), *parts]).T.copy()
+        return estimate, low, high
 
     def components(self, X: ArrayLike) -> dict[str, Array]:
         """Each term's values by its name. They add up to the prediction.

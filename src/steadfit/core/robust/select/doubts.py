@@ -6,6 +6,7 @@ from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.findings import Doubt
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.comparison import ScoreChange
+from steadfit.core.robust.start.breaks import FEW_ROWS
 from steadfit.core.robust.state import State
 
 # Each of these trades missed doubts against needless ones.
@@ -15,11 +16,13 @@ CLOSE_CLIFF = 0.25  # a call about a cliff is close if the total is under this s
 CLOSE_CURVES = 0.05  # a call between two curves is close if their shares of the rows are within this of a half
 PLANTABLE = 0.08  # of the rows: a peak that rests on fewer could have been planted
 TALL_PEAK = 3.0  # times the range of the rest of the curve: a taller peak is a doubt, even if no proposal bridged it
+END_SHARE = 0.02  # of a small fit's rows: fewer that are rejected at an end are as likely to be scattered junk
 ABOUT_HALF = (0.48, 0.8)  # a rejected repeated value with such a share of the rows may be the truth
 
 # A kind of doubt is its message, and the hint that would settle it.
 JUMP = "a large stretch lies behind a cliff, and may be a real jump or a block of bad rows", "lipschitz"
 PEAK = "a few rows draw a tall peak or a steep end, which may be real or planted", "lipschitz"
+LOST_END = "the rows at one end were rejected, and may be a steep start or finish of the curve", "lipschitz"
 TWO_CURVES = "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
 ONE_VALUE = "about half of the rows or more repeat one value, which may be the truth or a fault", "outliers"
 
@@ -64,7 +67,17 @@ def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
             doubts.append(_doubt(ONE_VALUE, sample.inputs[sample.value_index == shares.argmax()]))
     if state.is_flat and max(state.secondaries @ sample.mass) > (1 - 2 * CLOSE_CURVES) * (sample.mass @ state.trust):
         doubts.append(_doubt(TWO_CURVES, sample.inputs))
+    doubts += _lost_ends(sample, state)
     return doubts + _tall_peaks(sample, state) + (_wild_on_clean_side(sample, state) if sample.hints.side else [])
+
+
+def _lost_ends(sample: Sample, state: State) -> list[Doubt]:
+    """With few rows along one input: the ends beyond the last trusted row, unless a value or a group explains them."""
+    if (x := sample.only_input) is None or sample.total > FEW_ROWS or "period" in sample.hints.given:
+        return []
+    trusted = x[state.trusted]
+    ends = [end & ~state.excluded for end in (x < trusted.min(initial=np.inf), x > trusted.max(initial=-np.inf))]
+    return [_doubt(LOST_END, sample.inputs[end]) for end in ends if sample.mass @ end > END_SHARE]
 
 
 def _tall_peaks(sample: Sample, state: State) -> list[Doubt]:
@@ -87,6 +100,7 @@ def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
     given = {"outliers": sample.hints.side, "lipschitz": "lipschitz" in sample.hints.given, "": False}
     kept: list[Doubt] = []
     for doubt in doubts:
-        if not given[doubt.hint] and not any(other.message == doubt.message and doubt.meets(other) for other in kept):
+        alike = (doubt.message, JUMP[0]) if doubt.message == LOST_END[0] else (doubt.message,)
+        if not given[doubt.hint] and not any(other.message in alike and doubt.meets(other) for other in kept):
             kept.append(doubt)
     return kept
