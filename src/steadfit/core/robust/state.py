@@ -30,6 +30,7 @@ class Proposal(NamedTuple):
     order: int = 3  # of the derivative that is penalised
     terms: tuple[tuple[int, ...], ...] = ()  # the inputs of each term; by default, those that the residuals call for
     normal_rounds: int = 0  # the first so many rounds take the noise to be normal, so that its tails cannot grow back
+    plain_noise: bool = False  # the noise stays normal and of one scale, so that it cannot absorb scattered junk
     # What the search needs to know of it. The first two can win on likelihood alone, whatever the prior terms say.
     changes_noise: bool = False  # it splits the noise into two populations
     changes_curve: bool = False  # it fits another curve to about the same rows, so likelihood counts at every row
@@ -58,6 +59,7 @@ class State:
     scale: Array  # of the noise at each row, before `Sample.noise_factor`
     weight_factor: Array  # (cells, 2): for the rows' weight in the noise and in the curve; below 1 near many bad rows
     misfit_weight: Array  # per row: a factor above 1 in a sharp feature that the fit has missed
+    plain_noise: bool = False  # as in `Proposal`
     dispersion: float = 1.0  # the mean squared residual in units of `scale`
     responsibility: Array = field(init=False)  # (components, rows): the probability that a row comes from each
     trust: Array = field(init=False)  # the responsibility of the honest component
@@ -117,4 +119,4 @@ class State:
             taken, secondaries = secondaries @ gained, secondaries * (1 - gained)
             secondaries[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
         model = self.honest_values, secondaries, self.is_flat, tuple(self.floors[:, 0]), self.locked_out
-        return Proposal(trust * 1.0, *model, order=self.smoother.order)
+        return Proposal(trust * 1.0, *model, order=self.smoother.order, plain_noise=self.plain_noise)

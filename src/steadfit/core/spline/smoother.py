@@ -16,6 +16,7 @@ from steadfit.core.runtime.jit import loop
 from steadfit.core.spline import knots
 from steadfit.core.spline.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.basis import Basis
+from steadfit.core.spline.matern import Matern, lattice
 from steadfit.core.spline.rare_levels import RareLevels, RareSums
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
@@ -36,7 +37,7 @@ SATURATED = 0.5  # a shrunk interaction that uses this share of its coefficients
 LARGEST_SHRUNK = (600, 0.5)  # up to so many, and so many for each row
 FEW_VALUES = 24  # data count as a table if an input has this few values. Their interactions are random effects
 
-Part = Stiffness | Shrinkage
+Part = Stiffness | Shrinkage | Matern
 
 
 class Sums(NamedTuple):
@@ -90,7 +91,10 @@ class Smoother:
         kinks: Array = knots.NO_JUMPS,
         order: int = 3,
     ) -> None:
-        """At `kinks` the curve is free to turn, but not to jump. `order` is that of the penalised derivative."""
+        """At `kinks` the curve is free to turn, but not to jump. `order` is that of the penalised derivative.
+
+        With 1, a term in two inputs is a Matern field, if it is the only term.
+        """
         self.rulers, self.hints, self.spread, self.order = rulers, hints, spread, order
         self.true_jumps, self.kinks, self.jumps = jumps, kinks, np.union1d(jumps, kinks) if len(kinks) else jumps
         self.hinted = "bandwidth" in hints.given
@@ -143,6 +147,10 @@ class Smoother:
             return True
         return len(inputs) > 1 and (self.tabular or any(ruler.derived for ruler in rulers))
 
+    @property
+    def is_field(self) -> bool:
+        return isinstance(self.parts[0], Matern) if self.parts else False
+
     def _smooth_parts(self) -> list[tuple[int, Stiffness]]:
         return [(k, part) for k, part in enumerate(self.parts) if isinstance(part, Stiffness)]
 
@@ -160,8 +168,10 @@ class Smoother:
             if inputs not in parts and self.is_shrunk(inputs):
                 size = min(max(rows / ROWS_PER_SHRUNK, SHRUNK_SIZES[0]), SHRUNK_SIZES[1])
                 parts[inputs] = Shrinkage.loose(shrunk_tensor(inputs, self.rulers, size), weight)
+        if self.order == 1 and len(terms) == 1 and len(terms[0]) == 2 and not self.parts:
+            parts[terms[0]] = Matern.loose(lattice(terms[0], self.rulers, rows), weight)
         for inputs, size in self._budget(terms, parts.values()).items():
-            if inputs in parts and parts[inputs].tensor.size <= 1.5 * size:
+            if inputs in parts and (parts[inputs].tensor.size <= 1.5 * size or isinstance(parts[inputs], Matern)):
                 continue
             axes, each, ruler = len(inputs), rows / len(terms), self.rulers[inputs[0]]
             most = MOST_FIRST_CELLS[axes - 1] if len(terms) == 1 else min(MOST_FIRST_CELLS[axes - 1], 2 ** (6 - axes))
@@ -314,7 +324,7 @@ class Smoother:
         """One step of every part's penalty. Returns the largest change."""
         dof, moved = product_diagonal(self.inverse, self.sums.gram), 0.0
         for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            if isinstance(part, Shrinkage):
+            if not isinstance(part, Stiffness):
                 moved = max(moved, part.update(self.coef[span], part.rows[0].shifted(span.start).forms(self.inverse)))
             elif k not in fixed:
                 spare = float(len(self.kinks)) * (k == 0)
@@ -376,6 +386,9 @@ class Smoother:
         for _, part in self._smooth_parts():
             for j, share in zip(part.tensor.inputs, part.bandwidths(), strict=True):
                 widths[j] = min(widths[j], WINDOW_PER_BANDWIDTH * share * self.rulers[j].span)
+        if self.is_field:  # each degree of freedom is a square of side two bandwidths
+            for j in self.terms[0]:
+                widths[j] = WINDOW_PER_BANDWIDTH * self.rulers[j].span / (2 * np.sqrt(1 + self.effective_dof()))
         for j in {j for inputs in self.terms for j in inputs if widths[j] == np.inf}:
             widths[j] = self.rulers[j].span * (self.rulers[j].counts is None)
         return widths

@@ -6,9 +6,9 @@ A proposer yields only where it sees a reason to, which saves time. One gate doe
 from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.combinations import combinations
-from steadfit.core.robust.proposals.models import curves, rougher
-from steadfit.core.robust.proposals.pieces import everything, gaps, peaks, segments, stretches
-from steadfit.core.robust.proposals.populations import branches, core, secondary, shortcuts
+from steadfit.core.robust.proposals.models import curves, field, rougher
+from steadfit.core.robust.proposals.pieces import everything, gaps, islands, peaks, segments, stretches
+from steadfit.core.robust.proposals.populations import branches, core, scattered, secondary, shortcuts
 from steadfit.core.robust.proposals.values import repeats
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.first_guess import InitialFit
@@ -17,16 +17,22 @@ from steadfit.core.robust.state import Proposal, State
 Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the order in which they are tried
     "curve": (repeats, stretches, secondary, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
-    "surface": (repeats, combinations, secondary, segments, shortcuts, branches, peaks, core, rougher, gaps),
-    "rough": (
+    "surface": (
         repeats,
         combinations,
-        shortcuts,
-        rougher,
+        field,
+        secondary,
         segments,
+        shortcuts,
+        branches,
         peaks,
+        scattered,
         core,
-    ),  # such a surface can follow any half of the rows
+        rougher,
+        gaps,
+    ),
+    # A rough surface can follow any half of the rows, so no proposal splits them.
+    "rough": (repeats, combinations, shortcuts, rougher, segments, islands, peaks, scattered, core, gaps, field),
 }
 
 

@@ -11,6 +11,7 @@ from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 
 SMALL_MAP = 500  # rows: with fewer, residuals seldom show that the two coordinates of a map interact
+FIELD_ROWS_PER_DOF = (10, 50)  # to save time: with fewer a field is plainly rough, and with more a surface is smooth
 LARGE_SUM = 700  # coefficients: a larger sum of terms is not made rougher, since a solve costs their cube
 ROUGH_DOF = 15  # a surface with fewer degrees of freedom is smooth, and is not made rougher
 WELL_KNOWN_ROWS_PER_DOF = 500  # with more, a surface is too well known for another penalty to move it by half the noise
@@ -36,18 +37,29 @@ def curves(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propos
         yield state.with_trust(trust)._replace(jumps=jumps[~partway.any(axis=1)], changes_curve=True)
 
 
-def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
-    """Penalises a lower derivative, which suits a field that has detail at every scale.
+def _is_map(sample: Sample) -> bool:
+    return len(sample.axes) == 2 and not sample.is_nominal.any() and not sample.hints.given & {"period", "bandwidth"}
 
-    On a small map, the two coordinates also get one joint term.
-    """
+
+def field(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    """On a map, puts a Matern field in the place of the smooth surface; or the other way round."""
+    if not _is_map(sample) or state.is_exact:
+        return
+    same = state.with_trust(state.trust)._replace(changes_curve=True, terms=(tuple(sample.rulers),))
+    rows_per_dof = len(sample.y) / state.smoother.effective_dof()
+    if not state.smoother.is_field:
+        if len(sample.y) < SMALL_MAP or rows_per_dof < FIELD_ROWS_PER_DOF[1]:
+            yield same._replace(order=1)
+    elif rows_per_dof > FIELD_ROWS_PER_DOF[0] and not state.trusted.all():  # bad rows may have made it seem rough
+        yield same._replace(order=3)
+
+
+def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    """Off a map, penalises a lower derivative, which suits terms that have detail at every scale."""
     smoother = state.smoother
-    if smoother.order == 1 or smoother.tabular or smoother.hinted or state.is_exact:
+    if smoother.order == 1 or smoother.tabular or smoother.hinted or state.is_exact or _is_map(sample):
         return
     if len(smoother.parts) > 1 and len(smoother.coef) > LARGE_SUM:
         return
-    is_map = len(sample.axes) == 2 and not sample.is_nominal.any() and len(smoother.terms) == 2
-    terms = (tuple(sample.rulers),) if is_map and len(sample.y) < SMALL_MAP else ()
-    least_dof = max(ROUGH_DOF, len(sample.y) / WELL_KNOWN_ROWS_PER_DOF) if smoother.order == 3 else 0
-    if terms or smoother.effective_dof() > least_dof:
-        yield state.with_trust(state.trust)._replace(order=smoother.order - 1, terms=terms, changes_curve=True)
+    if smoother.order < 3 or smoother.effective_dof() > max(ROUGH_DOF, len(sample.y) / WELL_KNOWN_ROWS_PER_DOF):
+        yield state.with_trust(state.trust)._replace(order=smoother.order - 1, changes_curve=True)

@@ -17,6 +17,7 @@ from steadfit.core.robust.start.segments import segments_of
 from steadfit.core.robust.state import Proposal, State
 
 TALL = 8.0  # in noise scales from the pilot: a lower peak is not worth the time to bridge
+MOSTLY_REJECTED = 0.5  # of the rows within two cells: a trusted row amid more may be a part of their block
 FAR_OFF = 0.75  # in ranges of the labels: rows so far from the curve are trusted only together with their like
 SEGMENT_MARGIN = 0.12  # of a segment's length: rows so near its ends start untrusted, since a fork may lie there
 DROPPED_AT_CLIFF = ((8, 0), (0, 8), (8, 8), (24, 24))  # rows before and after a cliff that are dropped on trial
@@ -74,6 +75,19 @@ def stretches(sample: Sample, initial: InitialFit, state: State) -> Iterator[Pro
     if np.count_nonzero(state.trust > (trust := without_blocks(sample, initial, state, state.trust))):
         locked_out = state.locked_out | (state.trust - trust > 0.5)
         yield state.with_trust(trust)._replace(locked_out=locked_out, drops_blocks=True)
+
+
+def islands(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    """With several inputs, drops the trusted rows amid a rejected region that are level with it, and locks it out."""
+    rejected = ~state.trusted & ~state.excluded
+    amid = state.local_share(rejected, ~state.excluded, 2) > MOSTLY_REJECTED
+    for inside in largest((where := dispute(sample, state, amid)).region) if (amid & state.trusted).any() else ():
+        if (own := inside & rejected).any() and (around := rows_around(sample, where, inside) & state.trusted).any():
+            level = median(sample.y[own])
+            dropped = inside & state.trusted & (np.abs(sample.y - level) < abs(level - median(sample.y[around])) / 2)
+            if (dropped & amid).any():
+                proposal = state.with_trust(state.trust * ~dropped)
+                yield proposal._replace(locked_out=state.locked_out | dropped | own, drops_blocks=True)
 
 
 def peaks(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:

@@ -24,6 +24,8 @@ NORMAL_DENSITY_GAP = 0.04  # noise looks normal if its density is nowhere farthe
 EVEN_SCALE_RATIO = 1.5  # and even, if its largest scale is under so many times its least
 NEAR_JUNK_SHARE = 0.01  # of the rows: more junk just outside the noise may be a secondary curve
 SCATTERED = 3.0  # rows of near junk that are expected for each row of junk a little farther out
+SCATTERED_SHARE = 0.2  # of the trusted rows start as junk under a plain noise
+MOST_ROWS_FOR_PLAIN = 1000  # more rows show the noise well enough from the start, so that refinement is saved
 MAX_SECONDARY_CURVES = 5
 SEED_SHARE = 0.25  # of each cell's rows start as trusted: fewer are purer, and show the noise less well
 NORMAL_ROUNDS = 4  # see `Proposal.normal_rounds`
@@ -110,6 +112,18 @@ def core(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal
         if mad_scale < PEAKED[amid_junk] * rms:
             trust = state.trust * ((sizes < 2.5 * mad_scale) | ~trusted)
             yield _split(state, trust, 0 if len(state.floors) else NORMAL_ROUNDS)
+
+
+def scattered(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    """Takes the noise to be normal and even, and the rows farthest from the fit without them to be scattered junk.
+
+    Junk that lies within a few noise scales otherwise passes for long tails or noisy places, and flattens the curve.
+    """
+    if state.plain_noise or state.is_exact or len(sample.y) > MOST_ROWS_FOR_PLAIN or len(state.floors):
+        return
+    distance = np.abs(state.residual / state.residual_dof / sample.noise_factor)
+    split = _split(state, state.trust * (distance <= ranked(distance[state.trusted], 1 - SCATTERED_SHARE)))
+    yield split._replace(plain_noise=True, changes_curve=True, secondaries=state.secondaries[:0], is_flat=())
 
 
 def _nothing_to_split(sample: Sample, initial: InitialFit, state: State) -> bool:

@@ -7,9 +7,19 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 
 
+def _fitting_scale(state: State) -> Array | float:
+    if state.smoother.is_field:
+        return max(state.noise.level, state.noise.floor)
+    return np.maximum(state.scale, state.min_scale())
+
+
 def precision(sample: Sample, state: State) -> Array:
-    """Each row's weight in the fit of the curve: its trust over its noise's variance, times the other factors."""
-    scale = np.maximum(state.scale, state.min_scale()) * sample.noise_factor
+    """Each row's weight in the fit of the curve: its trust over its noise's variance, times the other factors.
+
+    A Matern field is taken to be rougher where its noise is wider, and by as much. Their ratio is then the same
+    everywhere, and so is the weight. Else a rough place would pass for a noisy one, and be smoothed flat.
+    """
+    scale = _fitting_scale(state) * sample.noise_factor
     cell_factor = (state.weight_factor[:, 1] / state.dispersion).take(state.cell)
     return np.asarray(sample.weight * state.trust * state.misfit_weight * cell_factor / (scale * scale))
 
@@ -22,4 +32,6 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
     state.fitted, state.variance = smoother.values(sample.X) + sample.offset, smoother.variances(sample.X, weight)
     state.residual = sample.y - state.fitted
     state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
+    if smoother.is_field:
+        state.variance *= (state.scale / _fitting_scale(state)) ** 2
     return settled

@@ -59,6 +59,7 @@ def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> Sta
         scale=initial.scale / sample.noise_factor,
         weight_factor=np.ones((grid.size, 2)),
         misfit_weight=sample.ones,
+        plain_noise=proposal.plain_noise,
     )
     state.assign(responsibility)
     return state
@@ -132,7 +133,7 @@ def _round(sample: Sample, state: State, proposal: Proposal, proposed_rows: Arra
     """One round of EM. Returns whether everything has converged, and whether the noise's scale has."""
     settled = fit_curve(sample, state, PENALTY_STEPS[sample.only_input is None], ahead=True)
     scale_settled = learn_noise(sample, state) < SCALE_TOLERANCE
-    responsibility = weigh_rows(sample, state, rounds < proposal.normal_rounds)
+    responsibility = weigh_rows(sample, state, state.plain_noise or rounds < proposal.normal_rounds)
     kept = _protected(sample, state, proposal, proposed_rows, rounds)
     given, most, change = _protect(proposal.trust, kept, state.trust, responsibility)
     if most > 0.5:  # a round that would trust no row is not taken

@@ -96,12 +96,14 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     y, responsibility, side = sample.y, state.responsibility, sample.hints.side
     without, scale, unsure = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.bool_)
     rows = y, state.residual, state.residual_dof, state.variance, state.scale, sample.noise_factor
-    _left_out(rows, OVERCONFIDENT, without, scale, unsure)
+    _left_out(rows, 0.0 if state.smoother.is_field else OVERCONFIDENT, without, scale, unsure)
     if len(curves := _secondary_curves(sample, state, scale)) < len(state.is_flat):
         responsibility = responsibility[[HONEST, JUNK, *(FIRST_SECONDARY + k for k in curves)]]
         state.is_flat = tuple(state.is_flat[k] for k in curves)
     level, judged = max(state.noise.level, sample.labels.floor), (y, without, scale, sample.weight, state.cell)
     shares, scores, junk = learn_mixture(judged, responsibility, level, side, state.grid.size, state.grid_shape)
+    if state.plain_noise:  # junk that gathers in places would stand in for a noise that varies
+        shares[:] = np.bincount(state.cell, minlength=len(shares)) @ shares / len(y)
     shape, secondaries = normal_shape() if normal else shape_of(scores), np.array([*curves.values()]).reshape(-1, 5)
     state.floors, state.density = _floors(sample, state, scale), np.empty((2, len(y)))
     state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side)

@@ -118,12 +118,14 @@ class NoiseLearner:
         cell, place = locate_nodes(self.X, fitted, column, nodes)
         return nodes, cell, place, cell + (place > 0.5)
 
-    def fit(self, fitted: Array, squares: Array, weight: Array, kurtosis: float = 3.0) -> tuple[Noise, Array]:
+    def fit(
+        self, fitted: Array, squares: Array, weight: Array, kurtosis: float = 3.0, even: bool = False
+    ) -> tuple[Noise, Array]:
         """The noise, and its scale at each row. More `kurtosis` demands more evidence that the scale varies.
 
-        `squares` is overwritten.
+        With `even`, it may not vary. `squares` is overwritten.
         """
-        grids, least = self.grids, 1e-4 * self.floor**2
+        grids, least = {} if even else self.grids, 1e-4 * self.floor**2
         if grids and self.by_fitted and (high := fitted.max()) - (low := fitted.min()) > self.floor:
             grids = {FITTED: self._grid(FITTED, ruler_of(fitted, low, high), fitted)} | grids
         rows, squares = total(weight) + 1e-300, np.maximum(squares, least, out=squares)

@@ -55,7 +55,7 @@ def learn_noise(sample: Sample, state: State) -> float:
     rows = *fixed, state.residual, state.residual_dof, state.trust, before, state.cell
     squares, weight = np.empty(len(before)), np.empty(len(before))
     kurtosis = _squares(rows, state.weight_factor, on_floor, sample.hints.side, squares, weight)
-    state.noise, state.scale = sample.noise_learner.fit(state.fitted, squares, weight, kurtosis)
+    state.noise, state.scale = sample.noise_learner.fit(state.fitted, squares, weight, kurtosis, state.plain_noise)
     dispersion, change = _dispersion_and_change(squares, weight, before, state.scale, state.min_scale())
     state.dispersion = max(dispersion, 0.05)
     return change

@@ -135,16 +135,27 @@ def _row_costs(sample: Sample, state: State) -> Array:
     return np.asarray(costs @ state.secondaries)
 
 
+def _charges(sample: Sample, old: State, new: State) -> float:
+    """What the new model costs more than the old, in log-likelihood per row."""
+    rows, more_curves = sample.weight.sum(), len(new.secondaries) - len(old.secondaries)
+    charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves
+    charges += sample.mass @ (_row_costs(sample, new) * old.trust - _row_costs(sample, old) * new.trust)
+    if new.plain_noise:
+        lost = sample.mass * np.maximum(old.trust - new.trust, 0)
+        charges += priors.PLAIN_NOISE_COST * total(lost) + priors.ONE_SIDED_COST * abs(lost @ np.sign(new.residual))
+    if old.smoother.is_field != new.smoother.is_field:
+        adaptive, sign = (new, 1) if old.smoother.is_field else (old, -1)
+        charges += sign * priors.ADAPTIVE_DOF_COST * adaptive.smoother.effective_dof() / rows
+    return float(charges)
+
+
 def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> float:
-    """The gain in log-likelihood per row, less the charges for secondary curves."""
+    """The gain in log-likelihood per row, less the charges for the model."""
     weight = np.maximum(old.trust, new.trust) * _rows_for_likelihood(sample, old, new, changes_curve) * sample.mass
     log_ratio = np.clip(_log_density(new, old) - _log_density(old, new), -priors.MAX_LOG_RATIO, priors.MAX_LOG_RATIO)
     gain, rows = weight @ log_ratio, sample.weight.sum()
     gain -= np.clip(gain, -1 / rows, 1 / rows)  # one unit of log-likelihood in all is no evidence
-    more_curves = len(new.secondaries) - len(old.secondaries)
-    taken_over = sample.mass @ (_row_costs(sample, new) * old.trust - _row_costs(sample, old) * new.trust)
-    charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves + taken_over
-    return float(gain - charges)
+    return float(gain - _charges(sample, old, new))
 
 
 def compare(sample: Sample, initial: InitialFit, old: State, new: State, changes_curve: bool) -> ScoreChange:

@@ -28,6 +28,9 @@ WIDESPREAD_SHARE = 0.2  # of the rows: a secondary curve with more runs througho
 # Likelihood, in log-likelihood per row, and the charges for a more complex model.
 MAX_LOG_RATIO = 6.0  # the most that one row can bring: more lets a few rows in the tails decide
 SECONDARY_COST = 2.0  # of each secondary curve, times log(n) / n as in BIC: less splits skewed noise in two
+PLAIN_NOISE_COST = 0.8  # of each row that a plain noise rejects: less takes honest tails and noisy places for junk
+ONE_SIDED_COST = 1.0  # more for each of those on one side that none on the other balances, as in skewed noise
+ADAPTIVE_DOF_COST = 0.3  # against a Matern field, of each degree of freedom: a stiffness that varies is fitted too
 SECONDARY_ROW_COST = 0.05  # of each trusted row that a secondary curve takes over: no noise law in the library is exact
 # A curve that runs close beside the main one is what an omitted input looks like, such as weekdays and weekends.
 PARALLEL_ROW_COST = 0.8  # more for each row of such a curve: less rejects honest groups, and more keeps small offsets

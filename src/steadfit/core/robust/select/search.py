@@ -44,7 +44,14 @@ def _model_key(proposal: Proposal) -> tuple[object, ...]:
     if proposal.drops_blocks:
         return ()
     jumps = None if proposal.jumps is None else len(proposal.jumps)
-    return jumps, proposal.normal_rounds, len(proposal.is_flat), int(proposal.honest_values.sum()), proposal.order
+    return (
+        jumps,
+        proposal.normal_rounds,
+        proposal.plain_noise,
+        len(proposal.is_flat),
+        int(proposal.honest_values.sum()),
+        proposal.order,
+    )
 
 
 def _may_win(sample: Sample, state: State, proposal: Proposal, prior: ScoreChange) -> bool:
