@@ -58,6 +58,7 @@ class Fit(NamedTuple):
     bandwidths: Array
     mask: Array | None  # True for each trusted row, if asked for
     tails: Tails | None
+    examples: Array | None  # the inputs of a few rows, spread evenly over the sample; None if only time varies
 
 
 class Details(NamedTuple):
@@ -68,6 +69,7 @@ class Details(NamedTuple):
     noise: float
     bandwidths: Array
     tails: Tails | None = None
+    examples: Array | None = None
 
 
 class Found(NamedTuple):
@@ -106,6 +108,7 @@ class ScatteredFit(NamedTuple):
             noise_level(sample, state),
             self.smoother.bandwidths()[:inputs] if varies else np.full(inputs, np.inf),
             tails_of(sample, state),
+            sample.inputs[:: 1 + len(sample.y) // EXAMPLE_ROWS],
         )
 
     def found(self) -> Found:
@@ -273,7 +276,7 @@ class SharedInputs(NamedTuple):
 
 def counted(rows: Rows, found: Found) -> Fit:
     grid, counts = found.counts or rows.counts_by(found)
-    bands, jumps, noise, bandwidths, tails = found.details()
+    bands, jumps, noise, bandwidths, tails, examples = found.details()
     trusted, rejected = counts.cells[:, 0], counts.cells[:, 1] + counts.cells[:, 2]
     regions, suspect = suspect_regions(grid, trusted + rejected, rejected, found.frame.low, found.frame.high)
     support, all_rows = (trusted > 0).astype(np.uint8), int(counts.cells.sum())
@@ -293,4 +296,5 @@ def counted(rows: Rows, found: Found) -> Fit:
         bandwidths,
         np.concatenate(counts.masks) if counts.masks else None,
         tails,
+        examples,
     )
