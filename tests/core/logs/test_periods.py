@@ -27,7 +27,8 @@ def test_wandering_noise_has_no_line(memory):
 
 def test_a_near_copy_of_a_known_period_is_no_new_line():
     time = np.arange(6000.0)
-    y = np.sin(2 * np.pi * time / 23.7) + np.random.default_rng(0).normal(0, 0.3, 6000)
+    y = 0.2 * np.sin(2 * np.pi * time / 23.7) + np.random.default_rng(0).normal(0, 0.3, 6000)
+    assert strongest_line(time, y, 6000, False, []).period == pytest.approx(23.7, abs=0.02)
     assert strongest_line(time, y, 6000, False, [24.0]) is None
 
 

@@ -19,12 +19,13 @@ LATER_CLIFFS = 8  # that are tried as the end of what a cliff began
 UNEQUAL = 4.0  # the most that the one may be of the other
 # What each explanation must gain, in log odds. Higher prices miss more small faults, and cut out fewer storms.
 PRICES = {"offset": 1.0, "spike": 1.5, "drift": 1.0}
-PRICE_OF_LENGTH = 10.0  # for all the rows
+PRICE_OF_LENGTH = 16.0  # for all the rows
 PRICE_OF_MISMATCH = 4.0  # for missing the level after the fault by the fault's whole size
 PRICE_OF_CROOKEDNESS = 8.0  # for a drift's mean distance from a straight line, likewise
 APART = 0.1  # of the other rows: fewer must lie near a dead sensor's reading
 LIKE_SIZE = 0.5  # of a fault's size: lone cliffs from so large show that the level moves that way too
 UNVISITED = 3.0  # in log odds, for a level that a log of many cliffs never otherwise takes
+DUTY = 0.03  # of the rows: like offsets that fill fewer are dropouts, however often they come
 STILL = 0.2  # of the log's usual moves: a sensor that moves less is dead
 
 
@@ -144,8 +145,9 @@ def _is_habit(episode: Episode, others: list[Episode], lone: Array, walk: Walk) 
     if episode.reason == "drift":
         return bool(along > HABIT / 2)
     shortest = max((episode.stop - episode.start) / 4, SPIKE_ROWS)
-    repeats = sum(abs(other.size / episode.size - 1) < 0.3 and other.stop - other.start > shortest for other in others)
-    return bool(repeats >= HABIT or min(along, against) >= HABIT / 4)  # a river that only leaps up makes no offsets
+    lengths = [other.stop - other.start for other in others if abs(other.size / episode.size - 1) < 0.3]
+    repeats = sum(length > shortest for length in lengths) >= HABIT and sum(lengths) > DUTY * len(walk.y)
+    return bool(repeats or min(along, against) >= HABIT / 4)  # a river that only leaps up makes no offsets
 
 
 def _without_habits(episodes: list[Episode], walk: Walk) -> list[Episode]:

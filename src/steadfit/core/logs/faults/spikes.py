@@ -21,6 +21,7 @@ FIRST_CLIFF = 10.0  # in median steps
 CLIFF = 5.0  # in standard errors: a step of the level that is so large is free to be as large as it likes
 NOISY_STEP = 5.0  # times the usual step: a larger one is a move of the level, and no mere noise
 FAR_BEYOND = 5.0  # in ranges of the labels
+CLIFF_TOP = 0.02  # of a cliff: the standard error of a row at its top, such as the first of a storm
 SPIKE_ROUNDS = 4
 RAREST_JUNK = 0.1  # rows that are expected to be junk in a log that shows none
 
@@ -119,9 +120,11 @@ def _left_out(level: Level, y: Array) -> Estimate:
     mean, variance = combined(before, after)
     disagreement = np.maximum((after.mean - before.mean) ** 2 - 2 * (before.variance + after.variance), 0)
     # A cliff is put at a trusted row, but the rejected ones just before it may lie on either side.
-    rows = np.flatnonzero(level.weight)
-    following = np.append(level.cliffs[rows], 0)[np.cumsum(level.weight > 0)]
-    disagreement += following * (level.weight == 0)
+    rows, rejected = np.flatnonzero(level.weight), np.flatnonzero(level.weight == 0)
+    following = rows[np.minimum(rows.searchsorted(rejected), len(rows) - 1)]
+    beyond = (level.cliffs[following] > 0) & (np.abs(y[rejected] - y[following]) < np.abs(y - mean)[rejected])
+    mean[rejected[beyond]] = y[following[beyond]]
+    variance[rejected[beyond]] += level.cliffs[following[beyond]] * CLIFF_TOP**2
     return Estimate(mean, variance + disagreement / 4 + level.noise * level.volatility**2)
 
 

@@ -12,6 +12,7 @@ from steadfit.core.logs.faults.episodes import HABIT, Episode, nth_largest, runs
 from steadfit.core.logs.faults.spikes import Judged
 
 SHEER_STEP = 3.5  # times the median of the steps around it: a smaller step is part of a slope
+STEPS_AROUND = 15
 SPIKE_ROWS = 3  # an episode of so few rows is a spike
 MOST_CLIFFS = 2000  # the largest so many are kept
 
@@ -58,7 +59,7 @@ class Walk:
     def cliffs(self) -> list[Cliff]:
         """Steps that stand far above those around them, and above what a gap in the log would explain."""
         size, gap = np.abs(self.step), np.diff(self.time, prepend=self.time[0])
-        around = median_filter(np.abs(np.diff(self.y, prepend=self.y[0])), 9, mode="mirror")
+        around = median_filter(np.abs(np.diff(self.y, prepend=self.y[0])), STEPS_AROUND, mode="mirror")
         noisy = self.step_error < ranked(around)  # where noise hides a step, the rows on both sides show it
         sheer = (size > SHEER_STEP * around) & (self._significant | (size > self.large_step))
         sheer |= self._significant & noisy & (around < 2.5 * ranked(around))
