@@ -23,7 +23,16 @@ from steadfit.core.logs.readings import Readings
 from steadfit.core.logs.regression import input_effects, with_heights
 from steadfit.core.logs.routines.calendar import Cycle, calendar_cycles, cycle_of
 from steadfit.core.logs.routines.periods import are_spikes, strongest_line
-from steadfit.core.logs.routines.profiles import Phases, Routine, agreement, first_routine, refined, retimed, shared_out
+from steadfit.core.logs.routines.profiles import (
+    Phases,
+    Routine,
+    agreement,
+    first_routine,
+    medians_by,
+    refined,
+    retimed,
+    shared_out,
+)
 from steadfit.core.model.clock import DAY, YEAR
 
 FEWEST_READINGS = 20
@@ -193,6 +202,19 @@ def _polished(found: Analysis) -> Analysis:
     return _sweep(_sweep(found, level, heights=True), level, heights=True)
 
 
+def _mended(found: Analysis) -> Analysis:
+    """Where most turns have a spike at one phase, it is the profile that is wrong. A fit cannot see that by itself."""
+    for k, routine in enumerate(found.routines):
+        phases, rows = routine.phases, np.flatnonzero(found.usable)
+        phase = phases.classes(phases.nodes)[rows]
+        junk = np.bincount(phase, ~found.judged.trusted[rows], phases.nodes)
+        if phases.on_nodes and (wrong := (junk >= 3) & (junk > np.bincount(phase, minlength=phases.nodes) / 2)).any():
+            change = np.where(wrong, medians_by(found.judged.error[rows], phase, phases.nodes), 0)
+            mended = replace(routine, profile=routine.profile + change - change.mean())
+            found = replace(found, routines=[*found.routines[:k], mended, *found.routines[k + 1 :]])
+    return found
+
+
 def _with_faults(found: Analysis) -> Analysis:
     found = found.with_episodes(bursts(found.rest, found.usable))
     return found.with_episodes(departures(found.walk, found.rest, found.readings.y, found.hints.side))
@@ -224,5 +246,6 @@ def analyse(readings: Readings, hints: Hints) -> Analysis | None:
     # Junk hides routines, but so would the rejection of their peaks: only where junk is common is it left out.
     fresh = replace(first, episodes=[e for e in first.episodes if not _recurs(e, first)], routines=[])
     second = _with_routines(fresh, fresh.usable & (first.judged.trusted | ~first.usable | (not first.judged.littered)))
-    second = _with_faults(_with_faults(replace(_polished(_tested(second)), episodes=straight)))
+    second = _mended(_with_faults(replace(_polished(_tested(second)), episodes=straight)))
+    second = _with_faults(second)
     return second.with_episodes(lapses(second.walk, second.routines, second.seasonal, hints.side))

@@ -48,7 +48,11 @@ def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     is_whole = (
         abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual and walk.step[cliff.start : cliff.stop + 1].sum() == cliff.size
     )
-    return cliff.size if is_whole else lasting
+    if is_whole:
+        return cliff.size
+    late, early = min(cliff.stop + short // 2, len(walk.y) - 1), max(cliff.start - short // 2, 1)
+    beside = walk.after(late, short) - walk.before(early, short)  # this has less wander in it than `lasting`
+    return beside if abs(beside - lasting) < 0.25 * abs(lasting) else lasting
 
 
 def level_shifts(walk: Walk) -> list[Shift]:

@@ -70,12 +70,18 @@ def _rest_gains(y: Array, start: Array, stop: Array) -> Array:
     return gain
 
 
+def _leak(y: Array) -> float:
+    return NEAR_FLOOR[1] * (ranked(y, 0.9) - ranked(y, 0.1))
+
+
 def _limits(y: Array, values: Array, resolution: float) -> Array:
     """Those of the `values` that may be a floor or a ceiling: at the ends of the labels' range, or at 0."""
-    leak = min(NEAR_FLOOR[0] * resolution, NEAR_FLOOR[1] * (ranked(y, 0.9) - ranked(y, 0.1)))
+    leak = min(NEAR_FLOOR[0] * resolution, _leak(y))
     rank, values = max(HABIT, len(y) // 200), np.unique(values)
     low, high = values[values <= leak - nth_largest(-y, rank)], values[values >= nth_largest(y, rank) - leak]
-    at_zero = values[np.abs(values) <= leak] if np.mean(y < -leak) < USUAL_STATE else values[:0]
+    at_zero = (
+        values[np.abs(values) <= _leak(y)][: 2 * HABIT] if np.mean(y < -_leak(y)) < 2 * USUAL_STATE else values[:0]
+    )
     return np.unique(np.concatenate([low[: 2 * HABIT], high[-2 * HABIT :], at_zero]))
 
 
@@ -87,7 +93,8 @@ def _frozen(y: Array, resolution: float) -> Iterator[Episode]:
     for limit in _limits(y, value, resolution):
         rests = value == limit
         is_state = rests.sum() >= HABIT and lengths[rests].sum() > USUAL_STATE * len(y)
-        if is_state or (entry.max(axis=0)[rests] <= 2 * large).any():
+        reached = entry.min(axis=0) if abs(limit) <= _leak(y) else entry.max(axis=0)  # a fault may follow a rest at 0
+        if is_state or (reached[rests] <= 2 * large).any():
             gain[rests], at_limit = _rest_gains(y, start[rests], stop[rests]), at_limit | rests
     gain[~at_limit] = _gains(lengths[~at_limit], len(y))
     # A run that ends with the least possible step may be a calm spell, and must also outlast all but a few others.

@@ -104,8 +104,8 @@ class Walk:
         return median(self.y[row : row + rows])
 
     def surroundings(self, start: int, stop: int) -> float:
-        """The level around a stretch, over twice its length on each side."""
-        reach = 2 * (stop - start) + 10
+        """The level around a stretch, over four times its length on each side."""
+        reach = 4 * (stop - start) + 10
         return median(np.concatenate([self.y[max(start - reach, 0) : start], self.y[stop : stop + reach]]))
 
     def episode(self, start: int, stop: int, reason: str, gain: float, size: float = 0.0) -> Episode:
