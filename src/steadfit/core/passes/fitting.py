@@ -35,6 +35,7 @@ from steadfit.core.spline.smoother import Smoother
 
 MIN_ROWS_PER_DOF = 30  # a sample of one input that has fewer is drawn again, four times as large
 WELL_SAMPLED = 60  # rows: a rejected region with fewer in the sample may be a feature too narrow for it to follow
+EXAMPLE_ROWS = 24  # at which the effects of the inputs are measured: more are surer, and slow a small fit
 # On all rows the knots get finer by the first factor, and then by the second while they limit the detail.
 FIRST_KNOT_FACTOR, NEXT_KNOT_FACTOR = 1.3, 1.5
 MAX_REFITS = 4  # each is a pass over all rows
