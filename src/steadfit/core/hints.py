@@ -28,6 +28,8 @@ class Hints:
     seasons: tuple[float, ...] | None = ()  # their periods; None to find them
     zone: str | None = None  # of the dates along time: empty if they have none, and None if time is not a date
     offset: Offset | None = None  # what the model for logs has found, for a fit of the rest
+    link: str = "identity"  # or another of `LINKS`, or "auto"
+    highest_label: float = 1.0  # that is possible, if the link is "logit"
     given: frozenset[str] = field(init=False)  # the names of the arrays that are not all 0
 
     def __post_init__(self) -> None:

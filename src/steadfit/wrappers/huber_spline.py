@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.certified.huber_spline import HuberSpline
+from steadfit.core.model.labels import HUGE
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.estimators._like import LikeMixin, trusted
 from steadfit.estimators._screening import MARGIN, ResidualNoiseMixin, beyond
@@ -31,8 +32,8 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
     Parameters
     ----------
     like : fitted SteadyRegressor or None
-        The fit whose choices are taken over, such as last year's. It stays fitted through `clone`. Its `period` and
-        `bounds` apply too; its other hints do not. None fits one to the same rows.
+        The fit whose choices are taken over, such as last year's. It stays fitted through `clone`. Its `period`,
+        `bounds` and link apply too; its other hints do not. None fits one to the same rows.
 
     Attributes
     ----------
@@ -73,9 +74,13 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         scaling, bands = like.judge_.labels, like.bands_
         penalty = np.zeros((1, 1)) if bands.basis is None else bands.penalty
         assert penalty is not None
-        guess = scaling.scaled(like.surface_.values(rows))
-        wrapped, noise = self.placed(rows)
-        self.spline_ = HuberSpline.fit(bands.basis, penalty, wrapped, scaling.scaled(labels), noise, weight, guess)
+        placed, noise = self.placed(rows)
+        if like.surface_.link.is_identity:
+            labels, guess = scaling.scaled(labels), scaling.scaled(like.surface_.values(rows))
+        else:
+            guess, mean, slope = self._tangent(placed)
+            labels = guess + np.clip((labels / 2 - mean / 2) / (HUGE * slope), -0.5, 0.5) * (2 * HUGE)
+        self.spline_ = HuberSpline.fit(bands.basis, penalty, placed, labels, noise, weight, guess)
         return self
 
     def _given(self) -> SteadyRegressor:
@@ -96,22 +101,38 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
             warnings.warn(message, stacklevel=3)
         return covered
 
+    def _tangent(self, placed: Array) -> tuple[Array, Array, Array]:
+        """The predictor of `like`, its mean, and the slope of its link there.
+
+        That tangent stands in for the link. So the fit stays linear in its coefficients, as the proof needs.
+        """
+        surface = self.like_.surface_.held
+        predictor = surface.predictor(placed)
+        return predictor, surface.link.mean(predictor), surface.link.slope(predictor)
+
     def placed(self, rows: Array) -> tuple[Array, Array]:
-        """Encoded rows as the spline takes them, and their noise in scaled labels. No label enters."""
+        """Encoded rows as the spline takes them, and their noise in its units. No label enters."""
         like = self.like_
         if np.isnan(rows).any():
             like.support(like.columns_.marked(rows))  # raises, unless it can place such rows
         noise = like._noise_at(rows)
         unit = like.judge_.labels.unit
-        return plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_ or NO_NOISE * unit) / unit
+        placed, noise = plain(like.surface_.place(rows)), np.where(noise > 0, noise, like.noise_ or NO_NOISE * unit)
+        return placed, noise / (unit if like.surface_.link.is_identity else self._tangent(placed)[2])
 
-    def unscaled(self, values: Array) -> Array:
-        """From scaled labels to the user's."""
-        scaling = self.like_.judge_.labels
-        return np.clip(scaling.centre + scaling.unit * values, *self.like_.surface_.bounds)
+    def unscaled(self, values: Array, placed: Array) -> Array:
+        """From the spline's values at the `placed` rows to the user's units. It never changes their order."""
+        surface, scaling = self.like_.surface_, self.like_.judge_.labels
+        if surface.link.is_identity:
+            return np.clip(scaling.centre + scaling.unit * values, *surface.bounds)
+        predictor, mean, slope = self._tangent(placed)
+        return np.clip(mean + slope * (values - predictor), *surface.bounds)
+
+    def _values(self, rows: Array) -> Array:
+        placed, noise = self.placed(rows)
+        return self.unscaled(self.spline_.values(placed, noise), placed)
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         rows = _columns.queries(self, X)
-        parts = map_chunks(lambda some: self.spline_.values(*self.placed(rows[some])), len(rows), 1)
-        return self.unscaled(np.concatenate(list(parts)))
+        return np.concatenate(list(map_chunks(lambda some: self._values(rows[some]), len(rows), 1)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from steadfit.audit.certificates.cell_bounds import EPSILON
 from steadfit.core.arrays import Array
+from steadfit.core.model.link import LARGEST_PREDICTOR, Link
 
 
 class Enclosure(NamedTuple):
@@ -47,6 +48,13 @@ class Enclosure(NamedTuple):
             lower=np.fmax(self.lower, self.centre - reach), upper=np.fmin(self.upper, self.centre + reach)
         )
 
+    def times(self, factor: float) -> "Enclosure":
+        ends = factor * self.lower, factor * self.upper
+        exact = Enclosure(
+            np.minimum(*ends), np.maximum(*ends), factor * self.centre, factor * self.slope, abs(factor) * self.error
+        )
+        return exact.padded(2 * EPSILON * exact.magnitude)
+
     def clipped(self, least: float, most: float) -> "Enclosure":
         cut = self._replace(lower=np.clip(self.lower, least, most), upper=np.clip(self.upper, least, most))
         return cut.without_plane((self.lower < least) | (self.upper > most))
@@ -74,6 +82,25 @@ def product(f: Enclosure, g: Enclosure) -> Enclosure:
     error = np.abs(f.centre) * g.error + np.abs(g.centre) * f.error + f.radius * g.radius
     exact = Enclosure(corners.min(axis=0), corners.max(axis=0), f.centre * g.centre, slope, error)
     return exact.padded(EPSILON * (2 * slope.shape[1] + 8) * f.magnitude * g.magnitude)
+
+
+def mean_by(link: Link, predictor: Enclosure) -> Enclosure:
+    """`link.mean` of it. The plane is the tangent's, with the remainder of Taylor's series as a further error.
+
+    For both links, the second derivative is at most the mean in size, and the mean rises.
+    """
+    f = predictor.clipped(-LARGEST_PREDICTOR, LARGEST_PREDICTOR)
+    tangent, remainder = link.slope(f.centre), link.mean(f.centre + f.radius) * f.radius**2 / 2
+    ends = link.mean(f.lower), link.mean(f.upper)
+    exact = Enclosure(*ends, link.mean(f.centre), tangent[:, None] * f.slope, tangent * f.error + remainder)
+    exact = exact.without_plane(exact.error > ends[1] - ends[0])
+    return exact.padded(EPSILON * (f.slope.shape[1] + 16) * exact.magnitude)
+
+
+def slope_by(link: Link, predictor: Enclosure) -> Enclosure:
+    """`link.slope` of it."""
+    mean = mean_by(link, predictor)
+    return mean if link.name == "log" else product(mean, mean_by(link, predictor.times(-1)).times(1 / link.size))
 
 
 def median(parts: Sequence[Enclosure]) -> Enclosure:

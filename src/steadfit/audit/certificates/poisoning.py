@@ -116,7 +116,7 @@ def _each_budget(prove: Callable[[Array, int], Any], X: Array, budget: Array) ->
 
 def _spline_range(model: HuberSplineRegressor, proof: SplineProof, X: Array, budget: int) -> Array:
     placed = model.placed(X)
-    return model.unscaled(model.spline_.values(*placed) + proof.moves(*placed, budget))
+    return model.unscaled(model.spline_.values(*placed) + proof.moves(*placed, budget), placed[0])
 
 
 def _holds_foreign_code(model: Any) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.audit.certificates.cell_bounds import EPSILON, CellBounds
-from steadfit.audit.certificates.enclosure import Enclosure, band, interval, median, product, total
+from steadfit.audit.certificates.enclosure import Enclosure, band, interval, mean_by, median, product, slope_by, total
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import Surface, Term
 
@@ -91,11 +91,26 @@ class SurfaceBounds:
         grids = [e for t in self.surface.terms for used, e in zip(t.inputs, t.edges, strict=True) if used == column]
         return np.concatenate([np.empty(0), *grids])
 
+    def _predictor(self, terms: list[Enclosure], shape: tuple[int, ...]) -> Enclosure:
+        offset = np.full(shape[0], float(self.surface.offset))
+        found = interval(offset, offset, shape[1])
+        return total([total(terms), found]).narrowed() if terms else found
+
+    def _linked(self, predictor: Enclosure, low: Array, high: Array) -> Enclosure:
+        surface = self.surface
+        found = mean_by(surface.link, predictor)
+        if surface.linear and (outside := ((low < surface.low) | (high > surface.high)).any(axis=1)).any():
+            low, high = low[outside], high[outside]
+            at_edge = self._predictor([term.held(low, high) for term in self.terms], low.shape)
+            beyond = total([Enclosure._make(field[outside] for field in predictor), at_edge.times(-1)]).narrowed()
+            line = total([mean_by(surface.link, at_edge), product(slope_by(surface.link, at_edge), beyond)])
+            for field, values in zip(found, line.narrowed(), strict=True):
+                field[outside] = values
+        return found
+
     def _unwrapped(self, low: Array, high: Array) -> Enclosure:
-        surface, terms = self.surface, [term.extended(low, high) for term in self.terms]
-        offset = np.full(len(low), float(surface.offset))
-        found = interval(offset, offset, low.shape[1])
-        found = total([total(terms), found]).narrowed() if terms else found
+        surface, found = self.surface, self._predictor([term.extended(low, high) for term in self.terms], low.shape)
+        found = found if surface.link.is_identity else self._linked(found, low, high)
         return found if surface.bounds == (-np.inf, np.inf) else found.clipped(*surface.bounds)
 
     def enclose(self, low: Array, high: Array) -> Enclosure:

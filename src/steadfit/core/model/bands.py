@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
+from steadfit.core.model.link import IDENTITY
 from steadfit.core.model.noise import FITTED
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Rule
@@ -31,7 +32,9 @@ def band_of_product(root: Array, width: int) -> Array:
 
 
 def _trend(surface: Surface) -> Surface:
-    return replace(surface, terms=tuple(term for term in surface.terms if max(term.inputs) < len(surface.low)))
+    """The predictor without its seasons and wander."""
+    trend = replace(surface, terms=tuple(term for term in surface.terms if max(term.inputs) < len(surface.low)))
+    return trend if surface.link.is_identity else replace(trend, link=IDENTITY, bounds=(-np.inf, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Skew:
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """In scaled labels."""
+    """In scaled labels; but under a link, all that is of the spline is in the units of the predictor."""
 
     basis: Basis | None
     covariance: Array  # of the coefficients, as a band matrix; without a basis, the variance of the constant
@@ -64,7 +67,7 @@ class Bands:
     loadings: Array | None = None
     loading_dofs: Array | None = None  # per direction: the degrees of freedom of its Student's t
     coef: Array | None = None  # of the fitted spline, if the bands and draws are to be monotone as it is
-    label_bounds: tuple[float, float] = (-np.inf, np.inf)  # the user's bounds that no trusted label breaks, unscaled
+    label_bounds: tuple[float, float] = (-np.inf, np.inf)  # between which the labels can lie, in the user's units
 
     def __post_init__(self) -> None:
         size = len(self.covariance)
@@ -130,10 +133,9 @@ class Bands:
 
     def _curve_band(self, surface: Surface, rule: Rule, normal: float, covariance: Array, X: Array) -> Array:
         """Trend and seasons could be anywhere within the wander."""
-        placed, unit = surface.place(X), rule.labels.unit
+        placed, (_, unit) = surface.place(X), surface.link.scaling(rule.labels)
         variance = self._spread(surface, unit, covariance, placed) ** 2 + self.wander + sum(rule.level_variances(X))
-        ends = surface.values_at(placed)[:, None] + np.outer(unit * np.sqrt(variance), [-normal, normal])
-        return np.clip(ends, *surface.bounds)
+        return np.clip(surface.varied(placed, np.outer(unit * np.sqrt(variance), [-normal, normal])), *surface.bounds)
 
     def interval(self, surface: Surface, rule: Rule, level: float, curve: bool, X: Array) -> Array:
         """(rows, 2) in the user's units: the credible band for the `curve`, or else the prediction interval."""
@@ -142,11 +144,12 @@ class Bands:
         band = band if self.coef is None else partial(tightened, band, surface)
         if curve:
             return band(X)
-        placed = surface.place(X)
-        expected, fit = surface.values_at(placed), normal * self._spread(surface, unit, covariance, placed)[:, None]
+        expected = surface.values_at(placed := surface.place(X))
+        gain, (_, spline_unit) = surface.link.gain(expected, rule.labels), surface.link.scaling(rule.labels)
+        fit = (normal * gain * self._spread(surface, spline_unit, covariance, placed))[:, None]
         if self.coef is not None:
             fit = np.minimum(fit, np.abs(band(X) - expected[:, None]) / unit)
-        own, scores = rule.widened(X, rule.scale(placed, expected))[:, None], np.array(self.noise_reach(level))
+        own, scores = rule.widened(X, rule.scale(placed, expected), gain)[:, None], np.array(self.noise_reach(level))
         ends = expected[:, None] + unit * np.sign(scores) * np.sqrt(scores**2 * own**2 + fit**2)
         return np.clip(ends, *self.label_bounds)
 
@@ -159,7 +162,8 @@ class Bands:
             along = rule.labels.scaled(expected) if skew.column == FITTED else placed[:, skew.column]
             at_nodes = np.array([np.interp(scores, SCORES, quantiles) for quantiles in skew.quantiles])
             reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
-        scale = rule.labels.unit * rule.widened(X, rule.scale(placed, expected))
+        gain = surface.link.gain(expected, rule.labels)
+        scale = rule.labels.unit * rule.widened(X, rule.scale(placed, expected), gain)
         return np.clip(expected[:, None] + scale[:, None] * reach * stretch, *self.label_bounds)
 
     def term_errors(self, placed: Array, terms: list[int]) -> Array:

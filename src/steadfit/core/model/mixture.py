@@ -40,6 +40,12 @@ def shape_place(residual: float, scale: float) -> float:
 
 
 @formula
+def per_junk_unit(per_level: float, scale: float) -> float:
+    """1 over the unit of junk's bins: the typical noise or, if `per_level` is 0, the row's own."""
+    return per_level if per_level else 1 / scale
+
+
+@formula
 def junk_slot(residual: float, per_level: float) -> int:
     """A row's bin of junk. The bins double in width, so it is the exponent of the distance as a float."""
     distance = abs(residual) * per_level * (1 / FIRST_JUNK_BIN)
@@ -59,14 +65,15 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
     honest, diffuse = parts[HONEST], parts[JUNK]
     bad = parts[FIRST_SECONDARY + len(secondaries) if len(secondaries) else JUNK]  # all components but the honest one
     for i in range(len(y)):
-        trust[i], reason[i] = shape_place(y[i] - fitted[i], scale[i]), junk_slot(y[i] - fitted[i], per_level)
+        trust[i] = shape_place(y[i] - fitted[i], scale[i])
+        reason[i] = junk_slot(y[i] - fitted[i], per_junk_unit(per_level, scale[i]))
     for i in range(len(y)):
         c, node = uint(cell[i]), np.int64(trust[i])
         left, right = shape[uint(node)], shape[uint(node + 1)]
         density = left + (trust[i] - node) * (right - left)  # all are per noise scale
         trust[i], honest[i], diffuse[i] = density, shares[c, HONEST], shares[c, JUNK] * junk[reason[i]]
     for i in range(len(y)):
-        residual, part = y[i] - fitted[i], diffuse[i] * scale[i] * per_level + 1e-200
+        residual, part = y[i] - fitted[i], diffuse[i] * scale[i] * per_junk_unit(per_level, scale[i]) + 1e-200
         diffuse[i], reason[i] = part if side * residual >= 0 else 0.0, ABOVE if residual > 0 else BELOW
     for i in range(len(y) if len(secondaries) else 0):
         total = likeliest = diffuse[i]
@@ -74,7 +81,7 @@ def weigh_into(rows: Arrays, tables: Tables, trust: Array, reason: Array, parts:
             spread = secondaries[k, WIDTH] + secondaries[k, RELATIVE] * scale[i]
             secondary = secondaries[k, OFFSET] + secondaries[k, GAIN] * fitted[i] + secondaries[k, SHIFT] * scale[i]
             z, part = (y[i] - secondary) / spread, 0.0
-            visible = max(abs(secondary - fitted[i]) / 3, scale[i]) * per_level > NEGLIGIBLE_NOISE
+            visible = not per_level or max(abs(secondary - fitted[i]) / 3, scale[i]) * per_level > NEGLIGIBLE_NOISE
             if abs(z) < 7 and diffuse[i] and visible:
                 share = shares[uint(cell[i]), FIRST_SECONDARY + k]
                 part = share * 0.39894228 * scale[i] / spread * np.exp(-0.5 * z * z)
@@ -116,6 +123,7 @@ class Mixture:
     shares: Array  # (cells, components): the mixing weights
     level: float  # the typical noise
     side: int  # the hint `outliers`
+    relative: bool = False  # under a link: junk is measured in each row's own noise, since faults multiply too
 
     def __post_init__(self) -> None:
         shapes = self.shape.shape, self.junk.shape, *(a.shape[1:] for a in (self.sheets, self.floors, self.shares))
@@ -124,7 +132,7 @@ class Mixture:
 
     @property
     def tables(self) -> Tables:
-        return self.shape, self.junk, self.sheets, self.floors, self.shares, 1 / self.level, self.side
+        return self.shape, self.junk, self.sheets, self.floors, self.shares, (not self.relative) / self.level, self.side
 
     @property
     def never_flagged(self) -> float:

@@ -120,11 +120,11 @@ class Rule:
             more += [(code == X) @ unseen**2] if unseen.any() else []
         return reduce(np.add, more) if more else None
 
-    def widened(self, X: Array, scale: Array) -> Array:
-        """The noise's `scale` with the `blindness` and the wander added."""
+    def widened(self, X: Array, scale: Array, gain: Array | float = 1.0) -> Array:
+        """The noise's `scale` with the `blindness` and the wander added. Those are of the spline: see `Link.gain`."""
         if (wander := self.wander) is not None:
-            scale = np.hypot(scale, wander.between(*locate_nodes(X, scale, wander.column, wander.nodes)))
-        return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + more)
+            scale = np.hypot(scale, gain * wander.between(*locate_nodes(X, scale, wander.column, wander.nodes)))
+        return scale if (more := self.blindness(X)) is None else np.sqrt(scale**2 + gain**2 * more)
 
     def verdicts(
         self, surface: Surface, X: Array, y: Array, groups: Array | None = None, weight: Array | None = None
@@ -135,7 +135,7 @@ class Rule:
         expected, cell, spread = surface.values_at(placed), self.grid.cells(placed), self.spread(weight)
         fitted = self.labels.scaled(expected)
         scale = self.noise.scale(placed, fitted)
-        scale = self.widened(X, scale if spread is None else scale * spread)
+        scale = self.widened(X, scale if spread is None else scale * spread, surface.link.gain(expected, self.labels))
         trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)
         bar_rows(plain(X), plain(y), self.expelled(groups), self.bars, trust, reason)
         if self.episodes is not None and self.episodes.reasons:

@@ -1,7 +1,7 @@
 """The fitted model that prediction, gradients, certificates and the model file share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import zip_longest
 from math import isnan, prod
@@ -11,9 +11,11 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.clock import Clock
+from steadfit.core.model.link import IDENTITY, Link
 from steadfit.core.model.polynomials import polynomial_values
 from steadfit.core.runtime.jit import loop, uint
 
+LONGEST_ERROR = 2.0  # in a link's predictor: a band that reaches further widens linearly, or else it could explode
 BUCKETS_PER_CELL = 8  # of an evenly spaced lookup table: more take longer to fill, and leave less to search
 
 
@@ -143,7 +145,7 @@ def with_derived(X: Array, derived: Array, fill: Array | None, clocks: Sequence[
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """`offset` plus a sum of terms, cut to `bounds`.
+    """The mean, by the `link`, of a predictor that is `offset` plus a sum of terms; cut to `bounds`.
 
     An input with a period is first wrapped into [low, low + period). Beyond the box from `low` to `high` the surface
     holds the value at the nearest point of the box or, if `linear`, goes on from there along its gradient. Terms may
@@ -161,6 +163,7 @@ class Surface:
     derived: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `with_derived`
     fill: Array | None = None  # per input: what a missing cell counts as
     clocks: tuple[Clock | None, ...] = ()  # per derived column, if any has one
+    link: Link = IDENTITY
 
     def __post_init__(self) -> None:
         each = self.high, self.period, self.monotone, self.fill
@@ -215,22 +218,40 @@ class Surface:
                     values[outside] += term.derivative(axis).values(placed[outside]) * beyond[outside, column]
             yield values
 
-    def _unbounded(self, placed: Array) -> Array:
+    def predictor(self, placed: Array) -> Array:
         total = reduce(iadd, self.parts(placed)) if self.terms else np.zeros(len(placed))
         total += self.offset
         return total
 
+    @property
+    def held(self) -> "Surface":
+        """The same surface, without the linear extrapolation."""
+        return replace(self, linear=False) if self.linear else self
+
+    def unbounded(self, placed: Array) -> Array:
+        predictor = self.predictor(placed)
+        if self.link.is_identity or not self.linear:
+            return self.link.mean(predictor)
+        at_edge = self.held.predictor(placed)  # the mean goes on in a straight line, and not its predictor
+        return np.asarray(self.link.mean(at_edge) + self.link.slope(at_edge) * (predictor - at_edge))
+
     def values_at(self, placed: Array) -> Array:
-        values = self._unbounded(placed)
+        values = self.unbounded(placed)
         return values if self.bounds == (-np.inf, np.inf) else np.clip(values, *self.bounds, out=values)
+
+    def varied(self, placed: Array, errors: Array) -> Array:
+        """`values_at` if each of a row's `errors`, which are (rows, any number), were added to its predictor."""
+        values, link = self.values_at(placed)[:, None], self.link
+        if link.is_identity:
+            return values + errors
+        at, step = self.held.predictor(placed)[:, None], np.clip(errors, -LONGEST_ERROR, LONGEST_ERROR)
+        return np.asarray(values + (link.mean(at + step) - link.mean(at)) + link.slope(at) * (errors - step))
 
     def values(self, X: Array) -> Array:
         return self.values_at(self.place(X))
 
-    def gradient(self, X: Array) -> Array:
-        """It is 0 along an input that is missing."""
-        placed, slopes = self.place(X), np.zeros(X.shape)
-        beyond = self._beyond(placed)
+    def _predictor_gradient(self, placed: Array) -> Array:
+        slopes, beyond = np.zeros((len(placed), len(self.low))), self._beyond(placed)
         for term in self.terms:
             for a, i in enumerate(term.inputs):
                 slope, inside = term.derivative(a), beyond[:, i] == 0
@@ -242,7 +263,19 @@ class Surface:
                     if a != b and self.goes_on(term, b) and beyond[:, j].any():
                         twist = slope.derivative(b).values(placed) * beyond[:, j]
                         slopes[:, self.source(i)] += np.where(inside, twist, 0)
+        return slopes
+
+    def gradient(self, X: Array) -> Array:
+        """It is 0 along an input that is missing."""
+        placed = self.place(X)
+        slopes = self._predictor_gradient(placed)
+        if not self.link.is_identity:
+            at_edge = self.held.predictor(placed)
+            slopes *= self.link.slope(at_edge)[:, None]
+            if self.linear:
+                bent = self.link.bend(at_edge) * (self.predictor(placed) - at_edge)
+                slopes += bent[:, None] * self.held._predictor_gradient(placed)
         if self.bounds != (-np.inf, np.inf):
-            values = self._unbounded(placed)
+            values = self.unbounded(placed)
             slopes[(values < self.bounds[0]) | (values > self.bounds[1])] = 0
         return np.where(np.isnan(X), 0, slopes)

@@ -16,6 +16,7 @@ from steadfit.core.passes.sample_fit import SampleFit
 from steadfit.core.passes.sources import CHUNK_VALUES, Batch, Source
 from steadfit.core.passes.table import NONE, Numbered, Table, numbered
 from steadfit.core.passes.table_loops import TABLE_BLOCK, UNCOUNTED, count_rows
+from steadfit.core.robust.refine.curve_step import least_slope
 from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.robust.select.priors import CHANCE_COVERAGE
 from steadfit.core.spline.rare_levels import RareSums
@@ -40,6 +41,7 @@ class RowAccumulator:
         state, self.rule, self.group_weights, self.per_weight = fit.state, fit.rule, groups, 1 / unit_weight
         self.basis, self.base, self.curves = smoother.basis, smoother.coef, Curves(smoother.basis)
         self.rare, targets, cells = smoother.rare, {}, 0
+        self.response, self.least_slope = state.response, least_slope(state)
         for axis in self.curves.axes:
             targets[axis.column] = Numbered(axis.edges, cells + np.arange(len(axis.pieces)))
             cells += len(axis.pieces)
@@ -69,12 +71,15 @@ class RowAccumulator:
     def _sums(self, batch: Batch) -> Totals:
         weight = np.empty(len(batch.y))
         self._moments(batch, weight)
-        placed = self.table.surface.place(batch.X)
-        y = batch.y if self.offset is None else batch.y - self.offset.values(placed)
-        return self._add(placed, self.rule.labels.scaled(y), weight)
+        surface, labels = self.table.surface, self.rule.labels
+        placed, y, (centre, unit) = surface.place(batch.X), labels.scaled(batch.y), surface.link.scaling(labels)
+        if not self.response.is_linear:
+            y, slope = self.response.working((surface.predictor(placed) - centre) / unit, y, self.least_slope)
+            weight *= slope**2
+        return self._add(placed, y if self.offset is None else y - self.offset.values(placed) / unit, weight)
 
     def total(self, source: Source) -> Totals:
-        if self.curves.axes and self.offset is None:  # moments are those of the labels as they are
+        if self.curves.axes and self.offset is None and self.response.is_linear:  # moments are of the plain labels
             moments = source.total(self._moments, Moments.joined)
             assert moments is not None
             return self.curves.sums(moments, self.base), None

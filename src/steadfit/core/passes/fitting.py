@@ -24,7 +24,7 @@ from steadfit.core.passes.sample_fit import SampleFit, fit_sample
 from steadfit.core.passes.sampling import Focus, Survey
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.passes.widening import completed
-from steadfit.core.robust.refine.curve_step import precision
+from steadfit.core.robust.refine.curve_step import known_part, working_rows
 from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.finish import bands_of, constrained, jumps_of_fit, noise_level, surface_of
 from steadfit.core.robust.results.quantiles import tails_of
@@ -131,13 +131,13 @@ def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights
     The sample says little of a rare level. So each pass judges its rows by the effect that the one before has found.
     """
     sample, state, smoother = sample_fit.sample, sample_fit.state, sample_fit.state.smoother.copy()
-    weight = precision(sample, state)
+    working = working_rows(sample, state)
     finer = FIRST_KNOT_FACTOR * max(frame.mass.mean(), 1.0) ** (1 / 7)  # the best bandwidth shrinks as n ** (-1 / 7)
     for turn in range(MAX_REFITS):
         if not turn or smoother.rare is not None:
             judges = _surface(sample_fit, smoother, frame), sample_fit._replace(rule=_rule(sample_fit, smoother))
         smoother.reknot(NEXT_KNOT_FACTOR if turn else finer)
-        smoother.load(sample.X, sample.adjusted, weight)
+        smoother.load(sample.X, *working)
         smoother.tune(0)
         sums = RowAccumulator(*judges, smoother, group_weights, frame.unit_weight).total(source)
         (smoother.sums, smoother.rare_sums), smoother.base = sums, smoother.coef
@@ -149,8 +149,8 @@ def _refitted(source: Source, sample_fit: SampleFit, frame: Frame, group_weights
 
 def _sample_misled(sample_fit: SampleFit, refitted: Smoother) -> bool:
     """Whether the fit to all rows lies far from the sample's: 5 standard errors, but from 1 to 5 noise scales."""
-    state, noise = sample_fit.state, sample_fit.state.median_scale
-    moved = refitted.values(sample_fit.sample.X) + sample_fit.sample.offset - state.fitted
+    sample, state, noise = sample_fit.sample, sample_fit.state, sample_fit.state.median_scale
+    moved = state.response.mean(refitted.values(sample.X) + known_part(sample, state)) - state.fitted
     return bool(np.count_nonzero(np.abs(moved) > np.clip(5 * np.sqrt(state.variance), noise, 5 * noise)) > 1)
 
 

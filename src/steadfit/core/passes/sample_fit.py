@@ -46,7 +46,9 @@ def _too_steep(sample: Sample, state: State) -> Array:
     if "lipschitz" not in sample.hints.given:
         return np.zeros(len(sample.y), np.bool_)
     anywhere = np.full(len(limits), np.inf)
-    surface = Surface(0.0, smoother.polynomials(sample.labels.unit), -anywhere, anywhere)
+    link = state.response.link
+    terms = smoother.polynomials(link.scaling(sample.labels)[1])
+    surface = Surface(0.0, terms, -anywhere, anywhere, link=link)
     steep = (np.abs(surface.gradient(sample.X)) > SLOPE_LEEWAY * np.where(limits, limits, np.inf)).any(axis=1)
     return steep & (state.trust[steep].sum() > 0.5)
 
@@ -85,6 +87,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     return Sample(
         X=batch.X,
         y=y,
+        given_y=batch.y,
         weight=weight,
         mass=mass / total(mass),
         noise_factor=ones,

@@ -4,7 +4,7 @@ With `Rule.verdicts` and a design matrix instead, a fit to a million rows of one
 
 The table's edges are the union of all others. So within a cell the input's curve is a cubic, its factor of the noise is
 linear, and the cell of the rule's grid is constant. So is the cell of the target: the knots on which rows are summed,
-or the grid on which they are counted. Interactions are evaluated by the surface.
+or the grid on which they are counted. Interactions are evaluated by the surface, and under a link so are all terms.
 """
 
 from dataclasses import replace
@@ -80,17 +80,19 @@ class Table:
     def __init__(self, surface: Surface, rule: Rule, targets: dict[int, Numbered]) -> None:
         """`targets` is by column. The table has those columns first, and the fitted value last."""
         labels, noise, factors = rule.labels, rule.noise, [factor.column for factor in rule.noise.factors]
-        curves = [term for term in surface.terms if _is_curve(term) and not surface.linear]
+        curves = [term for term in surface.terms if _is_curve(term) and not surface.linear and surface.link.is_identity]
         others = tuple(term for term in surface.terms if term not in curves)
         self.surface, self.rule = surface, rule
-        self.rest = replace(surface, offset=0.0, terms=others, bounds=(-np.inf, np.inf)) if others else None
+        offset = surface.offset if surface.link.is_identity else 0.0
+        rest = replace(surface, offset=surface.offset - offset, terms=others, bounds=(-np.inf, np.inf))
+        self.rest = rest if others or not surface.link.is_identity else None
         used = [*targets, *(term.inputs[0] for term in curves), *rule.grid.inputs, *factors]
         inputs = list(dict.fromkeys(j for j in used if j != FITTED)) or [0]
         columns = np.array(inputs + [FITTED] * (FITTED in factors))
         parts = [_along(j, [t for t in curves if t.inputs == (j,)], rule, targets.get(j)) for j in columns.tolist()]
         edges, lines, numbers = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum([0, *(len(part[0]) for part in parts)])
-        lines[: starts[1], 0, LOW_POWERS] += (surface.offset - labels.centre) / labels.unit
+        lines[: starts[1], 0, LOW_POWERS] += (offset - labels.centre) / labels.unit
         lines[: starts[1], :, SCALE] *= noise.level
         limits = *labels.scaled(np.array(surface.bounds)).tolist(), float(noise.floor)
         self.buckets, self.width = BUCKETS_PER_CELL * len(edges), len(columns)
@@ -102,7 +104,9 @@ class Table:
         alone = X.shape[1] == 1 and not len(self.surface.derived)  # then rows with NaN are rejected, and need no fill
         placed, unit = self.surface.wrap(X) if alone else self.surface.place(X), float(rule.labels.unit)
         rest = None if self.rest is None else self.rest.values_at(placed) / unit
-        extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), rule.blindness(X)))
+        if (blindness := rule.blindness(X)) is not None and rest is not None:
+            blindness = blindness * self.surface.link.gain(rest * unit, rule.labels) ** 2
+        extras = tuple(NONE if extra is None else extra for extra in (rest, rule.spread(weight), blindness))
         rows = plain(X), plain(placed), plain(y), extras, weight_factor, rule.expelled(groups)
         each, (fitted, scale, labels) = (self.width, TABLE_BLOCK), np.empty((3, TABLE_BLOCK))
         found = (

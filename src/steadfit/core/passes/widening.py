@@ -14,7 +14,7 @@ from steadfit.core.model.surface import Surface
 from steadfit.core.passes.frame import Frame
 from steadfit.core.passes.sample_fit import SampleFit
 from steadfit.core.passes.sources import Batch, Source
-from steadfit.core.robust.refine.curve_step import precision
+from steadfit.core.robust.refine.curve_step import least_slope, working_rows
 from steadfit.core.robust.select.groups import GroupSizes
 from steadfit.core.small.smoother import AveragedSmoother
 from steadfit.core.spline.smoother import Smoother
@@ -36,6 +36,10 @@ def _scores(
         weight *= given / (rule.unit_weight or unit_weight)
     if folds.limits is not None:
         weight *= folds.limits.of(keys)
+    if not state.response.is_linear:
+        centre, unit = surface.link.scaling(rule.labels)
+        spline = (surface.predictor(placed) - centre) / unit
+        weight *= state.response.working(spline, rule.labels.scaled(y), least_slope(state))[1]
     residual = np.where(weight > 0, rule.labels.scaled(y) - rule.labels.scaled(verdicts.expected), 0.0)
     return folds.scores(smoother.basis.rows(placed), len(smoother.coef), keys, weight * residual)
 
@@ -50,7 +54,7 @@ def _between_groups(
         return np.empty((len(smoother.coef), 0)), np.inf
     scores = source.total(partial(_scores, fit, smoother, surface, frame.unit_weight, folds), np.add)
     assert scores is not None
-    weight = precision(fit.sample, fit.state) * frame.mass
+    weight = working_rows(fit.sample, fit.state)[1] * frame.mass
     return group_loadings(smoother, folds, scores, fit.sample.X, weight, frame.groups), folds.dof
 
 
@@ -72,7 +76,8 @@ def completed(
     least, most = labels.centre + labels.unit * np.array(
         [trusted.min(initial=np.inf) + 1e-9, trusted.max(initial=-np.inf) - 1e-9]
     )
-    bands = replace(bands, label_bounds=label_bounds(fit.sample.hints.bounds, least, most))
+    low, high = label_bounds(fit.sample.hints.bounds, least, most)
+    bands = replace(bands, label_bounds=(max(low, bands.label_bounds[0]), min(high, bands.label_bounds[1])))
     if bands.basis is None:
         return bands
     if isinstance(smoother, AveragedSmoother):

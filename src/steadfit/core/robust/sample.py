@@ -24,6 +24,7 @@ class Sample:
 
     X: Array  # the inputs with missing cells filled in, and then the derived columns
     y: Array  # scaled labels
+    given_y: Array  # the same in the user's units
     weight: Array  # how many rows each counts for in the fit
     mass: Array  # the share of all the data that each row stands for; they add up to 1
     noise_factor: Array  # a factor of each row's noise: 1, unless the user's weights are inverse variances

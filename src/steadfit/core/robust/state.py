@@ -9,6 +9,7 @@ import numpy as np
 from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.grid import Grid
 from steadfit.core.model.labels import EXACT
+from steadfit.core.model.link import Response
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEVER_FLAGGED, Mixture
 from steadfit.core.model.noise import Noise
 from steadfit.core.robust.cells import pair_sums, window_sums
@@ -31,6 +32,7 @@ class Proposal(NamedTuple):
     terms: tuple[tuple[int, ...], ...] = ()  # the inputs of each term; by default, those that the residuals call for
     normal_rounds: int = 0  # the first so many rounds take the noise to be normal, so that its tails cannot grow back
     plain_noise: bool = False  # the noise stays normal and of one scale, so that it cannot absorb scattered junk
+    response: Response | None = None  # by default, the labels' own scale
     # What the search needs to know of it. The first two can win on likelihood alone, whatever the prior terms say.
     changes_noise: bool = False  # it splits the noise into two populations
     changes_curve: bool = False  # it fits another curve to about the same rows, so likelihood counts at every row
@@ -47,6 +49,8 @@ class State:
     """
 
     smoother: Smoother
+    response: Response
+    predictor: Array  # per row: the value before the link, around which the next fit is linearised
     grid: Grid  # over which the mixing weights vary
     cell: Array  # per row, in that grid
     grid_shape: Array  # as kernels take it
@@ -119,4 +123,6 @@ class State:
             taken, secondaries = secondaries @ gained, secondaries * (1 - gained)
             secondaries[taken.argmax()] += np.maximum(self.trust - trust, 0) * (taken.max() > 0.5 * gained.sum())
         model = self.honest_values, secondaries, self.is_flat, tuple(self.floors[:, 0]), self.locked_out
-        return Proposal(trust * 1.0, *model, order=self.smoother.order, plain_noise=self.plain_noise)
+        return Proposal(
+            trust * 1.0, *model, order=self.smoother.order, plain_noise=self.plain_noise, response=self.response
+        )

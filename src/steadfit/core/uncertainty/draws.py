@@ -93,7 +93,7 @@ class Draws:
     """So many curves. Calling it gives their values, (rows, count), and a row's do not depend on the other rows."""
 
     def __init__(self, bands: Bands, surface: Surface, rule: Rule, count: int, seed: int) -> None:
-        self.bands, self.surface, self.rule = bands, surface, rule
+        self.bands, self.surface, self.rule, (_, self.unit) = bands, surface, rule, surface.link.scaling(rule.labels)
         # Each model has numbers of its own, so that the draws of two models are independent even with one seed.
         own = crc32(np.array([rule.labels.centre, rule.labels.unit, *bands.quantiles]).astype("<f8").tobytes())
         rng = np.random.default_rng([seed % 2**64, own])
@@ -117,7 +117,7 @@ class Draws:
     def _past_the_data(self, placed: Array, edge: Array) -> Array:
         """The further error of each row outside the box. Along a monotone input it goes only one way."""
         spread = np.sqrt(self.bands.variance(edge))
-        grown = self.bands.grown(self.surface, self.rule.labels.unit, placed, spread)
+        grown = self.bands.grown(self.surface, self.unit, placed, spread)
         errors = np.outer(np.sqrt(np.maximum(grown**2 - spread**2, 0)), self.beyond)
         for j, sign in monotone_inputs(self.surface).items() if self.bands.coef is not None else ():
             errors[sign * np.sign(placed[:, j] - edge[:, j])[:, None] * errors < 0] = 0.0
@@ -141,4 +141,4 @@ class Draws:
             errors += np.sqrt(variance)[:, None] * normal[np.fmin(X[:, factor.column], len(normal) - 1).astype(np.intp)]
         # Bands lie around the curve as it is cut to its bounds. But only the whole spline plus its error is monotone.
         centre = surface if self.bands.coef is None else replace(surface, bounds=(-np.inf, np.inf))
-        return np.clip(centre.values_at(placed)[:, None] + self.rule.labels.unit * errors, *surface.bounds)
+        return np.clip(centre.varied(placed, self.unit * errors), *surface.bounds)

@@ -9,6 +9,7 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.clock import Clock
+from steadfit.core.model.link import IDENTITY, LARGEST_PREDICTOR
 from steadfit.core.model.surface import Surface, Term
 from steadfit.core.spline.banded import dense
 from steadfit.estimators.inputs import _cells, _units
@@ -16,7 +17,9 @@ from steadfit.estimators.inputs._columns import Columns
 from steadfit.estimators.steady._hints import time_input
 
 MOST_PIECES = 5_000_000  # of a PPoly: seasons need some for each turn
-POINTS = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2  # within a piece: four fix a cubic, and Chebyshev's best
+LINKED_DEGREE = 7  # of a PPoly under a link: a higher one needs fewer pieces, and loses digits in rounding
+LINKED_TOLERANCE = 1e-11  # of the curve's height: under a link, pieces are halved until they are so close to it
+MOST_HALVINGS = 12
 
 
 def _length(period: float, dated: bool) -> str:
@@ -33,7 +36,8 @@ class Parts:
     """A surface's terms, gathered under names."""
 
     def __init__(self, surface: Surface, bands: Bands, unit: float, columns: Columns, seasons: Any) -> None:
-        self.surface, self.bands, self.unit, self.columns = surface, bands, unit, columns
+        self.surface, self.bands, self.columns = surface, bands, columns
+        self.unit = unit if surface.link.is_identity else 1.0  # of the spline, in the predictor
         self.time = time_input(columns, seasons)
         self.terms: dict[str, list[int]] = {
             "trend" if self.time is not None and len(columns.kinds) == 1 else "intercept": []
@@ -68,13 +72,41 @@ class Parts:
             means[: len(known)] = self.unit * known
         return means
 
+    def _in_predictor(self, placed: Array) -> Array:
+        """(rows, names). The first takes the offset."""
+        means = self._means()
+        terms = [values - mean for values, mean in zip(self.surface.parts(placed), means, strict=True)]
+        parts = np.column_stack([sum((terms[k] for k in own), np.zeros(len(placed))) for own in self.terms.values()])
+        parts[:, 0] += self.surface.offset + means.sum()
+        return parts
+
+    def _secant(self, parts: Array, placed: Array) -> Array:
+        """What the mean gains per unit of the predictor, on the way from the first part alone to all of them.
+
+        For the log link this is the logarithmic mean of the two means, which splits a product into parts that add up.
+        """
+        link, first, others = self.surface.link, parts[:, 0], parts[:, 1:].sum(axis=1)
+        if link.is_identity:
+            return np.ones(len(parts))
+        gain = self.surface.unbounded(placed) - link.mean(first)
+        far = (np.abs(others) > 1e-6) & (gain * others > 0)
+        return np.asarray(np.divide(gain, others, out=link.slope(first + others / 2), where=far))
+
     def values(self, X: Array) -> Array:
         """(rows, names). The first takes the offset, and what the bounds cut off."""
-        placed, means = self.surface.place(X), self._means()
-        terms = [values - mean for values, mean in zip(self.surface.parts(placed), means, strict=True)]
-        parts = np.column_stack([sum((terms[k] for k in own), np.zeros(len(X))) for own in self.terms.values()])
-        parts[:, 0] = self.surface.values_at(placed) - parts[:, 1:].sum(axis=1)
+        parts = self._in_predictor(placed := self.surface.place(X))
+        parts *= self._secant(parts, placed)[:, None]
+        parts[:, 0] = self.surface.values(X) - parts[:, 1:].sum(axis=1)
         return parts
+
+    def factors(self, X: Array) -> Array:
+        """(rows, names). Their product is the prediction or, for the logit link, its odds. The first takes the rest."""
+        link, mean = self.surface.link, self.surface.values(X)
+        if link.is_identity:
+            raise ValueError('the effects of this fit add, so it has components and no factors; link="log" gives them')
+        factors = np.exp(np.clip(self._in_predictor(self.surface.place(X)), -LARGEST_PREDICTOR, LARGEST_PREDICTOR))
+        factors[:, 0] = (mean if link.name == "log" else np.exp(link.predictor(mean))) / factors[:, 1:].prod(axis=1)
+        return factors
 
     def errors(self, X: Array) -> Array:
         """(rows, splines)."""
@@ -83,7 +115,13 @@ class Parts:
         if self.names[0] in self.splines and (means := self.bands.means) is not None:  # the trend has the level too
             upper = np.triu(dense(plain(self.bands.covariance)))
             errors[0] = np.sqrt(errors[0] ** 2 + max(2 * means @ upper @ means - means**2 @ np.diag(upper), 0))
-        return self.unit * np.reshape(errors, (len(errors), len(X))).T
+        slopes = self.unit * np.ones((len(X), len(errors)))
+        if not self.surface.link.is_identity:
+            parts = self._in_predictor(placed)
+            slopes *= self._secant(parts, placed)[:, None]
+            if self.names[0] in self.splines:
+                slopes[:, 0] = self.surface.link.slope(parts[:, 0])
+        return np.asarray(slopes * np.reshape(errors, (len(errors), len(X))).T)
 
 
 def _turns(edges: Array, period: float, clock: Clock | None, low: float, high: float) -> Array:
@@ -116,10 +154,24 @@ def _through(surface: Surface, breaks: Array) -> Any:
     from scipy.interpolate import PPoly
 
     breaks = breaks[np.append(np.diff(breaks) > 1e-9 * np.ptp(breaks) / len(breaks), True)]
-    widths = np.diff(breaks)
-    values = surface.values((breaks[:-1] + np.outer(POINTS, widths)).reshape(-1, 1)).reshape(4, -1)
-    coef = np.linalg.solve(np.vander(POINTS), values) / widths ** np.arange(3, -1, -1)[:, None]
+    widths, count = np.diff(breaks), 4 if surface.link.is_identity else LINKED_DEGREE + 1
+    points = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2  # Chebyshev's, within a piece
+    values = surface.values((breaks[:-1] + np.outer(points, widths)).reshape(-1, 1)).reshape(count, -1)
+    coef = np.linalg.solve(np.vander(points), values) / widths ** np.arange(count)[::-1, None]
     return PPoly(coef, breaks, extrapolate=False if surface.period is None else "periodic")
+
+
+def _close_to(surface: Surface, breaks: Array) -> Any:
+    """Under a link the curve is no polynomial, so pieces are halved until they miss it only by rounding."""
+    curve = _through(surface, breaks)
+    for _ in range(0 if surface.link.is_identity else MOST_HALVINGS):
+        middle = curve.x[:-1] / 2 + curve.x[1:] / 2
+        exact = surface.values(middle[:, None])
+        missed = np.abs(curve(middle) - exact) > LINKED_TOLERANCE * np.abs(exact).max()
+        if not missed.any() or len(middle) > MOST_PIECES:
+            break
+        curve = _through(surface, np.union1d(curve.x, middle[missed]))
+    return curve
 
 
 def piecewise_polynomial(surface: Surface) -> Any:
@@ -127,9 +179,9 @@ def piecewise_polynomial(surface: Surface) -> Any:
         raise ValueError(f"to_ppoly needs a fit of one input, and this one has {len(surface.low)}")
     if not surface.low[0] < surface.high[0] < np.inf:
         raise ValueError("to_ppoly needs an input that varies")
-    curve = _through(replace(surface, bounds=(-np.inf, np.inf)), _breaks(surface))
-    cuts = [
-        curve.solve(bound, discontinuity=False, extrapolate=False) for bound in surface.bounds if np.isfinite(bound)
-    ]
+    curve = _through(replace(surface, bounds=(-np.inf, np.inf), link=IDENTITY), _breaks(surface))  # the predictor
+    low, high = surface.link.limits
+    bounds = surface.link.predictor(np.array([bound for bound in surface.bounds if low < bound < high]))
+    cuts = [curve.solve(bound, discontinuity=False, extrapolate=False) for bound in bounds]
     breaks = np.unique(np.concatenate([curve.x, *cuts]))
-    return _through(surface, breaks[~np.isnan(breaks)])
+    return _close_to(surface, breaks[~np.isnan(breaks)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
+from steadfit.core.model.link import LINKS
 from steadfit.estimators.inputs import _cells, _settings, _tables, _units
 from steadfit.estimators.inputs._columns import Columns
 
@@ -95,6 +96,7 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
         dated=dated,
         zone=None if time is None else columns.zone(time),
         seasons=_seasons(settings.seasons, columns, time),
+        link=_settings.choice("link", settings.link, ("auto", *LINKS)),
     )
     if hints.given.isdisjoint(("monotone", "period")):
         return hints

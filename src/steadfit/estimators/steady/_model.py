@@ -62,6 +62,7 @@ class SteadyModel:
         lipschitz: Any = "auto",
         categorical: Any = None,
         seasons: Any = "auto",
+        link: str = "auto",
         like: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -75,9 +76,15 @@ class SteadyModel:
         self.lipschitz = lipschitz
         self.categorical = categorical
         self.seasons = seasons
+        self.link = link
         self.like = like
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    @property
+    def link_(self) -> str:
+        """The link in use: "identity", "log" or "logit"."""
+        return self.surface_.link.name
 
     def _threads(self, rows: float = np.inf) -> int | None:
         return _settings.jobs_for(self.n_jobs, rows)
@@ -211,6 +218,14 @@ class SteadyModel:
         X, parts = self._queries(X), self._parts()
         return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
 
+    def factors(self, X: ArrayLike) -> dict[str, Array]:
+        """Under a link, `components` as factors. Their product is the prediction or, for "logit", its odds.
+
+        The first is in the label's units, or is odds. Each other one depends on its own inputs alone.
+        """
+        X, parts = self._queries(X), self._parts()
+        return dict(zip(parts.names, self._by_rule(parts.factors, X).T.copy(), strict=True))
+
     def component_errors(self, X: ArrayLike) -> dict[str, Array]:
         """The standard errors of `components`, but for "intercept" and "wander"."""
         X, parts = self._queries(X), self._parts()
@@ -271,7 +286,8 @@ class SteadyModel:
         labels = np.where(unlabelled, 0.0, y)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, labels, keys, weight)
         nearest = self._excuse_outside(X, labels, expected, reason)
-        unit, error = self.judge_.labels.unit, np.sqrt(scale**2 + self._fit_variance(X))
+        unit, gain = self.judge_.labels.unit, self.surface_.link.gain(expected, self.judge_.labels)
+        error = np.sqrt(scale**2 + gain**2 * self._fit_variance(X))
         scale *= unit
         expected[unplaced], scale[unplaced], reason[unplaced | unlabelled] = np.nan, np.nan, MISSING_INPUT
         with np.errstate(over="ignore"):
@@ -285,7 +301,7 @@ class SteadyModel:
         return np.where(is_empty(X), np.nan, scale * self.judge_.labels.unit)
 
     def _fit_variance(self, X: Array) -> Array:
-        """In scaled labels. Past the data it is that at their edge."""
+        """Of the spline. Past the data it is that at their edge."""
         placed, inputs = self.surface_.place(X).copy(), X.shape[1]
         np.clip(placed[:, :inputs], self.surface_.low, self.surface_.high, out=placed[:, :inputs])
         return self.bands_.variance(np.nan_to_num(placed, copy=False)) + sum(self.bands_.offset_variances)

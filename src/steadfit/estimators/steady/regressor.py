@@ -38,6 +38,8 @@ class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, Bas
         Inputs whose numbers are codes for levels. Text, category and boolean columns need not be listed.
     seasons : "auto", None or periods
         Cycles along time, such as ["1d", "1w"]. Time is the first input of dates, else the only or the first number.
+    link : "auto", "identity", "log" or "logit"
+        Whether effects add, multiply the mean, or multiply its odds. `predict` is always the mean in the label's units.
     like : fitted SteadyRegressor or None
         A trusted fit to the same columns, such as last month's. The rows that its `screen` flags are left out, however
         many they are. It stays fitted through `clone`. Its `period` and `bounds` apply too; its other hints do not.
@@ -55,6 +57,8 @@ class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, Bas
     doubts_ : list
         Where two explanations were about equally good: each has a `message`, a box from `low` to `high`, and
         the `hint` that would settle it.
+    link_ : str
+        The link in use.
     seasons_ : list of float
         The periods in use, shortest first; in seconds along dates.
     jumps_ : list
@@ -77,7 +81,7 @@ class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, Bas
     judged_box_ : (low, high)
         Beyond it, `screen` gives the reason "outside".
     surface_ : Surface
-        The piecewise polynomial that `predict` evaluates.
+        The piecewise polynomial that `predict` evaluates, and its link.
     """
 
     def __sklearn_tags__(self) -> Tags:

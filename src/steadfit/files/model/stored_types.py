@@ -37,6 +37,7 @@ STORED_TYPES = {
     "jump": "core.model.findings.Jump",
     "labels": "core.model.labels.Labels",
     "levels": "core.spline.tensor.Levels",
+    "link": "core.model.link.Link",
     "local_fit": "papers.peng_yang.local_fit.LocalFit",
     "mixture": "core.model.mixture.Mixture",
     "noise": "core.model.noise.Noise",

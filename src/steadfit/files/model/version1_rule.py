@@ -86,7 +86,7 @@ class Judge:
     def level_variances(self, X: Array) -> list[Array]:
         return []
 
-    def widened(self, X: Array, scale: Array) -> Array:
+    def widened(self, X: Array, scale: Array, gain: Array | float = 1.0) -> Array:
         return scale
 
     def scale(self, X: Array, expected: Array) -> Array:

@@ -6,6 +6,7 @@ A proposer yields only where it sees a reason to, which saves time. One gate doe
 from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.combinations import combinations
+from steadfit.core.robust.proposals.links import links
 from steadfit.core.robust.proposals.models import curves, field, rougher
 from steadfit.core.robust.proposals.pieces import everything, gaps, islands, peaks, segments, stretches
 from steadfit.core.robust.proposals.populations import branches, core, scattered, secondary, shortcuts
@@ -16,9 +17,23 @@ from steadfit.core.robust.state import Proposal, State
 
 Proposer = Callable[[Sample, InitialFit, State], Iterator[Proposal]]
 PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the order in which they are tried
-    "curve": (repeats, stretches, secondary, everything, segments, shortcuts, branches, peaks, gaps, core, curves),
+    "curve": (
+        repeats,
+        stretches,
+        secondary,
+        everything,
+        segments,
+        shortcuts,
+        branches,
+        peaks,
+        gaps,
+        core,
+        curves,
+        links,
+    ),
     "surface": (
         repeats,
+        links,
         combinations,
         field,
         secondary,
@@ -32,7 +47,7 @@ PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the ord
         gaps,
     ),
     # A rough surface can follow any half of the rows, so no proposal splits them.
-    "rough": (repeats, combinations, shortcuts, rougher, segments, islands, peaks, scattered, core, gaps, field),
+    "rough": (repeats, combinations, shortcuts, rougher, segments, islands, peaks, scattered, core, gaps, field, links),
 }
 
 

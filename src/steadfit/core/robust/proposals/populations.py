@@ -151,6 +151,7 @@ def secondary(sample: Sample, initial: InitialFit, state: State) -> Iterator[Pro
     noise = np.maximum(np.minimum(initial.scale, state.scale * sample.noise_factor), state.min_scale())
     if found := find_secondary_curve(rows, (state.fitted, sample.y, noise, state.trust, state.density[0])):
         (main, other), flat = found
+        flat &= state.response.link.is_identity  # where effects multiply, a tenth of the curve is no constant level
         if sample.hints.side * (state.residual[rows] @ (main / main.sum() - other / other.sum())) > 0:
             main, other, flat = other, main, False  # the user has said that bad rows lie on the larger one's side
         trust, new = state.trust.copy(), np.zeros(len(usable))

@@ -1,10 +1,14 @@
-"""The refinement's first step: fit the curve to the trusted rows."""
+"""The refinement's first step: fit the curve to the trusted rows. Through a link, this is a step of Fisher scoring."""
 
 import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
+
+LEAST_SLOPE = 0.1  # of a link, times the least noise: less follows means closer to 0, and lets the spline swing there
+LONGEST_STEP = 1.5  # of a link's predictor in one round: a longer step can overshoot by orders of magnitude
+STEP_TOLERANCE = 0.1  # in noise scales: a mean error of the linearised link that counts as converged
 
 
 def _fitting_scale(state: State) -> Array | float:
@@ -24,14 +28,47 @@ def precision(sample: Sample, state: State) -> Array:
     return np.asarray(sample.weight * state.trust * state.misfit_weight * cell_factor / (scale * scale))
 
 
+def least_slope(state: State) -> float:
+    return LEAST_SLOPE * state.min_scale()
+
+
+def known_part(sample: Sample, state: State) -> Array | float:
+    """What is added to the spline before the link: a log's routines and wander."""
+    return sample.offset
+
+
+def working_rows(sample: Sample, state: State) -> tuple[Array, Array]:
+    """The labels that the spline is fitted to, and their weights."""
+    if state.response.is_linear:
+        return sample.adjusted, precision(sample, state)
+    labels, slope = state.response.working(state.predictor, sample.y, least_slope(state))
+    return labels - known_part(sample, state), precision(sample, state) * slope**2
+
+
+def _apply_response(sample: Sample, state: State) -> bool:
+    """Turns the spline's values and variances into those of the mean. Returns whether the step was short."""
+    response, before, spline = state.response, state.predictor, state.fitted
+    longest = np.inf if response.link.is_identity else LONGEST_STEP
+    state.predictor = before + np.clip(spline - before, -longest, longest)
+    state.fitted, slope = response.mean(spline), response.slope(state.predictor, sample.y)
+    state.variance *= slope**2
+    missed = np.abs((slope - response.slope(before, sample.y)) * (spline - before)) / state.scale
+    return bool(sample.mass @ (state.trust * missed) < STEP_TOLERANCE)
+
+
 def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> bool:
     """Updates the state's curve and residuals. `steps` and `ahead` are for `Smoother.tune`, whose result it returns."""
-    smoother, weight = state.smoother, precision(sample, state)
-    smoother.load(sample.X, sample.adjusted, weight)
+    smoother, (labels, weight) = state.smoother, working_rows(sample, state)
+    smoother.load(sample.X, labels, weight)
     settled = smoother.tune(steps, ahead)
-    state.fitted, state.variance = smoother.values(sample.X) + sample.offset, smoother.variances(sample.X, weight)
-    state.residual = sample.y - state.fitted
+    state.fitted = smoother.values(sample.X) + known_part(sample, state)
+    state.variance = smoother.variances(sample.X, weight)
     state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
     if smoother.is_field:
         state.variance *= (state.scale / _fitting_scale(state)) ** 2
+    if state.response.is_linear:
+        state.predictor = state.fitted
+    else:
+        settled &= _apply_response(sample, state)
+    state.residual = sample.y - state.fitted
     return settled

@@ -8,12 +8,13 @@ from math import sqrt
 
 import numpy as np
 
-from steadfit.core.arrays import Array, total
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.model.grid import informative_inputs
+from steadfit.core.model.link import Response
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK
 from steadfit.core.model.noise import Noise
 from steadfit.core.robust.refine import misfit
-from steadfit.core.robust.refine.curve_step import fit_curve, precision
+from steadfit.core.robust.refine.curve_step import fit_curve, known_part, least_slope, precision, working_rows
 from steadfit.core.robust.refine.mixture_step import cell_weight_factors, weigh_rows
 from steadfit.core.robust.refine.noise_step import learn_noise
 from steadfit.core.robust.sample import Sample
@@ -31,10 +32,26 @@ PROTECTED_RUN_ROUNDS = 7  # the same for runs of rows with similar residuals, as
 TRUST_TOLERANCE, SCALE_TOLERANCE = 0.003, 0.08  # mean changes of the trust and of the log scale that count as converged
 LEAK = 0.01  # of the labels' range: rows on a floor may be off by this much, as a turbine at rest draws a little power
 STILL_MISSED = 5.0  # while any `State.misfit_weight` is above this, the fit has not converged
+FIRST_MARGIN = (
+    0.3  # in noise scales: how far inside a link's limits the first means lie. Less starts with wilder weights
+)
 LEAST_JUMP = 0.7  # in noise scales: a smaller jump is left to the smooth curve
 
 
-def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> State:
+def _first_predictor(
+    sample: Sample, initial: InitialFit, response: Response, trust: Array, parent: State | None
+) -> Array:
+    """The parent's, if it has the same link. Else it is taken midway between the labels and the last fit."""
+    if parent is not None and parent.response.link == response.link:
+        return parent.predictor
+    fitted = initial.pilot if parent is None else parent.fitted
+    if response.link.is_identity:
+        return fitted
+    fitted = np.clip(fitted, *sample.labels.scaled(np.array(response.link.limits)))
+    return response.spline(fitted + (sample.y - fitted) * trust / 2, FIRST_MARGIN * ranked(initial.scale))
+
+
+def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal, parent: State | None) -> State:
     excluded, rulers = sample.excluded(proposal.honest_values), sample.rulers
     responsibility = np.empty((FIRST_SECONDARY + len(proposal.secondaries), len(excluded)))
     responsibility[HONEST], responsibility[FIRST_SECONDARY:] = proposal.trust, proposal.secondaries
@@ -45,8 +62,17 @@ def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal) -> Sta
     grid, cell = sample.grid_along(informative_inputs(sample.X, rejected & ~excluded, rulers, used))
     jumps = jumps_of(sample, initial, trusted) if proposal.jumps is None else proposal.jumps
     kinks = kinks_of(sample, trusted, proposal.floors, jumps)
+    response = proposal.response or (parent.response if parent else Response(sample.labels))
+    predictor = _first_predictor(sample, initial, response, responsibility[HONEST], parent)
+    spread = (
+        initial.label_range
+        if response.link.is_identity
+        else max(ranked(predictor, 0.98) - ranked(predictor, 0.02), 1e-3)
+    )
     state = State(
-        smoother=Smoother(sample.axes, sample.hints, initial.label_range, jumps, kinks, proposal.order),
+        smoother=Smoother(sample.axes, sample.hints, spread, jumps, kinks, proposal.order),
+        response=response,
+        predictor=predictor,
         grid=grid,
         cell=cell,
         grid_shape=np.array(grid.shape),
@@ -74,14 +100,15 @@ def _add_knots_for_waves(sample: Sample, initial: InitialFit, state: State) -> N
     if not misfit.is_smooth(x, (sample.y - initial.pilot).take(kept), misfit.FAINT_PATTERN):
         return  # the stiff pilot follows the curve, so the first knots can too
     while True:
-        smoother.load(sample.X, sample.adjusted, precision(sample, state))
+        smoother.load(sample.X, *working_rows(sample, state))
         smoother.tune(0)
-        residual = (sample.adjusted - smoother.rows(sample.X).times(smoother.coef)).take(kept)
+        fitted = state.response.mean(smoother.rows(sample.X).times(smoother.coef) + known_part(sample, state))
+        residual = (sample.y - fitted).take(kept)
         if not misfit.is_smooth(x, residual, misfit.FAINT_PATTERN):
             return
         rough = np.sqrt(np.mean(misfit.roughness(x, residual) / state.scale[kept][1:-1] ** 2))
         state.scale = np.maximum(state.scale * min(rough, 1), sample.labels.floor)
-        if not smoother.refine(total(sample.weight * state.trust), total(precision(sample, state))):
+        if not smoother.refine(total(sample.weight * state.trust), total(working_rows(sample, state)[1])):
             return
 
 
@@ -90,6 +117,8 @@ def _start_terms(
 ) -> TermSearch:
     """Gives the smoother its first terms. With several inputs, it starts from the `parent`'s terms and penalties."""
     smoother, several, trust = state.smoother, len(sample.axes) > 1, state.trust
+    if parent is not None and parent.response != state.response:  # its interactions may only have mimicked the link
+        state.scale, parent = np.minimum(state.scale, parent.scale), None
     known = list(proposal.terms or (parent.smoother.terms if parent else ()))
     terms = TermSearch(sample.axes, sample.patterns if several else None, known)
     if parent is not None and several and np.array_equal(parent.smoother.jumps, smoother.jumps):
@@ -97,7 +126,7 @@ def _start_terms(
         if parent.smoother.order == proposal.order and not proposal.terms:
             smoother.resume(parent.smoother)
     chosen = terms.first(sample.adjusted * (trust > 0), weight := sample.weight * trust)
-    smoother.use_terms(chosen, total(weight), total(precision(sample, state)))
+    smoother.use_terms(chosen, total(weight), total(working_rows(sample, state)[1]))
     _add_knots_for_waves(sample, initial, state)
     return terms
 
@@ -153,8 +182,11 @@ def _change_terms(sample: Sample, state: State, terms: TermSearch, scale_settled
     if terms.patterns is None:
         return False
     residual = np.clip(state.residual, -4 * state.scale, 4 * state.scale)
-    rows = float(sample.weight @ state.trust)
-    return terms.change(state.smoother, residual, precision(sample, state), rows, state.noise.level, scale_settled)
+    rows, weight = float(sample.weight @ state.trust), precision(sample, state)
+    if not state.response.is_linear:
+        _, slope = state.response.working(state.predictor, sample.y, least_slope(state))
+        residual, weight = residual / slope, weight * slope**2
+    return terms.change(state.smoother, residual, weight, rows, state.noise.level, scale_settled)
 
 
 def _decide_jumps(sample: Sample, state: State, jumps: Array) -> Array:
@@ -163,12 +195,13 @@ def _decide_jumps(sample: Sample, state: State, jumps: Array) -> Array:
     enough = np.bincount(np.searchsorted(jumps, sample.only_input), state.trust, len(jumps) + 1) > BESIDE_JUMP / 2
     if not enough.all():
         return enough[1:] & enough[:-1]
-    return np.abs(state.smoother.jump_sizes()) > LEAST_JUMP * np.interp(jumps, sample.only_input, state.scale)
+    scale = state.scale / state.response.slope(state.predictor, sample.y)  # in the spline's units
+    return np.abs(state.smoother.jump_sizes()) > LEAST_JUMP * np.interp(jumps, sample.only_input, scale)
 
 
 def refine(sample: Sample, initial: InitialFit, proposal: Proposal, parent: State | None = None) -> State:
     """The fixed point that a proposal leads to. `parent` is the state that it was made from, and is not changed."""
-    state = _first_state(sample, initial, proposal)
+    state = _first_state(sample, initial, proposal, parent)
     terms, smoother = _start_terms(sample, initial, state, proposal, parent), state.smoother
     turn = rounds = 0
     proposed_rows = state.trusted.nonzero()[0]
@@ -182,6 +215,8 @@ def refine(sample: Sample, initial: InitialFit, proposal: Proposal, parent: Stat
     if len(jumps := smoother.true_jumps):
         fit_curve(sample, state, 0)
         if not (kept := _decide_jumps(sample, state, jumps)).all():
-            return refine(sample, initial, proposal._replace(trust=state.trust, jumps=jumps[kept]))
+            return refine(
+                sample, initial, proposal._replace(trust=state.trust, jumps=jumps[kept], response=state.response)
+            )
     fit_curve(sample, state, 2 * (sample.only_input is not None))
     return state

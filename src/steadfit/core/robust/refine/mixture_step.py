@@ -101,12 +101,13 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
         responsibility = responsibility[[HONEST, JUNK, *(FIRST_SECONDARY + k for k in curves)]]
         state.is_flat = tuple(state.is_flat[k] for k in curves)
     level, judged = max(state.noise.level, sample.labels.floor), (y, without, scale, sample.weight, state.cell)
-    shares, scores, junk = learn_mixture(judged, responsibility, level, side, state.grid.size, state.grid_shape)
+    per_level = (linear := state.response.link.is_identity) / level
+    shares, scores, junk = learn_mixture(judged, responsibility, per_level, side, state.grid.size, state.grid_shape)
     if state.plain_noise:  # junk that gathers in places would stand in for a noise that varies
         shares[:] = np.bincount(state.cell, minlength=len(shares)) @ shares / len(y)
     shape, secondaries = normal_shape() if normal else shape_of(scores), np.array([*curves.values()]).reshape(-1, 5)
     state.floors, state.density = _floors(sample, state, scale), np.empty((2, len(y)))
-    state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side)
+    state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side, not linear)
     trust, _, parts = state.mixture.weigh(y, without, scale, state.cell)
     known = trust, state.trust, scale, state.cell, unsure, state.locked_out, state.excluded
     _normalise(known, shares, parts, state.density)

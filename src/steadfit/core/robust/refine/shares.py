@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.model.mixture import HONEST, JUNK, JUNK_WIDTHS, junk_slot, shape_place
+from steadfit.core.model.mixture import HONEST, JUNK, JUNK_WIDTHS, junk_slot, per_junk_unit, shape_place
 from steadfit.core.model.noise_shapes import NODES
 from steadfit.core.robust.cells import add_windows
 from steadfit.core.runtime.jit import loop, uint
@@ -37,7 +37,7 @@ def _tally(
         counts[c, JUNK] += diffuse
         counts[c, kinds] += own
         scores[uint(shape_place(residual, scale[i]) + 0.5)] += honest
-        junk[uint(junk_slot(residual, per_level))] += diffuse
+        junk[uint(junk_slot(residual, per_junk_unit(per_level, scale[i])))] += diffuse
     for k in range(JUNK + 1, kinds):
         for i in range(len(y)):
             counts[uint(cell[i]), k] += weight[i] * responsibility[k, i]
@@ -117,14 +117,14 @@ def _scatter(around: Array, shares: Array, work: Array) -> None:
 
 
 def learn_mixture(
-    rows: tuple[Array, ...], responsibility: Array, level: float, side: int, cells: int, shape: Array
+    rows: tuple[Array, ...], responsibility: Array, per_level: float, side: int, cells: int, shape: Array
 ) -> tuple[Array, Array, Array]:
     """The shares, the honest rows at each node of the shape's table, and junk's density.
 
-    `rows` holds their labels, fit, noise scale, weight and cell.
+    `rows` holds their labels, fit, noise scale, weight and cell. `per_level` is for `per_junk_unit`.
     """
     counts, scores, junk = np.zeros((cells, len(responsibility) + 1)), np.zeros(NODES), np.zeros(2 * len(JUNK_WIDTHS))
-    _tally(rows, responsibility, 1 / level, counts, scores, junk)
+    _tally(rows, responsibility, per_level, counts, scores, junk)
     flat, shares, (sums, work) = counts.ravel(), np.empty((cells, len(responsibility))), np.empty((2, counts.size))
     _junk_density(junk, _local_shares(flat, shape, _RADII[len(shape) - 1], shares, sums, work), side)
     add_windows(flat, shape, 1, sums, work)

@@ -11,8 +11,10 @@ from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.findings import Doubt, Jump
+from steadfit.core.model.link import UNCUT
 from steadfit.core.model.noise import FITTED
 from steadfit.core.model.surface import Surface, Term
+from steadfit.core.robust.refine.curve_step import known_part, least_slope
 from steadfit.core.robust.refine.misfit import is_smooth
 from steadfit.core.robust.results.quantiles import left_out_scores, noise_shapes
 from steadfit.core.robust.sample import Sample
@@ -33,16 +35,25 @@ def _trusted_range(labels: Array, state: State) -> tuple[float, float]:
     return float(trusted.min(initial=np.inf)), float(trusted.max(initial=-np.inf))
 
 
+def _limits(sample: Sample, state: State) -> tuple[float, float]:
+    """What the labels can be: within the link's limits, not below 0 if no trusted one is, and between yes and no."""
+    if not state.response.link.is_identity:
+        return state.response.link.limits
+    trusted, (low, high) = sample.given_y[state.trusted], _trusted_range(sample.given_y, state)
+    if low == 0 < high and sample.labels.step and ((trusted == low) | (trusted == high)).all():
+        return low, high
+    return -np.inf if low < 0 else 0.0, np.inf
+
+
 def _bounds(sample: Sample, state: State) -> tuple[float, float]:
-    """The user's bounds, narrowed to any floor or ceiling that the curve runs along, and to 0 if no label is less."""
-    labels = sample.labels
-    low, high = -np.inf if _trusted_range(sample.y, state)[0] < -labels.centre / labels.unit else 0.0, np.inf
+    """The user's bounds, narrowed to the `_limits`, and to any floor or ceiling that the curve runs along."""
+    labels, (low, high) = sample.labels, _limits(sample, state)
     for floor in state.mixture.floors[:, 0].tolist():
         on, value = (
             sample.y == floor,
             float(sample.repeated_values[np.abs(labels.scaled(sample.repeated_values) - floor).argmin()]),
         )
-        if ranked(np.abs(state.fitted - floor)[on] / state.noise.level, 0.3) < 0.05:
+        if floor in state.response.cuts or ranked(np.abs(state.fitted - floor)[on] / state.noise.level, 0.3) < 0.05:
             others = state.trusted & ~on
             above = ranked(state.fitted[others] if others.any() else state.fitted) > floor
             low, high = (max(low, value), high) if above else (low, min(high, value))
@@ -68,13 +79,15 @@ def _where_used(hints: Hints, name: str, used: Array) -> Array | None:
 def surface_of(sample: Sample, state: State, smoother: Smoother, box: tuple[Array, Array], fill: Array) -> Surface:
     """The `smoother`'s curve in the user's units. The `box` is infinite along an input that does not vary."""
     (low, high), labels, hints, used = box, sample.labels, sample.hints, np.isfinite(box[0])
+    link = state.response.link
     if not np.count_nonzero(used):
-        level = labels.centre + labels.unit * float(state.fitted[0])
-        return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill)
+        level = float(link.predictor(labels.centre + labels.unit * state.fitted[0]))
+        return Surface(level, (), low, high, None, hints.bounds, derived=sample.derived, fill=fill, link=link)
     period, monotone = _where_used(hints, "period", used), _where_used(hints, "monotone", used)
     few = len(sample.y) <= 3 and monotone is None and period is None and not sample.is_nominal.any()
-    terms, bounds = _line(sample) if few else smoother.polynomials(labels.unit), _bounds(sample, state)
-    surface = Surface(labels.centre, terms, low, high, period, bounds, hints.linear, monotone, sample.derived, fill)
+    (centre, unit), bounds = link.scaling(labels), _bounds(sample, state)
+    terms = _line(sample) if few and link.is_identity else smoother.polynomials(unit)
+    surface = Surface(centre, terms, low, high, period, bounds, hints.linear, monotone, sample.derived, fill, link=link)
     return surface if hints.offset is None else hints.offset.added_to(surface)
 
 
@@ -108,20 +121,25 @@ def _period_contradicted(sample: Sample, state: State, unwrapped: Array) -> list
 
 def constrained(sample: Sample, state: State, smoother: Smoother, unwrapped: Array) -> tuple[Smoother, list[Doubt]]:
     """A copy of `smoother` that is tame in gaps and at its ends and obeys `monotone`; and the contradicted hints."""
-    smoother, hints, (low, high) = smoother.copy(), sample.hints, _trusted_range(sample.adjusted, state)
-    if low < high:
+    smoother, hints, response, known = smoother.copy(), sample.hints, state.response, known_part(sample, state)
+    if response.link.is_identity:
+        (low, high), noise = _trusted_range(sample.adjusted, state), state.noise.level
+    else:  # a label of 0 has no predictor, so the fit stands in for the labels
+        low, high = _trusted_range(state.predictor - known, state)
+        noise = ranked(state.scale / response.working(state.predictor, sample.y, least_slope(state))[1])
+    if low < high and response.cuts == UNCUT:
         room = PAST_LABELS * (high - low)
         hold_bridges(smoother, low - room, high + room)
     doubts = _period_contradicted(sample, state, unwrapped) if "period" in hints.given else []
     if "monotone" in hints.given:
-        unconstrained = smoother.values(sample.X)
+        unconstrained = response.mean(smoother.values(sample.X) + known)
         make_monotone(smoother)
-        moved = smoother.values(sample.X) - unconstrained
+        moved = response.mean(smoother.values(sample.X) + known) - unconstrained
         doubts += _contradicted(sample, state, "monotone", "their curve turns back", moved)
     if hints.bounds != (-np.inf, np.inf):
         moved = np.clip(state.fitted, *sample.labels.scaled(np.array(hints.bounds))) - state.fitted
         doubts += _contradicted(sample, state, "bounds", "their curve goes beyond them", moved)
-    hold_ends(smoother, max(END_ERROR_IN_NOISE * state.noise.level, END_ERROR_IN_RANGE * smoother.spread))
+    hold_ends(smoother, max(END_ERROR_IN_NOISE * noise, END_ERROR_IN_RANGE * smoother.spread))
     return smoother, doubts
 
 
@@ -138,13 +156,15 @@ def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> 
         (FITTED, state.fitted) if sample.only_input is None else (next(iter(sample.rulers)), sample.only_input)
     )
     quantiles, skew = noise_shapes(score, weight, along, column)
+    limits = _limits(sample, state)
     if not varies:
-        return Bands(None, state.variance[:1, None], quantiles)
+        of_spline = state.variance / state.response.slope(state.predictor, sample.y) ** 2
+        return Bands(None, of_spline[:1, None], quantiles, label_bounds=limits)
     means = each = None
     if len(smoother.parts) > 1:
         rows, starts = smoother.rows(sample.X), [span.start for span in smoother.basis.spans]
         shares = rows.value * (weight / weight.sum())[:, None]
         means = np.bincount(rows.column.ravel(), shares.ravel(), len(smoother.coef))
         each = np.add.reduceat(means * smoother.coef, starts)
-    bands = Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each)
+    bands = Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each, label_bounds=limits)
     return bands if sample.hints.offset is None else bands.with_offset(sample.hints.offset, sample.labels.unit)

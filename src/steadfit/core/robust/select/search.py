@@ -9,7 +9,9 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.findings import Doubt
+from steadfit.core.model.link import Response
 from steadfit.core.robust.proposals import proposals_from
+from steadfit.core.robust.proposals.links import named_link
 from steadfit.core.robust.proposals.pieces import without_blocks, without_strays
 from steadfit.core.robust.refine.em import refine
 from steadfit.core.robust.sample import Sample
@@ -44,14 +46,8 @@ def _model_key(proposal: Proposal) -> tuple[object, ...]:
     if proposal.drops_blocks:
         return ()
     jumps = None if proposal.jumps is None else len(proposal.jumps)
-    return (
-        jumps,
-        proposal.normal_rounds,
-        proposal.plain_noise,
-        len(proposal.is_flat),
-        int(proposal.honest_values.sum()),
-        proposal.order,
-    )
+    curve = jumps, proposal.order, proposal.response and (proposal.response.link.name, proposal.response.cuts)
+    return curve, proposal.normal_rounds, proposal.plain_noise, len(proposal.is_flat), int(proposal.honest_values.sum())
 
 
 def _may_win(sample: Sample, state: State, proposal: Proposal, prior: ScoreChange) -> bool:
@@ -88,7 +84,8 @@ class Search:
         self.trials: list[Trial] = []
         self.budget = MAX_REFINEMENTS[sample.only_input is None] * (len(sample.y) >= MIN_SEARCH_ROWS)
         initial = updated_by_fit(sample, self.guess, self.guess.pilot, self.guess.scale, self.guess.trusted, excluded)
-        self._take(refine(sample, initial, Proposal(initial.trusted * 1.0, honest, no_curves)))
+        response = Response(sample.labels, named_link(sample))
+        self._take(refine(sample, initial, Proposal(initial.trusted * 1.0, honest, no_curves, response=response)))
 
     def _take(self, state: State) -> None:
         scale = state.scale * self.sample.noise_factor
