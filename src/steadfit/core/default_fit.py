@@ -1,9 +1,14 @@
 """The default fit: by the model for logs where an input is time, and else by the mixture for scattered rows."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from steadfit.core.arrays import Array
 from steadfit.core.hints import Hints
 from steadfit.core.logs.suspicion import may_be_time
 from steadfit.core.passes.fitting import Fit, Found, Rows, ScatteredFit, SharedInputs, counted
+from steadfit.core.passes.label_range import with_checked_link
 from steadfit.core.passes.sources import Source
 from steadfit.core.runtime.blas import serial_blas_for
 
@@ -23,11 +28,20 @@ def with_time(rows: Rows, hints: Hints, scattered: ScatteredFit | None = None) -
     return (scattered or rows.scattered(hints)).found()
 
 
+def _found(rows: Rows, hints: Hints) -> tuple[Rows, Found]:
+    """The rows as they were fitted, which for angles is unwound, and their fit."""
+    if not hints.wrap:
+        return rows, with_time(rows, with_checked_link(rows.source, hints))
+    source = rows.unwound(hints)
+    found = with_time(rows := Rows.of(source, rows.seed, rows.masks), replace(hints, link="identity"))
+    return rows, found._replace(surface=source.wound(found.surface))
+
+
 def curve(source: Source, hints: Hints, seed: int) -> Found:
     """The surface and doubts of `fit`, without the time that the rest takes."""
     rows = Rows.of(source, seed, masks=False)
     with serial_blas_for(rows.survey.rows):
-        return with_time(rows, hints)
+        return _found(rows, hints)[1]
 
 
 def shared_curve(inputs: SharedInputs, y: Array) -> Found:
@@ -41,4 +55,5 @@ def fit(source: Source, hints: Hints, seed: int, masks: bool) -> Fit:
     """With `masks`, it also says which rows are trusted."""
     rows = Rows.of(source, seed, masks)
     with serial_blas_for(rows.survey.rows):
-        return counted(rows, with_time(rows, hints))
+        result = counted(*_found(rows, hints))
+    return result._replace(bands=replace(result.bands, label_bounds=(-np.inf, np.inf))) if hints.wrap else result

@@ -30,6 +30,7 @@ class Hints:
     offset: Offset | None = None  # what the model for logs has found, for a fit of the rest
     link: str = "identity"  # or another of `LINKS`, or "auto"
     highest_label: float = 1.0  # that is possible, if the link is "logit"
+    wrap: float = 0.0  # if the labels are angles, their full turn
     given: frozenset[str] = field(init=False)  # the names of the arrays that are not all 0
 
     def __post_init__(self) -> None:

@@ -49,7 +49,7 @@ class LikeMixin:
         return super().set_params(**params)  # type: ignore[misc]
 
 
-def trusted(like: Any) -> Any:
+def trusted(like: Any, angles: bool = False) -> Any:
     """A copy of the fitted `SteadyRegressor` that the setting holds, which later fits of the original leave alone."""
     from sklearn.frozen import FrozenEstimator
 
@@ -58,4 +58,6 @@ def trusted(like: Any) -> Any:
     model = like.estimator if isinstance(like, FrozenEstimator) else like
     if not (isinstance(model, SteadyRegressor) and hasattr(model, "surface_")):
         raise _settings.refusal("like", "None or a fitted SteadyRegressor", like)
+    if model.surface_.circle is not None and not angles:
+        raise ValueError("like was fitted with wrap, and a proof against bad rows needs labels that lie on a line")
     return copy(model)

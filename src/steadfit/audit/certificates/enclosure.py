@@ -7,6 +7,7 @@ import numpy as np
 
 from steadfit.audit.certificates.cell_bounds import EPSILON
 from steadfit.core.arrays import Array
+from steadfit.core.model.circle import Circle
 from steadfit.core.model.link import LARGEST_PREDICTOR, Link
 
 
@@ -101,6 +102,18 @@ def slope_by(link: Link, predictor: Enclosure) -> Enclosure:
     """`link.slope` of it."""
     mean = mean_by(link, predictor)
     return mean if link.name == "log" else product(mean, mean_by(link, predictor.times(-1)).times(1 / link.size))
+
+
+def on_circle(circle: Circle, f: Enclosure) -> Enclosure:
+    """`circle.wrapped` of it. Where it may cross the seam, that is the whole turn."""
+    f = f.padded(4 * EPSILON * (f.magnitude + 2 * circle.turn))
+    turns, last = (np.floor((end - circle.start) / circle.turn) for end in (f.lower, f.upper))
+    shift, seam = turns * circle.turn, turns != last
+    lower, upper = (
+        np.where(seam, circle.start, f.lower - shift),
+        np.where(seam, circle.start + circle.turn, f.upper - shift),
+    )
+    return Enclosure(lower, upper, f.centre - shift, f.slope, f.error).without_plane(seam)
 
 
 def median(parts: Sequence[Enclosure]) -> Enclosure:

@@ -7,7 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.audit.certificates.cell_bounds import EPSILON, CellBounds
-from steadfit.audit.certificates.enclosure import Enclosure, band, interval, mean_by, median, product, slope_by, total
+from steadfit.audit.certificates.enclosure import (
+    Enclosure,
+    band,
+    interval,
+    mean_by,
+    median,
+    on_circle,
+    product,
+    slope_by,
+    total,
+)
 from steadfit.core.arrays import Array
 from steadfit.core.model.surface import Surface, Term
 
@@ -114,6 +124,10 @@ class SurfaceBounds:
         return found if surface.bounds == (-np.inf, np.inf) else found.clipped(*surface.bounds)
 
     def enclose(self, low: Array, high: Array) -> Enclosure:
+        found = self._of_inputs(low, high)
+        return found if self.whole.circle is None else on_circle(self.whole.circle, found)
+
+    def _of_inputs(self, low: Array, high: Array) -> Enclosure:
         if not len(derived := self.whole.derived):
             return self._wrapped(low, high)
         sources, inputs = derived[:, 0].astype(np.int64), low.shape[1]

@@ -9,6 +9,7 @@ from steadfit.core.hints import Hints
 from steadfit.core.logs.analysis import FEWEST_READINGS, Analysis, analyse
 from steadfit.core.logs.decomposition import PRICE_OF_CLIFF, PRICE_OF_FREEDOM, Decomposition, Explanation, decompose
 from steadfit.core.logs.faults.episodes import Episode, covered, runs
+from steadfit.core.logs.linked import Transformation
 from steadfit.core.logs.readings import Readings, is_thinned, rows_in_time
 from steadfit.core.logs.regression import input_columns
 from steadfit.core.logs.results import wandering_fit
@@ -16,12 +17,14 @@ from steadfit.core.logs.routines.periods import strongest_line
 from steadfit.core.logs.suspicion import is_evenly_spaced
 from steadfit.core.logs.terms import episodes_of, offset_of, spikes_of
 from steadfit.core.model.findings import Doubt, Jump
+from steadfit.core.model.link import IDENTITY
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Verdicts
+from steadfit.core.model.surface import Surface
 from steadfit.core.passes.fitting import Found, Rows, ScatteredFit
 from steadfit.core.passes.frame import Frame
 from steadfit.core.passes.sources import Batch
-from steadfit.core.robust.select.doubts import JUMP, PEAK, PLANTABLE
+from steadfit.core.robust.select.doubts import JUMP, PEAK, PLANTABLE, wrapping
 
 RESCUED_ROWS = 0.03  # to explain this share of rows that a scattered fit rejects is merit enough
 WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
@@ -29,14 +32,25 @@ LONE_PEAK = 2.0  # in ranges of the rest of the level: a single smooth excursion
 SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
 
 
-def _readings(batch: Batch, thinned: bool, hints: Hints, scattered: ScatteredFit | None) -> Readings:
+def _transformation(batch: Batch, hints: Hints, scattered: ScatteredFit | None) -> Transformation:
+    if scattered is None:
+        return Transformation.of(batch.y, hints, IDENTITY, batch.y)
+    sample, state, _, _ = scattered.sample_fit
+    return Transformation.of(batch.y, hints, state.response.link, sample.given_y[state.trusted])
+
+
+def _readings(
+    batch: Batch, thinned: bool, hints: Hints, scattered: ScatteredFit | None, to: Transformation
+) -> Readings:
     assert hints.time is not None
-    readings = Readings(batch.X[:, hints.time].copy(), batch.y, batch.weight, thinned)
+    readings = Readings(batch.X[:, hints.time].copy(), to.forward(batch.y), batch.weight, thinned)
     if scattered is None or not (others := [j for j in scattered.frame.rulers if j != hints.time]):
         return readings
     surface = scattered.surface
     placed = surface.place(batch.X)
     guess = sum((term.values(placed) for term in surface.terms if term.inputs != (hints.time,)), np.zeros(len(placed)))
+    if not surface.link.is_identity:  # the terms are in its predictor, and the readings may not be
+        guess = to.forward(surface.link.mean(guess + np.mean(surface.predictor(placed) - guess)))
     guess -= guess.mean()
     return replace(readings, guess=guess, columns=input_columns(batch.X[:, others], guess, hints.levels[others]))
 
@@ -108,6 +122,16 @@ def _doubts(found: Analysis, parts: Decomposition, batch: Batch) -> list[Doubt]:
     return doubts
 
 
+def _jump(surface: Surface, offset: Offset, time: float, size: float) -> Jump:
+    """`size` is in the predictor. Under a link, the jump is that of a row with typical inputs."""
+    if not (link := surface.link).is_identity:
+        before = surface.predictor(
+            surface.place(np.where(np.arange(len(surface.low)) == offset.column, time, np.nan)[None])
+        )
+        size = float((link.mean(before + size) - link.mean(before))[0])
+    return Jump(time, size)
+
+
 def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found | None:
     """None if the rows show nothing of time. `scattered` is the fit that ignores their order, if it has been made."""
     assert hints.time is not None
@@ -115,7 +139,8 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     if hints.time not in frame.rulers:
         return None
     batch = rows_in_time(rows.source, rows.survey.rows, frame, hints.time)
-    readings = _readings(batch, is_thinned(rows.survey.rows), hints, scattered)
+    to = _transformation(batch, hints, scattered)
+    readings = _readings(batch, is_thinned(rows.survey.rows), hints, scattered, to)
     if len(batch.y) < FEWEST_READINGS or readings.times < 4:
         return None
     verdicts = None
@@ -123,6 +148,7 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
         explained = _explained(readings, frame, hints)
     else:
         verdicts = scattered.sample_fit.rule.verdicts(scattered.surface, batch.X, batch.y, batch.groups, batch.weight)
+        verdicts = verdicts._replace(expected=to.forward(verdicts.expected))
         explained = _along_numbers(readings, verdicts.reason > 0, frame, hints)
     if explained is None:
         return None
@@ -137,20 +163,20 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
     if scattered is not None and not hints.dated and parts.wander is None:
         found = _without_scattered_faults(found, scattered)
     alone = len(frame.rulers) == 1 and batch.weight is None and batch.groups is None and not len(frame.derived)
-    by_itself = has_terms and alone and parts.wander is not None
+    by_itself = has_terms and alone and parts.wander is not None and to.link.is_identity
     faults = found.episodes + (spikes_of(found) if by_itself else [])
-    episodes = episodes_of(faults, readings, hints.time) if by_clock else None
+    episodes = to.episodes(episodes_of(faults, readings, hints.time)) if by_clock else None
     if not has_terms and episodes is not None and (episodes.reasons or scattered is None):
         return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
     if not has_terms:
         return None
     if not (hints.dated or parts.wander is not None):  # a scattered fit judges its own jumps
         parts = replace(parts, shifts=[])
-    offset = offset_of(found, parts, hints.time, episodes)
+    offset = replace(offset_of(found, parts, hints.time, episodes), link=to.link)
     if by_itself:
-        fit = wandering_fit(found, parts, offset, frame)
+        fit = wandering_fit(found, parts, offset, frame)._replace(doubts=wrapping(batch.X, batch.y, hints))
     else:
         fit = rows.scattered(replace(hints, offset=offset)).found()
         fit = fit._replace(doubts=[d for d in fit.doubts if parts.wander is None or d.hint != PEAK[1]])
-    jumps = tuple(Jump(shift.time, readings.labels.unit * shift.size) for shift in parts.shifts)
+    jumps = tuple(_jump(fit.surface, offset, shift.time, readings.labels.unit * shift.size) for shift in parts.shifts)
     return fit._replace(doubts=fit.doubts + _doubts(found, parts, batch), shifts=jumps)

@@ -142,16 +142,17 @@ class Bands:
         normal, covariance, unit = _normal_score((1 + level) / 2), self.covariance_at(level), rule.labels.unit
         band = partial(self._curve_band, surface, rule, normal, covariance)
         band = band if self.coef is None else partial(tightened, band, surface)
+        placed = surface.place(X)
         if curve:
-            return band(X)
-        expected = surface.values_at(placed := surface.place(X))
+            return band(X) + surface.turns(placed)
+        expected = surface.values_at(placed)
         gain, (_, spline_unit) = surface.link.gain(expected, rule.labels), surface.link.scaling(rule.labels)
         fit = (normal * gain * self._spread(surface, spline_unit, covariance, placed))[:, None]
         if self.coef is not None:
             fit = np.minimum(fit, np.abs(band(X) - expected[:, None]) / unit)
         own, scores = rule.widened(X, rule.scale(placed, expected), gain)[:, None], np.array(self.noise_reach(level))
         ends = expected[:, None] + unit * np.sign(scores) * np.sqrt(scores**2 * own**2 + fit**2)
-        return np.clip(ends, *self.label_bounds)
+        return np.clip(ends, *self.label_bounds) + surface.turns(placed)
 
     def quantile(self, surface: Surface, rule: Rule, shares: Array, X: Array) -> Array:
         """(rows, shares): the labels that those shares of the honest rows lie below."""
@@ -164,7 +165,7 @@ class Bands:
             reach = np.column_stack([np.interp(along, skew.nodes, part) for part in at_nodes.T])
         gain = surface.link.gain(expected, rule.labels)
         scale = rule.labels.unit * rule.widened(X, rule.scale(placed, expected), gain)
-        return np.clip(expected[:, None] + scale[:, None] * reach * stretch, *self.label_bounds)
+        return np.clip(expected[:, None] + scale[:, None] * reach * stretch, *self.label_bounds) + surface.turns(placed)
 
     def term_errors(self, placed: Array, terms: list[int]) -> Array:
         """The standard error of the sum of some terms, less its mean over the training rows."""

@@ -20,6 +20,9 @@ AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ti
 MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the time to judge a row
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
+MOSTLY_CODES = (
+    0.7  # of the rows: two values with fewer are a floor and a ceiling with other labels between, not yes and no
+)
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -79,7 +82,10 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
                 return step
             low = values[pairs.argmax()]  # two values only: are they outcomes, or a level and a few equal spikes?
             both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
-            if {low, low + step} <= {-1, 0, 1} or (both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4)):
+            is_coded = min(abs(low), abs(low + step), abs(low + step / 2)) <= ON_LATTICE * step  # 0 and c, or -c and c
+            if (is_coded and both.sum() > MOSTLY_CODES * rows) or (
+                both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4)
+            ):
                 return step
     return 0.0
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, ranked
 from steadfit.core.model.episodes import Episodes
+from steadfit.core.model.link import IDENTITY, Link
 from steadfit.core.model.noise import Factor
 from steadfit.core.model.surface import Surface
 
 
 @dataclass(frozen=True, eq=False)
 class Offset:
-    """A log's level shifts, routines and wander, in the user's units."""
+    """A log's level shifts, routines and wander, in the user's units or in those of the `link`'s predictor."""
 
     column: int  # the input that is time
     along: Surface  # of that input alone
@@ -20,6 +21,7 @@ class Offset:
     errors: Factor | None  # with wander: the standard error of a row, along time
     wander: float  # the variance of the wander
     episodes: Episodes | None  # rows that the rest of the fit must leave out
+    link: Link = IDENTITY
 
     @classmethod
     def of_episodes(cls, episodes: Episodes) -> "Offset":
@@ -36,6 +38,14 @@ class Offset:
 
     def values(self, X: Array) -> Array:
         return self.along.values(X[:, self.column, None])
+
+    def in_labels(self, X: Array, y: Array) -> Array:
+        """About what it adds to each label. Under a link, that is taken at the typical level of the labels."""
+        values, link = self.values(X), self.link
+        if link.is_identity:
+            return values
+        level = np.array(ranked(link.predictor(y, 0.01 * link.size) - values))
+        return link.mean(level + values) - link.mean(level)
 
     def added_to(self, surface: Surface) -> Surface:
         first = len(surface.low) + len(surface.derived) - 1

@@ -87,7 +87,9 @@ class Rule:
             raise ValueError("a rule's reach needs two ends for each input")
 
     def with_offset(self, offset: Offset) -> "Rule":
-        errors = offset.errors and replace(offset.errors, scales=offset.errors.scales / self.labels.unit)
+        errors = offset.errors and replace(
+            offset.errors, scales=offset.errors.scales / offset.link.scaling(self.labels)[1]
+        )
         return replace(self, episodes=offset.episodes, wander=errors)
 
     @property
@@ -133,7 +135,7 @@ class Rule:
             raise ValueError(f"the rule is for {len(self.reach[0])} inputs, and the rows have {X.shape[1]}")
         placed = surface.place(X)
         expected, cell, spread = surface.values_at(placed), self.grid.cells(placed), self.spread(weight)
-        fitted = self.labels.scaled(expected)
+        fitted, y = self.labels.scaled(expected), surface.unwound(y, expected)
         scale = self.noise.scale(placed, fitted)
         scale = self.widened(X, scale if spread is None else scale * spread, surface.link.gain(expected, self.labels))
         trust, reason, _ = self.mixture.weigh(self.labels.scaled(y), fitted, scale, cell)

@@ -10,6 +10,7 @@ from operator import iadd
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
+from steadfit.core.model.circle import Circle
 from steadfit.core.model.clock import Clock
 from steadfit.core.model.link import IDENTITY, Link
 from steadfit.core.model.polynomials import polynomial_values
@@ -164,6 +165,7 @@ class Surface:
     fill: Array | None = None  # per input: what a missing cell counts as
     clocks: tuple[Clock | None, ...] = ()  # per derived column, if any has one
     link: Link = IDENTITY
+    circle: Circle | None = None  # if the labels are angles: `values` lie on it, and `values_at` go on winding
 
     def __post_init__(self) -> None:
         each = self.high, self.period, self.monotone, self.fill
@@ -248,7 +250,22 @@ class Surface:
         return np.asarray(values + (link.mean(at + step) - link.mean(at)) + link.slope(at) * (errors - step))
 
     def values(self, X: Array) -> Array:
-        return self.values_at(self.place(X))
+        return self.wound(self.values_at(self.place(X)))
+
+    def wound(self, values: Array) -> Array:
+        """From `values_at` to `values`."""
+        return values if self.circle is None else self.circle.wrapped(values)
+
+    def turns(self, placed: Array) -> Array | float:
+        """(rows, 1): the whole turns that carry a band around `values_at` to one around `values`."""
+        if self.circle is None:
+            return 0.0
+        values = self.values_at(placed)[:, None]
+        return self.circle.wrapped(values) - values
+
+    def unwound(self, y: Array, near: Array) -> Array:
+        """Angles are moved by whole turns to lie `near` those values. Other labels stay as they are."""
+        return y if self.circle is None else self.circle.nearest(y, near)
 
     def _predictor_gradient(self, placed: Array) -> Array:
         slopes, beyond = np.zeros((len(placed), len(self.low))), self._beyond(placed)

@@ -19,6 +19,7 @@ from steadfit.core.model.surface import Surface
 from steadfit.core.model.tails import Tails
 from steadfit.core.passes import sampling
 from steadfit.core.passes.all_rows import Counts, RowAccumulator, RowCounter
+from steadfit.core.passes.angles import GUIDE_ROWS, Unwound, guide_of
 from steadfit.core.passes.frame import Frame, has_ties, prepare
 from steadfit.core.passes.sample_fit import SampleFit, fit_sample
 from steadfit.core.passes.sampling import Focus, Survey
@@ -213,6 +214,11 @@ class Rows(NamedTuple):
             batch, mass = first.joined(*others), np.ones(self.survey.rows)
         return prepare(self.source, self.survey, batch, mass, hints)
 
+    def unwound(self, hints: Hints) -> Unwound:
+        """For labels that are angles."""
+        batch, frame = self._drawn(hints, GUIDE_ROWS * (self.survey.rows > GUIDE_ROWS), None, None)
+        return Unwound(self.source, guide_of(batch, frame, hints))
+
     def frame(self, hints: Hints) -> Frame:
         return self._drawn(hints, sampling.sample_size(self.survey) * (self.survey.rows > sampling.WHOLE), None, None)[
             1
@@ -261,6 +267,8 @@ class SharedInputs(NamedTuple):
     @classmethod
     def of(cls, X: Array, hints: Hints) -> "SharedInputs | None":
         """None if the labels would affect the preparation: in drawing a sample, or in the order of tied rows."""
+        if hints.wrap or hints.link in ("log", "logit"):  # the labels must first be unwound, or checked
+            return None
         if len(X) > sampling.WHOLE or hints.dated or np.isnan(X).any() or has_ties(X[:, 0]):
             return None
         batch = Batch(X, np.arange(float(len(X))))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, total
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.findings import Doubt
 from steadfit.core.model.labels import read_labels
@@ -18,6 +18,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.doubts import contradiction, merged, standing_doubts
 from steadfit.core.robust.select.groups import bad_groups, rows_to_restore
 from steadfit.core.robust.select.search import Search
+from steadfit.core.robust.select.sporadic import least_noise_of_amounts
 from steadfit.core.robust.state import Proposal, State
 from steadfit.core.small.fitting import small_fit
 from steadfit.core.spline.ruler import category_ruler
@@ -66,8 +67,9 @@ def _decide_inverse_variances(sample: Sample, state: State) -> bool:
 def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     in_order = len(frame.rulers) == 1 and not has_ties(batch.X[:, next(iter(frame.rulers))])
     labels, values = read_labels(batch.y, in_order)
-    if hints.offset is not None and hints.offset.errors is not None:  # wander has followed the rows, and hides noise
-        labels = replace(labels, floor=max(labels.floor, hints.offset.least_noise / labels.unit))
+    if (known := hints.offset) is not None and known.errors is not None:  # wander follows the rows, and hides noise
+        gain = 1 / labels.unit if known.link.is_identity else ranked(np.asarray(known.link.gain(batch.y, labels)), 0.1)
+        labels = replace(labels, floor=max(labels.floor, known.least_noise * gain))
     y, ones = labels.scaled(batch.y), np.ones(len(batch.y))
     weight = ones if batch.weight is None else batch.weight
     rulers, inputs = frame.rulers or stand_in(batch.X), len(frame.low)
@@ -83,7 +85,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     repeat = np.full(len(y), -1)
     if len(values):
         repeat = np.where(is_among(batch.y, values), values.searchsorted(batch.y), repeat)
-    mass, known = frame.mass * weight, hints.offset
+    mass = frame.mass * weight
     return Sample(
         X=batch.X,
         y=y,
@@ -100,7 +102,7 @@ def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
         derived=frame.derived,
         more_rulers=holes,
         total=total(frame.mass),
-        offset=known.values(batch.X) / labels.unit if known is not None and known.along.terms else 0.0,
+        offset=known.in_labels(batch.X, batch.y) / labels.unit if known is not None and known.along.terms else 0.0,
     )
 
 
@@ -130,9 +132,14 @@ def _restore_groups(search: Search, keys: Array) -> None:
 
 
 def fit_sample(batch: Batch, frame: Frame, hints: Hints) -> SampleFit:
-    """Runs the search, and again if weights, groups or a slope limit change the sample. `batch` is from `prepare`."""
+    """Runs the search, and again if rare amounts, weights, groups or a slope limit change the sample.
+
+    `batch` is from `prepare`.
+    """
     sample, bad, noise_weight, contradictions = _sample(batch, frame, hints), np.empty(0, np.uint64), 0.0, []
     search = Search(sample).run()
+    if (floor := least_noise_of_amounts(sample, search.state)) > sample.labels.floor:
+        search = Search(sample := replace(sample, labels=replace(sample.labels, floor=floor))).run()
     if batch.weight is not None and _decide_inverse_variances(sample, search.state):
         typical, mass = float(np.exp(np.log(batch.weight).mean())), frame.mass / frame.mass.sum()
         sample = replace(sample, weight=sample.noise_factor, mass=mass, noise_factor=np.sqrt(typical / batch.weight))

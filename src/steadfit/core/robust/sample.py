@@ -55,6 +55,12 @@ class Sample:
         return self.y - self.offset
 
     @cached_property
+    def linked_offset(self) -> Array:
+        """Under a link: the offset as it adds to the predictor. `offset` is then only a rough guide."""
+        assert self.hints.offset is not None
+        return self.hints.offset.values(self.X)
+
+    @cached_property
     def holed(self) -> Array:
         """Marks the rows that lack an input."""
         return np.asarray(self.X[:, self.inputs.shape[1] :].any(axis=1))

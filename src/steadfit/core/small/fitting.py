@@ -32,6 +32,8 @@ def _sites(sample: Sample, state: State) -> Array | None:
         return None
     if hints.side or hints.given & {"period", "bandwidth", "lipschitz"} or len(smoother.jumps) or len(state.floors):
         return None
+    if not state.response.is_linear:
+        return None
     if (state.is_flat and len(x) >= SECOND_CURVE_ROWS) or np.count_nonzero(~state.excluded) < 6:
         return None
     sites = np.union1d(x, next(iter(sample.rulers.values())).marks[[0, -1]])

@@ -141,4 +141,4 @@ class Draws:
             errors += np.sqrt(variance)[:, None] * normal[np.fmin(X[:, factor.column], len(normal) - 1).astype(np.intp)]
         # Bands lie around the curve as it is cut to its bounds. But only the whole spline plus its error is monotone.
         centre = surface if self.bands.coef is None else replace(surface, bounds=(-np.inf, np.inf))
-        return np.clip(centre.varied(placed, self.unit * errors), *surface.bounds)
+        return np.clip(centre.varied(placed, self.unit * errors), *surface.bounds) + surface.turns(placed)

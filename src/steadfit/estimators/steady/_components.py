@@ -179,6 +179,7 @@ def piecewise_polynomial(surface: Surface) -> Any:
         raise ValueError(f"to_ppoly needs a fit of one input, and this one has {len(surface.low)}")
     if not surface.low[0] < surface.high[0] < np.inf:
         raise ValueError("to_ppoly needs an input that varies")
+    surface = replace(surface, circle=None)  # angles go on winding
     curve = _through(replace(surface, bounds=(-np.inf, np.inf), link=IDENTITY), _breaks(surface))  # the predictor
     low, high = surface.link.limits
     bounds = surface.link.predictor(np.array([bound for bound in surface.bounds if low < bound < high]))

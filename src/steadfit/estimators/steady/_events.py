@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.model.circle import Circle
 from steadfit.estimators.inputs import _cells, _dask, _rows, _tables
 
 NEIGHBOURS = 8  # times on each side that show a row's step: more see past dropped rows, fewer follow a change of rate
@@ -158,9 +159,10 @@ def times(X: Any, time: Any) -> Array:
     return _read(_clock(None, X, time)).values
 
 
-def _first_pass(date_input: int | None, X: Any, time: Any, y: Any, *verdict: Any) -> _Block:
+def _first_pass(date_input: int | None, circle: Circle | None, X: Any, time: Any, y: Any, *verdict: Any) -> _Block:
     labels, clock = _rows.column("y", y, len(X), complete=False), _clock(date_input, X, time)
     expected, flagged, reason = verdict
+    labels = labels if circle is None else circle.nearest(labels, expected)
     if clock is None:
         return _Block(Flagged.of(np.arange(len(X), dtype=float), labels, *verdict), None, len(X), False)
     times, cells = _read(clock), np.fromiter(_tables.take(clock, np.flatnonzero(flagged)), object)
@@ -189,7 +191,8 @@ def events(model: Any, X: Any, y: Any, time: Any = None, groups: Any = None, fal
             return blocks.gather(work, join, *names)
         return work(_tables.as_table(X), *(columns[name] for name in names))
 
-    found: _Block | None = gather(partial(_first_pass, date_input), _Block.joined, *columns)
+    circle = getattr(getattr(model, "surface_", None), "circle", None)
+    found: _Block | None = gather(partial(_first_pass, date_input, circle), _Block.joined, *columns)
     if found is None:
         return []
     if untimed := found.flagged.untimed:

@@ -108,7 +108,7 @@ class SteadyFitter(SteadyModel):
             return None, self.categorical
         from steadfit.estimators._like import trusted  # late, since it loads scikit-learn
 
-        like, table = trusted(self.like)._light(), _tables.as_table(X, least_rows=0)
+        like, table = trusted(self.like, angles=True)._light(), _tables.as_table(X, least_rows=0)
         _refit.check_inputs(like, _tables.names_of(table), table.shape[1])
         return like, _refit.categories_of(like) if self.categorical is None else self.categorical
 
@@ -118,7 +118,7 @@ class SteadyFitter(SteadyModel):
             self._fit_rows(self, columns, source, masks)
             return None
         settings = copy(self)
-        for name in ("period", "bounds"):
+        for name in ("period", "bounds", "wrap"):
             setattr(settings, name, getattr(like if getattr(self, name) is None else self, name))
         accepted = _refit.Accepted.of(source, like, columns)
         self._fit_rows(settings, columns, accepted, masks)
@@ -140,7 +140,7 @@ class SteadyFitter(SteadyModel):
         _columns.remember(self, columns)
         self.bands_, self.grid_, self.cell_support_ = fit.bands, fit.grid, fit.support
         self.suspect_regions_, self.doubts_, self.jumps_ = fit.regions, fit.doubts, fit.jumps
-        self.stuck_values_ = fit.rule.stuck.tolist()
+        self.stuck_values_ = fit.surface.wound(fit.rule.stuck).tolist()
         self.n_rows_, self.n_flagged_, self.noise_ = fit.rows, fit.flagged, fit.noise
         self.bandwidth_, self.active_inputs_ = fit.bandwidths, np.isfinite(fit.bandwidths).nonzero()[0]
         if fit.mask is not None:

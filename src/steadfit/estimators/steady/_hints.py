@@ -53,6 +53,14 @@ def _bounds(value: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def _turn(value: Any) -> float:
+    if value is None:
+        return 0.0
+    if isinstance(value, bool) or (turn := _settings.numbers(value)).shape or not 0 < turn < np.inf:
+        raise _settings.refusal("wrap", "None or the length of a full turn, such as 360", value)
+    return float(turn)
+
+
 def time_input(columns: Columns, seasons: Any) -> int | None:
     """The first input of dates or durations; else the only number, or the first if the user names seasons."""
     numbers = [j for j, kind in enumerate(columns.kinds) if kind != "category"]
@@ -97,7 +105,10 @@ def hints_of(settings: Any, columns: Columns) -> Hints:
         zone=None if time is None else columns.zone(time),
         seasons=_seasons(settings.seasons, columns, time),
         link=_settings.choice("link", settings.link, ("auto", *LINKS)),
+        wrap=_turn(settings.wrap),
     )
+    if hints.wrap and (hints.link in ("log", "logit") or settings.bounds is not None):
+        raise ValueError("labels that wrap around are angles, so they can have neither a link nor bounds")
     if hints.given.isdisjoint(("monotone", "period")):
         return hints
     shaped = hints.monotone.astype(bool) | (hints.period > 0)

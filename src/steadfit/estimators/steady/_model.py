@@ -63,6 +63,7 @@ class SteadyModel:
         categorical: Any = None,
         seasons: Any = "auto",
         link: str = "auto",
+        wrap: float | None = None,
         like: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -77,6 +78,7 @@ class SteadyModel:
         self.categorical = categorical
         self.seasons = seasons
         self.link = link
+        self.wrap = wrap
         self.like = like
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -285,6 +287,7 @@ class SteadyModel:
         unplaced, unlabelled = is_empty(X), np.isnan(y)
         labels = np.where(unlabelled, 0.0, y)
         expected, scale, _, reason = self.judge_.verdicts(self._surface(), X, labels, keys, weight)
+        y, labels = self.surface_.unwound(y, expected), self.surface_.unwound(labels, expected)
         nearest = self._excuse_outside(X, labels, expected, reason)
         unit, gain = self.judge_.labels.unit, self.surface_.link.gain(expected, self.judge_.labels)
         error = np.sqrt(scale**2 + gain**2 * self._fit_variance(X))
@@ -334,7 +337,7 @@ class SteadyModel:
         with np.errstate(over="ignore"):
             score = np.clip((scores.label - scores.expected) / scores.scale, -1e300, 1e300)
         expected = np.where(self._outside(X), np.nan, scores.expected) if self.extrapolate == "nan" else scores.expected
-        return expected, scores.scale, score, reason, scores.p_value
+        return self.surface_.wound(expected), scores.scale, score, reason, scores.p_value
 
     @staticmethod
     def _screening(expected: Array, scale: Array, score: Array, reason: Array, p_value: Array) -> Screening:

@@ -40,9 +40,11 @@ class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, Bas
         Cycles along time, such as ["1d", "1w"]. Time is the first input of dates, else the only or the first number.
     link : "auto", "identity", "log" or "logit"
         Whether effects add, multiply the mean, or multiply its odds. `predict` is always the mean in the label's units.
+    wrap : number or None
+        For labels that are angles, their full turn, such as 360. A band around a prediction may pass 0 or that.
     like : fitted SteadyRegressor or None
         A trusted fit to the same columns, such as last month's. The rows that its `screen` flags are left out, however
-        many they are. It stays fitted through `clone`. Its `period` and `bounds` apply too; its other hints do not.
+        many they are. It stays fitted through `clone`. Its `period`, `bounds` and `wrap` apply too, and no other hint.
     n_jobs : int
         Threads; None means every core. The result does not depend on it.
     random_state : int or RandomState

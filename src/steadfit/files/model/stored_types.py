@@ -23,6 +23,7 @@ STORED_TYPES = {
     "axis": "core.spline.tensor.Axis",
     "bands": "core.model.bands.Bands",
     "basis": "core.spline.basis.Basis",
+    "circle": "core.model.circle.Circle",
     "clock": "core.model.clock.Clock",
     "columns": "estimators.inputs._columns.Columns",
     "corridor": "core.certified.corridor.Corridor",

@@ -6,7 +6,7 @@ A proposer yields only where it sees a reason to, which saves time. One gate doe
 from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.combinations import combinations
-from steadfit.core.robust.proposals.links import links
+from steadfit.core.robust.proposals.links import cut_offs, links
 from steadfit.core.robust.proposals.models import curves, field, rougher
 from steadfit.core.robust.proposals.pieces import everything, gaps, islands, peaks, segments, stretches
 from steadfit.core.robust.proposals.populations import branches, core, scattered, secondary, shortcuts
@@ -32,6 +32,7 @@ PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the ord
         links,
     ),
     "surface": (
+        cut_offs,
         repeats,
         links,
         combinations,

@@ -8,10 +8,28 @@ from steadfit.core.robust.state import State
 
 LEAST_SLOPE = 0.1  # of a link, times the least noise: less follows means closer to 0, and lets the spline swing there
 LONGEST_STEP = 1.5  # of a link's predictor in one round: a longer step can overshoot by orders of magnitude
+HELD_NOISE = 0.25  # of the rows: if the noise of more is held at its least size, the labels are rare events
+LEAST_VARIANCE = 0.02  # of the mean slope, added to each row's: less lets one event where none is expected pull hard
 STEP_TOLERANCE = 0.1  # in noise scales: a mean error of the linearised link that counts as converged
 
 
-def _fitting_scale(state: State) -> Array | float:
+def _linked_scale(sample: Sample, state: State) -> Array | None:
+    """A scale that follows the link, for rows whose weights cannot follow the learnt noise.
+
+    The noise of rare events is held at a least size, for judging them. Their true variance is in proportion to the
+    link's slope, as that of Poisson and binomial labels is. A field is weighted evenly in the predictor.
+    """
+    if not (state.smoother.is_field or np.mean(state.scale <= state.noise.floor) > HELD_NOISE):
+        return None
+    slope = state.response.slope(state.predictor, sample.y)
+    variance = (slope + LEAST_VARIANCE * (sample.mass @ slope)) ** (2 if state.smoother.is_field else 1)
+    mass = sample.mass * (state.trust + 1e-9)
+    return np.asarray(np.sqrt(variance * (mass @ state.scale**2) / (mass @ variance)))
+
+
+def _fitting_scale(sample: Sample, state: State) -> Array | float:
+    if not state.response.link.is_identity and (scale := _linked_scale(sample, state)) is not None:
+        return scale
     if state.smoother.is_field:
         return max(state.noise.level, state.noise.floor)
     return np.maximum(state.scale, state.min_scale())
@@ -23,7 +41,7 @@ def precision(sample: Sample, state: State) -> Array:
     A Matern field is taken to be rougher where its noise is wider, and by as much. Their ratio is then the same
     everywhere, and so is the weight. Else a rough place would pass for a noisy one, and be smoothed flat.
     """
-    scale = _fitting_scale(state) * sample.noise_factor
+    scale = _fitting_scale(sample, state) * sample.noise_factor
     cell_factor = (state.weight_factor[:, 1] / state.dispersion).take(state.cell)
     return np.asarray(sample.weight * state.trust * state.misfit_weight * cell_factor / (scale * scale))
 
@@ -34,7 +52,8 @@ def least_slope(state: State) -> float:
 
 def known_part(sample: Sample, state: State) -> Array | float:
     """What is added to the spline before the link: a log's routines and wander."""
-    return sample.offset
+    offset = sample.hints.offset
+    return sample.offset if offset is None or offset.link.is_identity else sample.linked_offset
 
 
 def working_rows(sample: Sample, state: State) -> tuple[Array, Array]:
@@ -65,7 +84,7 @@ def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> 
     state.variance = smoother.variances(sample.X, weight)
     state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
     if smoother.is_field:
-        state.variance *= (state.scale / _fitting_scale(state)) ** 2
+        state.variance *= (state.scale / _fitting_scale(sample, state)) ** 2
     if state.response.is_linear:
         state.predictor = state.fitted
     else:

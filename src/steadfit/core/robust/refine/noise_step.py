@@ -3,6 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.model.link import UNCUT
 from steadfit.core.model.noise_shapes import WINSOR_LIMIT
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
@@ -55,6 +56,8 @@ def learn_noise(sample: Sample, state: State) -> float:
     rows = *fixed, state.residual, state.residual_dof, state.trust, before, state.cell
     squares, weight = np.empty(len(before)), np.empty(len(before))
     kurtosis = _squares(rows, state.weight_factor, on_floor, sample.hints.side, squares, weight)
+    if state.response.cuts != UNCUT:
+        weight[state.response.censors(state.predictor, sample.y)] = 0.0
     state.noise, state.scale = sample.noise_learner.fit(state.fitted, squares, weight, kurtosis, state.plain_noise)
     dispersion, change = _dispersion_and_change(squares, weight, before, state.scale, state.min_scale())
     state.dispersion = max(dispersion, 0.05)

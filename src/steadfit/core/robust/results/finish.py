@@ -143,15 +143,23 @@ def constrained(sample: Sample, state: State, smoother: Smoother, unwrapped: Arr
     return smoother, doubts
 
 
+def _shows_noise(sample: Sample, state: State) -> Array:
+    """The trust of each row, but 0 for those that are cut off."""
+    return np.asarray(state.trust * ~state.response.censors(state.predictor, sample.y))
+
+
 def noise_level(sample: Sample, state: State) -> float:
     """The trusted rows' root mean square residual in the user's units, corrected for their leverage."""
-    left_out, mass = state.residual / state.residual_dof, state.trust * sample.mass * (state.trust > 1e-6)
+    left_out, mass = (
+        state.residual / state.residual_dof,
+        _shows_noise(sample, state) * sample.mass * (state.trust > 1e-6),
+    )
     return sample.labels.unit * sqrt(total(mass * left_out**2 * state.residual_dof) / total(mass))
 
 
 def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> Bands:
     """The covariance is the `smoother`'s, and the noise's quantiles are from the state's leave-one-out residuals."""
-    score, weight = left_out_scores(sample, state), sample.weight * state.trust
+    score, weight = left_out_scores(sample, state), sample.weight * _shows_noise(sample, state)
     column, along = (
         (FITTED, state.fitted) if sample.only_input is None else (next(iter(sample.rulers)), sample.only_input)
     )
@@ -167,4 +175,5 @@ def bands_of(sample: Sample, state: State, smoother: Smoother, varies: bool) -> 
         means = np.bincount(rows.column.ravel(), shares.ravel(), len(smoother.coef))
         each = np.add.reduceat(means * smoother.coef, starts)
     bands = Bands(smoother.basis, smoother.inverse, quantiles, smoother.penalty, skew, means, each, label_bounds=limits)
-    return bands if sample.hints.offset is None else bands.with_offset(sample.hints.offset, sample.labels.unit)
+    offset, (_, unit) = sample.hints.offset, state.response.link.scaling(sample.labels)
+    return bands if offset is None else bands.with_offset(offset, unit)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.hints import Hints
 from steadfit.core.model.findings import Doubt
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.select.comparison import ScoreChange
@@ -25,6 +26,9 @@ PEAK = "a few rows draw a tall peak or a steep end, which may be real or planted
 LOST_END = "the rows at one end were rejected, and may be a steep start or finish of the curve", "lipschitz"
 TWO_CURVES = "about half of the rows lie off the curve, and may follow a second one that is the true one", "outliers"
 ONE_VALUE = "about half of the rows or more repeat one value, which may be the truth or a fault", "outliers"
+ANGLES = "the labels jump between the two ends of their range, as angles do that wrap around", "wrap"
+CIRCLES = ((0, 360), (-180, 360), (0, 2 * np.pi), (-np.pi, 2 * np.pi), (0, 24))  # that are tested for: start and turn
+NEAR_SEAM, ON_CIRCLE = 0.1, 0.9  # in turns: labels on both sides of a seam lie so near it; and the share within a turn
 
 
 def _doubt(kind: tuple[str, str], X: Array) -> Doubt:
@@ -58,9 +62,26 @@ def close_call(sample: Sample, state: State, trust: Array, change: ScoreChange) 
     return None
 
 
+def wrapping(X: Array, y: Array, hints: Hints) -> list[Doubt]:
+    """A doubt if successive labels often step across a circle's seam, and seldom across half of it."""
+    ordered = np.sort(y)
+    for start, turn in () if hints.wrap else CIRCLES:
+        if not ordered.item(0) < start + NEAR_SEAM * turn < start + turn - NEAR_SEAM * turn < ordered.item(-1):
+            continue
+        first, low, high, last = ordered.searchsorted(start + turn * np.array([0, NEAR_SEAM, 1 - NEAR_SEAM, 1 + 1e-9]))
+        beyond = np.diff(ordered.searchsorted(start + turn * np.array([-NEAR_SEAM, 1 + NEAR_SEAM])))[0] - (last - first)
+        varied = min(len(np.unique(ordered[first:low])), len(np.unique(ordered[high:last]))) > 2  # no floor or ceiling
+        if varied and last - first >= ON_CIRCLE * len(y) and beyond < 0.1 * min(low - first, last - high):
+            steps = np.abs(np.diff(y)) / turn
+            across = np.flatnonzero((steps > 1 - 2 * NEAR_SEAM) & (steps <= 1))
+            if len(across) > 2 * np.count_nonzero(np.abs(steps - 0.5) < NEAR_SEAM):
+                return [Doubt(*ANGLES, np.fmin.reduce(X[across]), np.fmax.reduce(X[across + 1]))]
+    return []
+
+
 def standing_doubts(sample: Sample, state: State) -> list[Doubt]:
     """The doubts that the final state shows by itself, with no rival."""
-    doubts = []
+    doubts = wrapping(sample.inputs, sample.given_y, sample.hints)
     if values := len(state.honest_values):
         shares = np.bincount(sample.value_index + 1, sample.mass, values + 1)[1:] * ~state.honest_values
         if ABOUT_HALF[0] < shares.max() < ABOUT_HALF[1]:
@@ -97,7 +118,7 @@ def _wild_on_clean_side(sample: Sample, state: State) -> list[Doubt]:
 
 def merged(doubts: list[Doubt], sample: Sample) -> list[Doubt]:
     """Drops the doubts that a given hint settles, and those that overlap an earlier one of the same kind."""
-    given = {"outliers": sample.hints.side, "lipschitz": "lipschitz" in sample.hints.given, "": False}
+    given = {"outliers": sample.hints.side, "lipschitz": "lipschitz" in sample.hints.given, "wrap": False, "": False}
     kept: list[Doubt] = []
     for doubt in doubts:
         alike = (doubt.message, JUMP[0]) if doubt.message == LOST_END[0] else (doubt.message,)
