@@ -1,17 +1,17 @@
 """How often the default fails on random problems. Any range of seeds gives new ones.
 
-python -m benchmarks.wild [--start 0] [--count 400] [--inputs 1 2 4] [--jobs 2] [--without-each]
+python -m benchmarks.wild [--start 0] [--count 400] [--inputs 1 2 4] [--jobs 2] [--without-each] [--other]
 python -m benchmarks.wild --show 17 23 [--png wild.png]
 
 A case's score is its root mean square error against the truth over the oracle's: a fit to the honest rows alone, tuned
 on the truth. A case fails if it scores over 3 and its error is over a quarter of the noise, or if over 5% of its honest
-rows are flagged. The score of many cases is the geometric mean.
+rows are flagged, and more than one. The score of many cases is the geometric mean.
 """
 
 import argparse
 import multiprocessing
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.markdown import print_table
 from benchmarks.problems import rms
-from benchmarks.wild_cases import Case, case, oracle
+from benchmarks.wild_cases import Case, case, oracle, other_case
 from steadfit import SteadyRegressor
 from steadfit.core.robust.proposals import PROPOSERS, Proposer
 
@@ -54,8 +54,8 @@ def judge(c: Case, least_error: float) -> Outcome:
         return Outcome(CRASH, True)
     if not np.isfinite(error):
         return Outcome(CRASH, True)
-    score = error / least_error
-    return Outcome(score, bool((score > WORST_SCORE and error >= HARMLESS * c.noise) or flagged > MOST_FLAGGED))
+    score, allowed = error / least_error, max(MOST_FLAGGED, 1.5 / np.count_nonzero(~c.bad))
+    return Outcome(score, bool((score > WORST_SCORE and error >= HARMLESS * c.noise) or flagged > allowed))
 
 
 def _noting(proposer: Proposer, heard: set[str]) -> Proposer:
@@ -67,8 +67,8 @@ def _noting(proposer: Proposer, heard: set[str]) -> Proposer:
     return propose
 
 
-def run(seed: int, without_each: bool) -> Result:
-    c, heard, without = case(seed), set(), {}
+def run(seed: int, draw: Callable[[int], Case], without_each: bool) -> Result:
+    c, heard, without = draw(seed), set(), {}
     least_error = oracle(c)
     if not without_each:
         return Result(c.tags, judge(c, least_error), without)
@@ -112,11 +112,11 @@ def print_without_each(results: list[Result]) -> None:
     print_table(["Proposal left out", "Cases in which it is made", "Failures", "Score"], rows, text_columns=1)
 
 
-def show(seeds: list[int], path: Path) -> None:
-    columns = min(len(seeds), 4)
-    lines = -(-len(seeds) // columns)
+def show(cases: list[Case], path: Path) -> None:
+    columns = min(len(cases), 4)
+    lines = -(-len(cases) // columns)
     chart = Figure((5 * columns, 3.6 * lines), dpi=80, layout="constrained")
-    for k, c in enumerate(map(case, seeds)):
+    for k, c in enumerate(cases):
         ax, fit, curve = chart.add_subplot(lines, columns, k + 1), SteadyRegressor().fit(c.X, c.y), c.X.shape[1] == 1
         x = c.X[:, 0] if curve else c.truth
         order = np.argsort(x)
@@ -136,15 +136,17 @@ def main() -> None:
     parser.add_argument("--without-each", action="store_true", help="also leave out each proposal in turn")
     parser.add_argument("--show", nargs="+", type=int, help="seeds to draw: bad rows red, truth black, fit blue")
     parser.add_argument("--png", type=Path, default=Path("wild.png"), help="where to draw")
+    parser.add_argument("--other", action="store_true", help="the second family: other shapes and labels, and few rows")
     options = parser.parse_args()
+    draw = other_case if options.other else case
     if options.show:
-        show(options.show, options.png)
+        show([draw(seed) for seed in options.show], options.png)
         return
     seeds = range(options.start, options.start + options.count)
-    if not (chosen := [seed for seed in seeds if not options.inputs or case(seed).tags["inputs"] in options.inputs]):
+    if not (chosen := [seed for seed in seeds if not options.inputs or draw(seed).tags["inputs"] in options.inputs]):
         parser.error("that selects no case")
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), _one_thread) as pool:
-        results = list(pool.map(partial(run, without_each=options.without_each), chosen))
+        results = list(pool.map(partial(run, draw=draw, without_each=options.without_each), chosen))
     print(f"Seeds {seeds[0]} to {seeds[-1]}\n")
     print_summary(results)
     if options.without_each:

@@ -17,6 +17,9 @@ DESIGNS = ("uniform", "grid", "skewed", "gaps", "levels")
 SHAPES = ("smooth", "sigmoid", "peak", "cycle", "kink", "growth", "jump", "ceiling", "floor")
 NOISES = ("normal", "heavy", "skewed", "fanning", "relative", "rounded", "counts", "zeros")
 FAULTS = ("junk", "spikes", "code", "block", "stuck", "outage", "gain", "caps", "mound")
+# A second family, which differs from the first in every part but the designs and the faults.
+OTHER_SHAPES = ("line", "saturating", "logarithm", "pulse", "damped", "chirp", "two_peaks", "stairs", "terrain")
+OTHER_NOISES = ("normal", "lognormal", "yes_or_no", "shares", "overdispersed", "laplace", "uniform")
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,69 @@ def case(seed: int) -> Case:
         "faults": "+".join(faults) or "none",
     }
     return Case(tags, X, y, y != clean, truth, rms(sd))
+
+
+def _other_shape(name: str, rng: Generator, u: Array) -> Array:
+    """Of `u` in [0, 1]. Fewer rows get wider features."""
+    narrowest, turns = min(max(0.01, 4 / len(u)), 0.2), rng.uniform(1, np.clip(len(u) / 25, 1.5, 8))
+    if name == "saturating":
+        return u / (u + _log_uniform(rng, narrowest, 0.5))
+    if name == "logarithm":
+        return np.log(u + _log_uniform(rng, narrowest / 2, 0.3))
+    if name == "pulse":
+        age, rise = np.maximum(u - rng.uniform(0, 0.3), 0), _log_uniform(rng, narrowest, 0.2)
+        return np.exp(-age / (rise * rng.uniform(2, 6))) - np.exp(-age / rise)
+    if name == "damped":
+        return np.exp(-rng.uniform(1, 4) * u) * np.cos(2 * np.pi * turns * u)
+    if name == "chirp":
+        return np.sin(2 * np.pi * turns * u**2)
+    if name == "two_peaks":
+        centres, widths = rng.uniform(0.2, 0.8, 2), [_log_uniform(rng, narrowest, 0.2) for _ in range(2)]
+        return np.exp(-0.5 * ((u[:, None] - centres) / widths) ** 2) @ rng.uniform(0.4, 1, 2)
+    if name == "stairs":
+        return np.searchsorted(np.quantile(u, [rng.uniform(0.3, 0.4), rng.uniform(0.6, 0.7)]), u) * 1.0
+    if name == "terrain":
+        orders = np.arange(1, int(6 * turns))
+        return np.cos(np.pi * orders * u[:, None] + rng.uniform(0, 6.3, len(orders))) @ (1 / orders**1.2)
+    return u
+
+
+def _other_labels(name: str, rng: Generator, truth: Array) -> tuple[Array, Array, Array]:
+    """The labels, their mean, and the standard deviation of each. `truth` runs from 0 to 1."""
+    n, sd = len(truth), _log_uniform(rng, 0.01, 0.15)
+    if name == "lognormal":
+        mean, width = rng.uniform(0.02, 0.3) + truth, _log_uniform(rng, 0.05, 0.7)
+        return mean * rng.lognormal(-(width**2) / 2, width, n), mean, mean * np.sqrt(np.expm1(width**2))
+    if name in ("yes_or_no", "shares"):
+        mean, trials = 0.02 + rng.uniform(0.3, 0.96) * truth, 1 if name == "yes_or_no" else rng.integers(5, 200)
+        return rng.binomial(trials, mean) / trials, mean, np.sqrt(mean * (1 - mean) / trials)
+    if name == "overdispersed":
+        mean, top, shape = 0.05 + truth, _log_uniform(rng, 5, 300), _log_uniform(rng, 2, 50)
+        counts = rng.poisson(top * mean * rng.gamma(shape, 1 / shape, n))
+        return counts / top, mean, np.sqrt(mean / top + mean**2 / shape)
+    draws = {"normal": rng.normal(size=n), "laplace": rng.laplace(0, 0.5**0.5, n), "uniform": rng.uniform(-1, 1, n)}
+    return truth + sd * draws[name] * (3**0.5 if name == "uniform" else 1), truth, np.full(n, sd)
+
+
+def other_case(seed: int) -> Case:
+    """A curve from the second family. Half have 10 to 200 rows; those under 40 get at most one or two wild rows."""
+    rng = np.random.default_rng([8, seed])
+    n = int(_log_uniform(rng, *((10, 200) if rng.random() < 0.5 else (200, 5000))))
+    design, shape, noise = (str(rng.choice(names)) for names in (DESIGNS, OTHER_SHAPES, OTHER_NOISES))
+    X = _design(design, rng, n, 1)
+    truth = rng.choice([-1, 1]) * _other_shape(shape, rng, X[:, 0])
+    clean, truth, sd = _other_labels(noise, rng, (truth - truth.min()) / np.ptp(truth))
+    visible = [fault for fault in FAULTS if fault not in ("gain", "caps", "mound") or (sd.max() < 0.2 and n > 200)]
+    faults = list(rng.choice(visible, rng.choice([0, 1, 1, 2]), replace=False))
+    faults, y = ["wild"][: len(faults)] if n < 40 else faults, clean
+    for fault in faults:
+        if fault == "wild":
+            rows = np.isin(X[:, 0].argsort().argsort(), rng.integers(2, n - 2, 1 + n // 20))  # none at an end
+            y = y + rows * rng.choice([-1, 1]) * (2 + 10 * sd)
+        else:
+            y = _plant(fault, rng, X, y, truth, sd)
+    tags = {"seed": seed, "inputs": 1, "rows": n, "design": design, "shape": shape, "noise": noise}
+    return Case(tags | {"faults": "+".join(faults) or "none"}, X, y, y != clean, truth, rms(sd))
 
 
 def _spline_fits(x: Array, y: Array, good: Array) -> Iterable[Array]:
