@@ -16,6 +16,7 @@ from steadfit.core.passes.sample_fit import SampleFit
 from steadfit.core.passes.sources import Batch, Source
 from steadfit.core.robust.refine.curve_step import least_slope, working_rows
 from steadfit.core.robust.select.groups import GroupSizes
+from steadfit.core.runtime.blas import serial_blas
 from steadfit.core.small.smoother import AveragedSmoother
 from steadfit.core.spline.smoother import Smoother
 from steadfit.core.uncertainty.groups import Folds, group_loadings
@@ -55,7 +56,8 @@ def _between_groups(
     scores = source.total(partial(_scores, fit, smoother, surface, frame.unit_weight, folds), np.add)
     assert scores is not None
     weight = working_rows(fit.sample, fit.state)[1] * frame.mass
-    return group_loadings(smoother, folds, scores, fit.sample.X, weight, frame.groups), folds.dof
+    with serial_blas():
+        return group_loadings(smoother, folds, scores, fit.sample.X, weight, frame.groups), folds.dof
 
 
 def label_bounds(bounds: tuple[float, float], least: float, most: float) -> tuple[float, float]:
@@ -83,7 +85,8 @@ def completed(
     if isinstance(smoother, AveragedSmoother):
         bands, parts = replace(bands, covariance=0 * bands.covariance), [(smoother.root, smoother.residual_dof)]
     else:
-        parts = [(smoothing_loadings(smoother), np.inf)]
+        with serial_blas():  # threads only slow down such small matrices
+            parts = [(smoothing_loadings(smoother), np.inf)]
     if groups is not None:
         parts.append(_between_groups(source, groups, fit, smoother, surface, frame))
     dofs = np.concatenate([np.full(loadings.shape[1], dof) for loadings, dof in parts])

@@ -15,11 +15,12 @@ from steadfit.core.robust.refine.mixture_step import weigh_rows
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.breaks import FEW_ROWS
 from steadfit.core.robust.state import State
+from steadfit.core.runtime.blas import serial_blas
 from steadfit.core.small.averaging import Average, Design, Posterior
 from steadfit.core.small.rows import RowSearch
 from steadfit.core.small.smoother import AveragedSmoother, spline_nodes
 
-SITES = (4, 40)  # distinct inputs: fewer show no shape; more take long, and are enough for the spline to adapt
+SITES = (4, 32)  # distinct inputs: fewer show no shape; more take long, and are enough for the spline to adapt
 LEAST_GAP = 1e-7  # of the range: sites that are nearer each other would make the spline singular
 SECOND_CURVE_ROWS = 40  # with fewer, a secondary curve is as likely to be chance, and its rows are judged one by one
 UNEVEN_NOISE = 1.3  # the rows are weighed again if the noise's scale varies by more than this factor
@@ -58,8 +59,14 @@ def _noise_shape(sample: Sample, design: Design, average: Average, trusted: Arra
 
 def small_fit(sample: Sample, searched: State) -> State | None:
     """None if the sample is no small experiment."""
-    if sample.only_input is None or (sites := _sites(sample, searched)) is None:
+    if (sites := _sites(sample, searched)) is None:
         return None
+    with serial_blas():  # threads only slow down so many small matrices
+        return _averaged(sample, searched, sites)
+
+
+def _averaged(sample: Sample, searched: State, sites: Array) -> State | None:
+    assert sample.only_input is not None
     edges, nodes = spline_nodes(sites)
     design, usable = Design.of(sample.only_input, nodes), ~searched.excluded
 

@@ -10,10 +10,9 @@ from steadfit.core.small.averaging import Average, Design
 
 BAD_SHARE = (0.5, 25.0)  # the beta prior of the share of bad rows: the first one has odds of about 1 in 50
 IN_BLOCK, BLOCK_SPREAD = 0.3, 0.1  # the chance that a bad row is followed by one like it; and how like, in label ranges
-SUSPICIOUS, WITHIN_REACH = (
-    1.8,
-    5.0,
-)  # in standard errors: a row is tried without above the first, and with below the second
+# A row is tried without if its score exceeds the first, or the second as a share of the largest that so few rows allow.
+SUSPICIOUS = (2.8, 0.6)
+WITHIN_REACH = 5.0  # in standard errors: rejected rows that lie nearer are tried together
 MOST_MOVES, MOST_RUNS = 10, 3  # of a climb, and of the runs of rejected rows that one move tries: time against reach
 FEWEST_KEPT = 5  # rows
 
@@ -54,7 +53,8 @@ class RowSearch:
         average, rows = self.average(trusted), np.arange(len(trusted))
         scores = np.abs(average.scores_of_rows())
         worst = np.argsort(-scores, kind="stable")[:2]
-        for count in range(1, np.count_nonzero(scores[worst] > SUSPICIOUS) + 1):
+        limit = min(SUSPICIOUS[0], SUSPICIOUS[1] * np.sqrt(average.dof))
+        for count in range(1, np.count_nonzero(scores[worst] > limit) + 1):
             yield trusted & ~np.isin(rows, worst[:count])
         if not (rejected := self.usable & ~trusted).any():
             return

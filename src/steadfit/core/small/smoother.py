@@ -12,7 +12,7 @@ from steadfit.core.spline.stiffness import flexible_start
 from steadfit.core.spline.tensor import Axis, Tensor
 
 MOST_CELLS, CELLS_PER_GAP = 48, 4  # the gaps between sites are cut into cells: more follow the average more closely
-LEAST_VARIANCE = 1e-10  # of the largest: directions in which the coefficients vary less are not kept
+NEGLIGIBLE_VARIANCE = 1e-10  # of the largest: directions in which the coefficients vary less are not kept
 
 
 def spline_nodes(sites: Array) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ class AveragedSmoother(Smoother):
         self.coef = self._unconstrained = to_coef @ posterior.mean
         self.influence = to_coef @ posterior.influence @ to_coef.T * posterior.noise_variance
         variances, directions = np.linalg.eigh(posterior.covariance)
-        kept = variances > LEAST_VARIANCE * variances[-1]
+        kept = variances > NEGLIGIBLE_VARIANCE * variances[-1]
         self.root = to_coef @ directions[:, kept] * np.sqrt(variances[kept])
         self.inverse = band_of_product(self.root, self.basis.band_shape[1])
 

@@ -70,7 +70,7 @@ class Inverse:
         return _first_holding(low, high, self.nodes, y), _first_holding(low, high, self.nodes[::-1], y)
 
     def __call__(self, y: Array) -> Array:
-        """(rows, 3): the estimate, and the first and last input whose band holds y. An end at the data's is infinite."""
+        """(rows, 3): the estimate; and the first and last input whose band holds y, infinite at the edge."""
         found, known = np.full((len(y), 3), np.nan), np.isfinite(y)
         if not len(y := y[known]):
             return found
