@@ -84,6 +84,7 @@ def model_facts(judge: Judge, inputs: Sequence[Column], fitted: bool) -> Facts:
         "idle_inputs": [name for j, name in enumerate(names) if j not in active],
         "suspect_regions": [describe(region) for region in getattr(model, "suspect_regions_", ())],
         "stuck_values": list(getattr(model, "stuck_values_", ())),
+        "link": getattr(model, "link_", None),
         "seasons": seasons_of(model, inputs),
         "jumps": [shift(jump) for jump in getattr(model, "jumps_", ())],
         "doubts": [weigh(doubt) for doubt in getattr(model, "doubts_", ())],

@@ -18,7 +18,12 @@ from steadfit.files.verdicts import SKIPPED
 
 MOST_LISTED = 8  # suspect regions or stuck values of one model in the text; --json has them all
 EVENTS_IN_TEXT, EVENTS_IN_JSON = 5, 20  # the largest; --events has them all
-USAGE = {"--outliers": "--outliers above or below", "--lipschitz": "--lipschitz, the steepest believable slope,"}
+LINKS = {"log": "log: the effects multiply", "logit": "logit: the effects multiply the odds"}
+USAGE = {
+    "--wrap": "--wrap, the length of a full turn,",
+    "--outliers": "--outliers above or below",
+    "--lipschitz": "--lipschitz, the steepest believable slope,",
+}
 GLOSSES = {  # the reasons of rows in time, whose names do not say enough
     "spike": "leaps away from the rows around it",
     "offset": "a stretch that jumps away from the level and back",
@@ -163,6 +168,8 @@ def _findings(facts: Facts) -> Iterator[str]:
         yield from _entry("Stuck values", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
     if idle := facts.get("idle_inputs"):
         yield from _entry("No effect found", [", ".join(idle)])
+    if link := LINKS.get(facts.get("link", "")):
+        yield from _entry("Link", [link])
     if seasons := facts.get("seasons"):
         yield from _entry("Seasons", [f"{', '.join(season['name'] for season in seasons)} along {seasons[0]['along']}"])
     jumps = sorted(facts.get("jumps", ()), key=lambda jump: -abs(jump["size"]))

@@ -19,6 +19,13 @@ class Side(StrEnum):
     below = "below"
 
 
+class LinkName(StrEnum):
+    auto = "auto"
+    identity = "identity"
+    log = "log"
+    logit = "logit"
+
+
 class Peaks(StrEnum):
     above = "above"
     below = "below"
@@ -51,6 +58,8 @@ Seasons = Annotated[
     str | None, option("--seasons", "auto|none|LENGTH,...", HINTS, "Cycles along time, on top of a trend: 1d,1w.")
 ]
 Zone = Annotated[str | None, option("--zone", "NAME", HINTS, "The clock that routines follow: Europe/Berlin.")]
+Link = Annotated[LinkName | None, option("--link", None, HINTS, "Whether effects add, multiply, or multiply odds.")]
+Wrap = Annotated[float | None, option("--wrap", "TURN", HINTS, "The label is an angle with this full turn: 360.")]
 Bandwidth = Annotated[list[str] | None, option("--bandwidth", "[COL=]LENGTH", HINTS, "How far to smooth.")]
 Lipschitz = Annotated[list[str] | None, option("--lipschitz", "[COL=]SLOPE", HINTS, "The steepest believable slope.")]
 Extrapolate = Annotated[Beyond | None, option("--extrapolate", None, HINTS, "What to predict outside the data.")]
@@ -126,6 +135,8 @@ def fit(
     period: Period = None,
     seasons: Seasons = None,
     zone: Zone = None,
+    link: Link = None,
+    wrap: Wrap = None,
     bandwidth: Bandwidth = None,
     lipschitz: Lipschitz = None,
     extrapolate: Extrapolate = None,
@@ -197,6 +208,8 @@ def fit(
                 "outliers": ("--outliers", outliers and outliers.value),
                 "monotone": ("--monotone", per_input("--monotone", monotone, data.inputs, direction)),
                 "bounds": ("--bounds", bounds),
+                "link": ("--link", link and link.value),
+                "wrap": ("--wrap", wrap),
                 "period": ("--period", per_input("--period", period, data.inputs, length)),
                 "seasons": ("--seasons", None if seasons is None else periods(seasons, data.inputs)),
                 "bandwidth": ("--bandwidth", per_input("--bandwidth", bandwidth, data.inputs, length)),

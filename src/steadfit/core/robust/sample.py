@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.grid import Grid, grid_for
-from steadfit.core.model.labels import Labels
+from steadfit.core.model.labels import ON_LATTICE, Labels
 from steadfit.core.robust.refine.noise_scale import NoiseLearner
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import FEW_VALUES
@@ -59,6 +59,18 @@ class Sample:
         """Under a link: the offset as it adds to the predictor. `offset` is then only a rough guide."""
         assert self.hints.offset is not None
         return self.hints.offset.values(self.X)
+
+    @cached_property
+    def outcomes(self) -> tuple[float, float] | None:
+        """The scaled codes of "no" and "yes", if the labels are nothing else but for some bad rows."""
+        if not (step := self.labels.step):
+            return None
+        values, counts = np.unique(self.y, return_counts=True)
+        no, yes = np.sort(values[counts.argsort(kind="stable")[-2:]]).tolist()
+        others = counts[
+            np.abs(np.abs(values - (no + yes) / 2) / step - 1.5) < ON_LATTICE
+        ]  # the next ones on the lattice
+        return (no, yes) if abs((yes - no) / step - 1) < ON_LATTICE and not others.sum() else None
 
     @cached_property
     def holed(self) -> Array:

@@ -11,8 +11,9 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.breaks import FEW_ROWS
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
+from steadfit.core.small.fitting import SITES
 
-FEWEST_ROWS = 30  # with fewer, the comparison cannot tell links apart
+FEWEST_ROWS = 30  # with labels other than 0: with fewer, the comparison cannot tell links apart
 MOST_NEGATIVE = 0.005  # of the trusted rows: if more lie below 0, the labels are not amounts
 ENDS = 0.15  # of the rows: those with the lowest means, and those with the highest, stand for the ends of the curve
 LEAST_RATIO = 1.5  # of the means at those ends: over a shorter range, the exponential is nearly straight
@@ -38,8 +39,9 @@ def named_link(sample: Sample) -> Link:
 def _candidates(sample: Sample, state: State) -> Iterator[Link]:
     rows = state.trusted.nonzero()[0]
     labels = sample.given_y.take(rows)
-    fewest = FEWEST_ROWS if sample.only_input is None else FEW_ROWS  # a short curve gets a model average instead
-    if len(rows) <= fewest or np.count_nonzero(labels < 0) > MOST_NEGATIVE * len(rows):
+    if sample.only_input is not None and sample.total <= FEW_ROWS and len(sample.gaps[1]) < SITES[1]:
+        return  # a small experiment gets an average over models instead
+    if np.count_nonzero(labels) < FEWEST_ROWS or np.count_nonzero(labels < 0) > MOST_NEGATIVE * len(rows):
         return
     rows, ends = rows.take(state.fitted.take(rows).argsort(kind="stable")), int(ENDS * len(rows))
     groups = rows[:ends], rows[(len(rows) - ends) // 2 :][:ends], rows[-ends:]

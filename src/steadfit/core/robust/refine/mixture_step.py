@@ -13,6 +13,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 from steadfit.core.runtime.jit import loop, uint
 
+LEAST_CHANCE = 0.002  # of an outcome, in comparing two curves: less lets one surprise decide
 OVERCONFIDENT = 3.0  # far from other rows, so many times the fit's variance is added to it: less rejects steep ends
 # Where the fit is less certain than the noise, a row is trusted fully or not at all. These are the thresholds.
 TRUST_TO_STAY, TRUST_TO_ENTER = 0.3, 0.9
@@ -88,6 +89,15 @@ def _secondary_curves(sample: Sample, state: State, scale: Array) -> dict[int, A
     return curves
 
 
+def _as_outcomes(sample: Sample, without: Array, density: Array) -> None:
+    """Gives rows of yes or no their Bernoulli probability in `density`. A continuous law would favour a flat curve."""
+    assert sample.outcomes is not None
+    no, yes = sample.outcomes
+    coded = (sample.y == no) | (sample.y == yes)
+    chance = np.clip(1 - np.abs(sample.y - np.clip(without, no, yes)) / (yes - no), LEAST_CHANCE, 1)
+    density[:, coded] = chance[coded] / (yes - no)
+
+
 def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     """Updates the state's mixture, and returns new responsibilities. Each row is judged by the fit without it.
 
@@ -105,7 +115,10 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     shares, scores, junk = learn_mixture(judged, responsibility, per_level, side, state.grid.size, state.grid_shape)
     if state.plain_noise:  # junk that gathers in places would stand in for a noise that varies
         shares[:] = np.bincount(state.cell, minlength=len(shares)) @ shares / len(y)
-    shape, secondaries = normal_shape() if normal else shape_of(scores), np.array([*curves.values()]).reshape(-1, 5)
+    shape, secondaries = (
+        normal_shape() if normal or sample.outcomes else shape_of(scores),
+        np.array([*curves.values()]).reshape(-1, 5),
+    )
     state.floors, state.density = _floors(sample, state, scale), np.empty((2, len(y)))
     state.mixture = Mixture(shape, junk, secondaries, state.floors, shares, level, side, not linear)
     trust, _, parts = state.mixture.weigh(y, without, scale, state.cell)
@@ -114,4 +127,6 @@ def weigh_rows(sample: Sample, state: State, normal: bool) -> Array:
     if sample.more_rulers:
         honest = explained_by_holes(sample, state) & ~state.excluded & ~state.locked_out
         parts[:, honest] = (np.arange(len(parts)) == HONEST)[:, None]
+    if sample.outcomes:
+        _as_outcomes(sample, without, state.density)
     return parts

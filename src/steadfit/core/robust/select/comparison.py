@@ -139,6 +139,7 @@ def _charges(sample: Sample, old: State, new: State) -> float:
     """What the new model costs more than the old, in log-likelihood per row."""
     rows, more_curves = sample.weight.sum(), len(new.secondaries) - len(old.secondaries)
     charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves
+    charges += priors.LINK_COST / rows * (old.response.link.is_identity - new.response.link.is_identity)
     charges += sample.mass @ (_row_costs(sample, new) * old.trust - _row_costs(sample, old) * new.trust)
     if new.plain_noise:
         lost = sample.mass * np.maximum(old.trust - new.trust, 0)

@@ -62,6 +62,7 @@ def _may_win(sample: Sample, state: State, proposal: Proposal, prior: ScoreChang
 
 def _is_same_fixed_point(old: State, new: State) -> bool:
     same_model = old.is_flat == new.is_flat and (old.honest_values == new.honest_values).all()
+    same_model &= old.response == new.response
     return bool(same_model and curve_distance(old, new).max() <= 0.5 and np.abs(old.trust - new.trust).mean() <= 0.01)
 
 
