@@ -224,9 +224,10 @@ def test_common_junk_on_a_rough_log_is_no_habit():
 @pytest.mark.parametrize("rows", [1, 6])
 def test_a_level_shift_is_listed_even_if_it_takes_some_rows(rows):
     X = times(6000)
-    model = SteadyRegressor().fit(X, weather(6000) - 12 * np.clip((np.arange(6000) - 3500) / rows, 0, 1))
+    y = weather(6000) - 12 * np.clip((np.arange(6000) - 3500) / rows, 0, 1)
+    model, size = SteadyRegressor().fit(X, y), y[3506:3530].mean() - y[3476:3500].mean()  # from one day to the next
     (jump,) = model.jumps_
-    assert (jump.at, jump.size) == (pytest.approx(X.time[3503].timestamp(), abs=5 * 3600), pytest.approx(-12, abs=2))
+    assert (jump.at, jump.size) == (pytest.approx(X.time[3503].timestamp(), abs=5 * 3600), pytest.approx(size, abs=2))
     assert model.inlier_mask_.mean() > 0.998
 
 
