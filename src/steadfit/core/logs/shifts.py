@@ -45,10 +45,7 @@ def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     lasts = lasts and sudden and min(lasting / sudden, (later / sudden).min()) > 0.5 and 0.7 < lasting / sudden < 2.5
     if not lasts or min(abs(lasting), abs(sudden)) < STANDS_OUT_OF_MOVES * usual:
         return 0.0
-    is_whole = (
-        abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual and walk.step[cliff.start : cliff.stop + 1].sum() == cliff.size
-    )
-    if is_whole:
+    if cliff in walk.cliffs and abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual:  # the cliff is the whole shift
         return cliff.size
     late, early = min(cliff.stop + short // 2, len(walk.y) - 1), max(cliff.start - short // 2, 1)
     beside = walk.after(late, short) - walk.before(early, short)  # this has less wander in it than `lasting`

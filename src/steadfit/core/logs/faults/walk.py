@@ -65,10 +65,15 @@ class Walk:
         sheer |= self._significant & noisy & (around < 2.5 * ranked(around))
         sheer &= (gap <= 3 * ranked(gap, 0.9)) | (size > SHEER_STEP * self.usual_change(gap))
         found = [
-            Cliff(int(start), int(stop) - 1, float(self.step[start:stop].sum()))
+            Cliff(
+                int(start),
+                int(stop) - 1,
+                float(self.step[start] if stop == start + 1 else self.y[stop - 1] - self.y[start - 1]),
+            )
             for sign in (-1, 1)
             for start, stop in zip(*runs(sheer & (sign * self.step > 0)), strict=True)
         ]
+        found = [cliff for cliff in found if cliff.size * self.step[cliff.start] > 0]
         return sorted(sorted(found, key=lambda cliff: -abs(cliff.size))[:MOST_CLIFFS])
 
     @cached_property
