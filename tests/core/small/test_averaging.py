@@ -86,3 +86,11 @@ def test_a_rejected_end_is_a_doubt():
     model = SteadyRegressor().fit(x[:, None], y)
     assert not model.inlier_mask_[-1]
     assert [(doubt.low[0], doubt.high[0]) for doubt in model.doubts_] == [(14, 14)]
+
+
+def test_exact_zeros_before_the_dose_are_no_stuck_value():
+    t = np.tile(TIMES, 6)
+    y = 10 * (np.exp(-0.09 * t) - np.exp(-3 * t)) * np.random.default_rng(0).normal(1, 0.1, 66)
+    model = SteadyRegressor().fit(t[:, None], y)
+    assert model.inlier_mask_[t == 0].all()
+    assert model.predict([[0.0]])[0] < 0.3

@@ -19,7 +19,7 @@ from steadfit.core.robust.select.doubts import contradiction, merged, standing_d
 from steadfit.core.robust.select.groups import bad_groups, rows_to_restore
 from steadfit.core.robust.select.search import Search
 from steadfit.core.robust.select.sporadic import least_noise_of_amounts
-from steadfit.core.robust.state import Proposal, State
+from steadfit.core.robust.state import State
 from steadfit.core.small.fitting import small_fit
 from steadfit.core.spline.ruler import category_ruler
 from steadfit.core.spline.terms import Patterns
@@ -126,8 +126,8 @@ def _restore_groups(search: Search, keys: Array) -> None:
     kept = ~state.excluded
     restored[kept] = rows_to_restore(keys[kept], (state.residual / state.scale)[kept], state.trust[kept])
     if restored.any():
-        proposal = Proposal(np.maximum(state.trust, restored), state.honest_values, state.secondaries[:0])
-        proposal = proposal._replace(floors=tuple(state.floors[:, 0]), order=state.smoother.order)
+        proposal = state.with_trust(np.maximum(state.trust, restored))
+        proposal = proposal._replace(secondaries=state.secondaries[:0], is_flat=(), locked_out=None)
         search.state = refine(search.sample, search.initial, proposal, state)
 
 

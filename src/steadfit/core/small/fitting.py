@@ -23,6 +23,7 @@ from steadfit.core.small.smoother import AveragedSmoother, spline_nodes
 SITES = (4, 32)  # distinct inputs: fewer show no shape; more take long, and are enough for the spline to adapt
 LEAST_GAP = 1e-7  # of the range: sites that are nearer each other would make the spline singular
 SECOND_CURVE_ROWS = 40  # with fewer, a secondary curve is as likely to be chance, and its rows are judged one by one
+FLOOR_SITES = 2  # a curve that rests on an exact floor at more inputs is left to the search, which gives it a kink
 UNEVEN_NOISE = 1.3  # the rows are weighed again if the noise's scale varies by more than this factor
 
 
@@ -31,15 +32,29 @@ def _sites(sample: Sample, state: State) -> Array | None:
     x, hints, smoother = sample.only_input, sample.hints, state.smoother
     if x is None or sample.total > FEW_ROWS or len(sample.axes) > 1 or np.ndim(sample.offset):
         return None
-    if hints.side or hints.given & {"period", "bandwidth", "lipschitz"} or len(smoother.jumps) or len(state.floors):
+    if hints.side or hints.given & {"period", "bandwidth", "lipschitz"} or len(smoother.jumps):
         return None
-    if not state.response.is_linear:
+    if not state.response.is_linear or len(np.unique(x[np.isin(sample.y, state.floors[:, 0])])) > FLOOR_SITES:
         return None
     if (state.is_flat and len(x) >= SECOND_CURVE_ROWS) or np.count_nonzero(~state.excluded) < 6:
         return None
     sites = np.union1d(x, next(iter(sample.rulers.values())).marks[[0, -1]])
     apart = len(sites) > 1 and np.diff(sites).min() > LEAST_GAP * max(np.ptp(sites), 1e-6 * np.abs(sites).max())
     return sites if apart and SITES[0] <= len(sample.gaps[1]) + 1 <= SITES[1] else None
+
+
+def _blanks(sample: Sample) -> Array:
+    """Marks the repeated values that may be what an end of the design reads, such as 0 before a drug is given.
+
+    Such a value is most of the rows at one end, is rare at all other inputs, and lies near the other labels.
+    """
+    x, others, blank = sample.only_input, sample.y[sample.unrepeated], np.zeros(len(sample.repeated_values), np.bool_)
+    assert x is not None
+    for k in range(len(blank) if len(others) else 0):
+        own = sample.value_index == k
+        near = np.abs(others - sample.y[own][0]).min() < np.ptp(others)
+        blank[k] = near and any(min(own[end].mean(), end[own].mean()) > 0.5 for end in (x == x[0], x == x[-1]))
+    return blank
 
 
 def _at_rows(design: Design, average: Average, posterior: Posterior) -> tuple[Array, Array, Array]:
@@ -68,7 +83,7 @@ def small_fit(sample: Sample, searched: State) -> State | None:
 def _averaged(sample: Sample, searched: State, sites: Array) -> State | None:
     assert sample.only_input is not None
     edges, nodes = spline_nodes(sites)
-    design, usable = Design.of(sample.only_input, nodes), ~searched.excluded
+    design, usable = Design.of(sample.only_input, nodes), ~sample.excluded(searched.honest_values | _blanks(sample))
 
     def chosen(shape: Array, start: Array) -> tuple[Array, Average] | None:
         precision = (shape * sample.noise_factor) ** -2.0
@@ -89,10 +104,14 @@ def _averaged(sample: Sample, searched: State, sites: Array) -> State | None:
     smoother.adopt(posterior, edges, nodes, (sample.X, sample.y, average.weight / posterior.noise_variance))
     smoother.residual_dof = average.dof
     state = replace(searched, smoother=smoother, noise=noise, scale=noise.scale(sample.X, sample.y), is_flat=())
+    kept_values = np.isin(np.arange(len(sample.repeated_values)), sample.value_index[trusted])
+    state.honest_values, state.floors = searched.honest_values | kept_values, searched.floors[:0]
+    state.excluded = sample.excluded(state.honest_values)
     state.weight_factor, state.misfit_weight, state.dispersion = np.ones((state.grid.size, 2)), sample.ones, 1.0
     state.fitted, state.variance, state.residual_dof = _at_rows(design, average, posterior)
     state.residual, responsibility = sample.y - state.fitted, np.zeros((2, len(trusted)))
-    responsibility[HONEST], responsibility[JUNK] = trusted, usable & ~trusted
+    responsibility[HONEST], responsibility[JUNK] = trusted, ~state.excluded & ~trusted
+    state.predictor = state.fitted
     state.assign(responsibility)
     weigh_rows(sample, state, normal=False)  # for the mixture by which all rows are judged
     return state

@@ -19,8 +19,11 @@ from steadfit.core.spline.banded import SparseRows
 from steadfit.core.spline.smoother import Smoother
 
 MOST_FOLDS = 64  # more groups are dealt into so many folds, each left out whole: more give a steadier band
-# The leverage's geometric series stops here. So a group that has a category's level to itself is not left out of it.
-LEVERAGE_TERMS = 8
+# The share of a group's weight that is left out. It is less if a group has a category's level to itself: the curve at
+# that level is known from that group alone, and should not fall back on the other levels.
+LEFT_OUT, LEFT_OUT_OF_OWN_LEVEL = 0.99, 0.85
+LEAST_POOLED = 0.35  # of the jackknife's variance: if leverage hides less, every place has groups enough
+GRADIENT_STEPS = 10  # of conjugate gradients: a group has few directions of high leverage, and each step finds one
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,31 @@ def _solver(smoother: Smoother, gram: Array) -> Callable[[Array], Array]:
     return partial(linalg.cho_solve_banded, (linalg.cholesky_banded(band.T, lower=True), True))
 
 
+def _solve_without(solve: Callable[[Array], Array], own_part: Callable[[Array], Array], right: Array) -> Array:
+    """Solves the normal equations less each fold's own part, by conjugate gradients with `solve` to precondition."""
+    solution, residual, direction = np.zeros(right.shape), right, solve(right)
+    whole, size = right, (right * direction).sum(axis=0)  # `whole` is the whole equations times the direction
+    for _ in range(GRADIENT_STEPS):
+        product = whole - own_part(direction)
+        curvature = (direction * product).sum(axis=0)
+        step = np.divide(size, curvature, out=np.zeros(len(size)), where=(curvature > 0) & (size > 1e-12))
+        solution, residual = solution + step * direction, residual - step * product
+        solved, before = solve(residual), size
+        size = (residual * solved).sum(axis=0)
+        carried = np.divide(size, before, out=np.zeros(len(size)), where=step > 0)
+        direction, whole = solved + carried * direction, residual + carried * whole
+    return solution
+
+
+def _has_own_levels(smoother: Smoother, X: Array, fold: Array) -> bool:
+    """Whether most levels of some category lie within one fold."""
+    for j in (j for j, ruler in smoother.rulers.items() if ruler.counts is not None):
+        levels = np.unique(X[:, j] * MOST_FOLDS + fold) // MOST_FOLDS
+        if np.median(np.unique(levels, return_counts=True)[1]) <= 1:
+            return True
+    return False
+
+
 def group_loadings(smoother: Smoother, folds: Folds, scores: Array, X: Array, weight: Array, keys: Array) -> Array:
     """(coefficients, directions): the jackknife's covariance, less what independent rows would have given it.
 
@@ -73,14 +101,24 @@ def group_loadings(smoother: Smoother, folds: Folds, scores: Array, X: Array, we
     sample_gram, sums = np.zeros(smoother.basis.band_shape), np.zeros((size, 2))
     rows.add_products(weight, weight, sample_gram, sums)
     solve, solve_sample = _solver(smoother, smoother.sums.gram), _solver(smoother, sample_gram)
-    moves = term = solve(scores)
-    for _ in range(LEVERAGE_TERMS - 1):
-        followed = (rows.value * term[rows.column, fold[:, None]]).sum(axis=1)
-        moves = moves + (term := solve_sample(folds.scores(rows, size, keys, weight * followed)))
+    left_out = weight * (LEFT_OUT_OF_OWN_LEVEL if _has_own_levels(smoother, X, fold) else LEFT_OUT)
+
+    def own_part(coef: Array) -> Array:
+        """Each fold's part of the normal equations, times its column of `coef`."""
+        return folds.scores(rows, size, keys, left_out * (rows.value * coef[rows.column, fold[:, None]]).sum(axis=1))
+
+    gram, seen_moves = _band_matrix(smoother.sums.gram), solve(scores)
+    moves = seen_moves + _solve_without(solve_sample, own_part, own_part(seen_moves))
+    sizes = [float((each * (gram @ each)).sum()) + 1e-300 for each in (moves, seen_moves)]
     moves = (moves - moves.mean(axis=1, keepdims=True)) * np.sqrt(1 - 1 / folds.count)
+    # Where each place has few groups, its jackknife rests on those alone. The more the curve has followed the groups,
+    # the more is taken instead from a model in which each has an offset, with one variance that matches the jackknife.
+    if (pooled := 1 - min(sizes[1] / sizes[0], 1.0)) > LEAST_POOLED:
+        per_offset = solve_sample(folds.scores(rows, size, keys, weight))
+        per_offset *= np.sqrt(sizes[0] / ((per_offset * (gram @ per_offset)).sum() + 1e-300))
+        moves = np.hstack([np.sqrt(1 - pooled) * moves, np.sqrt(pooled) * per_offset])
     # Each principal direction's variance, summed over the weighted rows, is set against that for independent rows.
     # A variance from few folds is also spread over too few directions, which inflates each by the last term.
-    gram = _band_matrix(smoother.sums.gram)
     variances, turned = np.linalg.eigh(moves.T @ (gram @ moves))
     seen = variances > 1e-9 * max(variances[-1], 1.0)
     moves, variances = moves @ turned[:, seen], variances[seen]
