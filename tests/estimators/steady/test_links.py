@@ -83,7 +83,7 @@ def test_bands_cover_and_stay_within_what_labels_can_be(linked):
     for values in (low, high, *curve, model.predict_quantile(X, [0.01, 0.99]), draws):
         assert values.min() >= 0
         assert values.max() <= (100 if model.link_ == "logit" else np.inf)
-    widths = np.ptp(np.quantile(draws, [0.025, 0.975], axis=int(draws.shape[1] == 400)), axis=0)
+    widths = np.ptp(np.quantile(draws, [0.025, 0.975], axis=1), axis=0)
     assert np.median(widths / (curve[1] - curve[0])[:200]) == pytest.approx(1, abs=0.15)
 
 
@@ -128,7 +128,7 @@ def test_the_proved_range_holds_and_is_tight(linked, extrapolate):
     model = SteadyRegressor(extrapolate=extrapolate, link=linked[0].link_).fit(*linked[1:3])
     rng = np.random.default_rng(2)
     X = rng.uniform(-0.1, 1.1, (30, 3))
-    low, high = audit.prediction_range(model, X, audit.Ball(0.05))
+    low, high = audit.prediction_range(model, X, audit.Ball(0.05, p=np.inf))
     moves = np.clip(rng.uniform(-0.1, 0.1, (500, 3)), -0.05, 0.05)
     seen = np.array([model.predict(X + move) for move in moves])
     assert (low <= seen.min(axis=0)).all()

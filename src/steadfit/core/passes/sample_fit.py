@@ -66,7 +66,7 @@ def _decide_inverse_variances(sample: Sample, state: State) -> bool:
 
 def _sample(batch: Batch, frame: Frame, hints: Hints) -> Sample:
     in_order = len(frame.rulers) == 1 and not has_ties(batch.X[:, next(iter(frame.rulers))])
-    labels, values = read_labels(batch.y, in_order)
+    labels, values = read_labels(batch.y, in_order and hints.link not in ("log", "logit"))
     if (known := hints.offset) is not None and known.errors is not None:  # wander follows the rows, and hides noise
         gain = 1 / labels.unit if known.link.is_identity else ranked(np.asarray(known.link.gain(batch.y, labels)), 0.1)
         labels = replace(labels, floor=max(labels.floor, known.least_noise * gain))
