@@ -1,6 +1,7 @@
 """Fits the model for logs, and decides what it adds to a scattered fit: all, its terms, its episodes, or nothing."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from steadfit.core.robust.select.doubts import JUMP, PEAK, PLANTABLE, wrapping
 RESCUED_ROWS = 0.03  # to explain this share of rows that a scattered fit rejects is merit enough
 WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
 LONE_PEAK = 2.0  # in ranges of the rest of the level: a single smooth excursion so tall may be a storm or a fault
+STAIRS = 3  # jumps
+FEWEST_MOMENTS = 4  # distinct times
 SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
 
 
@@ -132,46 +135,67 @@ def _jump(surface: Surface, offset: Offset, time: float, size: float) -> Jump:
     return Jump(time, size)
 
 
+class _Timed(NamedTuple):
+    """What the model for logs has made of the rows."""
+
+    found: Analysis
+    parts: Decomposition
+    has_terms: bool  # routines, wander or shifts, for the fit to take over
+    has_episodes: bool  # whether the rows are in time, so that faults can last
+
+
+def _of_dates(readings: Readings, frame: Frame, hints: Hints) -> _Timed | None:
+    if (explained := _explained(readings, frame, hints)) is None:
+        return None
+    found, parts = explained
+    return _Timed(found, parts, bool(found.routines or parts.wander is not None or parts.shifts), True)
+
+
+def _of_numbers(
+    readings: Readings, scattered: ScatteredFit, verdicts: Verdicts, hints: Hints, share: float
+) -> _Timed | None:
+    """The readings are that `share` of all rows. `verdicts` are the scattered fit's on them."""
+    if (explained := _along_numbers(readings, verdicts.reason > 0, scattered.frame, hints)) is None:
+        return None
+    found, parts = explained
+    has_terms = bool(found.routines) or parts.wander is not None
+    if has_terms and not (hints.seasons or _beats(found, parts, scattered, verdicts, share)):
+        # A routine that its turns have proved is still kept, unless jumps explain it: stairs are no routine.
+        has_terms = bool(found.routines) and len(scattered.smoother.true_jumps) < STAIRS
+        parts = replace(parts, wander=None, spread=0.0)
+    if parts.wander is not None:
+        return _Timed(found, parts, True, True)
+    found, parts = _without_scattered_faults(found, scattered), replace(parts, shifts=[])
+    return _Timed(found, parts, has_terms, is_evenly_spaced(readings.time))
+
+
 def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found | None:
     """None if the rows show nothing of time. `scattered` is the fit that ignores their order, if it has been made."""
-    assert hints.time is not None
     frame = rows.frame(hints) if scattered is None else scattered.frame
-    if hints.time not in frame.rulers:
+    if hints.time is None or hints.time not in frame.rulers:
         return None
     batch = rows_in_time(rows.source, rows.survey.rows, frame, hints.time)
     to = _transformation(batch, hints, scattered)
     readings = _readings(batch, is_thinned(rows.survey.rows), hints, scattered, to)
-    if len(batch.y) < FEWEST_READINGS or readings.times < 4:
+    if len(batch.y) < FEWEST_READINGS or readings.times < FEWEST_MOMENTS:
         return None
-    verdicts = None
     if scattered is None or hints.dated:
-        explained = _explained(readings, frame, hints)
+        timed = _of_dates(readings, frame, hints)
     else:
         verdicts = scattered.sample_fit.rule.verdicts(scattered.surface, batch.X, batch.y, batch.groups, batch.weight)
         verdicts = verdicts._replace(expected=to.forward(verdicts.expected))
-        explained = _along_numbers(readings, verdicts.reason > 0, frame, hints)
-    if explained is None:
+        timed = _of_numbers(readings, scattered, verdicts, hints, len(batch.y) / rows.survey.rows)
+    if timed is None:
         return None
-    found, parts = explained
-    has_terms = bool(found.routines or parts.wander is not None or (parts.shifts and hints.dated))
-    share = len(batch.y) / rows.survey.rows
-    if has_terms and scattered and verdicts and not (hints.seasons or _beats(found, parts, scattered, verdicts, share)):
-        # A routine that its turns have proved is still kept, unless jumps explain it: stairs are no routine.
-        has_terms = bool(found.routines) and len(scattered.smoother.true_jumps) < 3
-        parts = replace(parts, wander=None, spread=0.0)
-    by_clock = hints.dated or is_evenly_spaced(readings.time) or (has_terms and parts.wander is not None)
-    if scattered is not None and not hints.dated and parts.wander is None:
-        found = _without_scattered_faults(found, scattered)
+    found, parts, has_terms, has_episodes = timed
     alone = len(frame.rulers) == 1 and batch.weight is None and batch.groups is None and not len(frame.derived)
-    by_itself = has_terms and alone and parts.wander is not None and to.link.is_identity
+    by_itself = alone and parts.wander is not None and to.link.is_identity
     faults = found.episodes + (spikes_of(found) if by_itself else [])
-    episodes = to.episodes(episodes_of(faults, readings, hints.time)) if by_clock else None
-    if not has_terms and episodes is not None and (episodes.reasons or scattered is None):
-        return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
+    episodes = to.episodes(episodes_of(faults, readings, hints.time)) if has_episodes else None
     if not has_terms:
-        return None
-    if not (hints.dated or parts.wander is not None):  # a scattered fit judges its own jumps
-        parts = replace(parts, shifts=[])
+        if episodes is None or not (episodes.reasons or scattered is None):
+            return None
+        return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
     offset = replace(offset_of(found, parts, hints.time, episodes), link=to.link)
     if by_itself:
         fit = wandering_fit(found, parts, offset, frame)._replace(doubts=wrapping(batch.X, batch.y, hints))

@@ -11,6 +11,7 @@ from steadfit.core.logs.faults.walk import Cliff, Walk
 
 SHIFT_WINDOWS = 40  # into which the log is cut: a shift must last for three of them, or to the end
 STANDS_OUT_OF_MOVES = 4.0  # times the usual change from one window to the next
+SUDDEN = 8  # a shift must be mostly over within a window divided by this
 MOST_TRIED = 60  # cliffs, from the largest down
 
 
@@ -31,19 +32,21 @@ def _steep_stretches(walk: Walk, short: int) -> list[Cliff]:
     return found
 
 
+def _holds(walk: Walk, cliff: Cliff, window: int, sudden: float) -> bool:
+    """Whether most rows of the next three windows keep over half of the `sudden` move. After a storm they do not."""
+    short = max(window // SUDDEN, 3)
+    later = walk.y[min(cliff.stop + short, len(walk.y) - 1) : cliff.stop + 3 * window] - walk.before(cliff.start, short)
+    kept = np.quantile(later, [0.15, 0.85]) / sudden
+    return bool(kept.min() > 0.5 and (cliff.stop + window < len(walk.y) or np.ptp(kept) < 0.5))
+
+
 def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     """How far the level shifts at a cliff, which may be only the steepest part of the shift; or 0."""
-    short = max(window // 8, 3)
-    sudden = walk.after(cliff.stop, short) - (before := walk.before(cliff.start, short))
-    lasting = walk.after(cliff.stop, window) - walk.before(cliff.start, window)
-    later = (
-        np.quantile(walk.y[cliff.stop + short : cliff.stop + 3 * window], [0.15, 0.85]) - before
-        if cliff.stop + short < len(walk.y)
-        else np.array([sudden])
-    )
-    lasts = cliff.stop + window < len(walk.y) or np.ptp(later) < abs(sudden) / 2  # a storm at the end has yet to fade
-    lasts = lasts and sudden and min(lasting / sudden, (later / sudden).min()) > 0.5 and 0.7 < lasting / sudden < 2.5
-    if not lasts or min(abs(lasting), abs(sudden)) < STANDS_OUT_OF_MOVES * usual:
+    short = max(window // SUDDEN, 3)
+    sudden, lasting = (walk.after(cliff.stop, rows) - walk.before(cliff.start, rows) for rows in (short, window))
+    if min(abs(lasting), abs(sudden)) <= STANDS_OUT_OF_MOVES * usual:
+        return 0.0
+    if not (0.7 < lasting / sudden < 2.5 and _holds(walk, cliff, window, sudden)):
         return 0.0
     if cliff in walk.cliffs and abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual:  # the cliff is the whole shift
         return cliff.size
@@ -60,9 +63,8 @@ def level_shifts(walk: Walk) -> list[Shift]:
         return []
     moves = np.diff(levels)
     usual, found = ranked(np.abs(moves - ranked(moves)), 0.6), dict[Cliff, float]()
-    for cliff in sorted(walk.cliffs + _steep_stretches(walk, max(window // 8, 3)), key=lambda cliff: -abs(cliff.size))[
-        :MOST_TRIED
-    ]:
+    candidates = walk.cliffs + _steep_stretches(walk, max(window // SUDDEN, 3))
+    for cliff in sorted(candidates, key=lambda cliff: -abs(cliff.size))[:MOST_TRIED]:
         apart = all(abs(cliff.start - other.start) > window for other in found)
         if apart and 3 < cliff.start < len(walk.y) - 3 and (size := _size(walk, cliff, window, usual)):
             found[cliff] = size
