@@ -44,11 +44,11 @@ def stl(log: Log) -> Array:
 
 
 def saqc(log: Log) -> Array:
-    """Its tests that need no knowledge of the sensor: constants for a day, and the local outlier factor."""
+    """Its tests that need no knowledge of the sensor: constants for a day, and a local outlier factor over 1.5."""
     from saqc import SaQC
 
     checked = SaQC(pd.DataFrame({"y": log.y}, pd.DatetimeIndex(log.time)))
-    return checked.flagConstants("y", thresh=0, window="1D").flagUniLOF("y").flags["y"].to_numpy() > 0
+    return checked.flagConstants("y", thresh=0, window="1D").flagUniLOF("y", thresh=1.5).flags["y"].to_numpy() > 0
 
 
 METHODS = {method.__name__: method for method in (steadfit, hampel, stl, saqc)}

@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from made_up_rows import cosine
+from made_up_rows import cosine, dates, load_curve, rms, sensor_log
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -98,3 +98,14 @@ def test_like_must_be_fitted_and_hold_its_penalty():
     for like, cause in (SteadyRegressor(), "a fitted SteadyRegressor"), (3, "like"), (old, "format 1"):
         with pytest.raises(ValueError, match=cause):
             HuberSplineRegressor(like=like).fit(X, y)
+
+
+@pytest.mark.parametrize("wander", [0.0, 0.5])
+def test_a_logs_routines_are_kept_and_the_proof_still_holds(wander):
+    seconds, y = sensor_log(42, wander=wander)
+    X, trusted = dates(seconds), SteadyRegressor().fit(dates(seconds), sensor_log(42, wander=wander, seed=1)[1])
+    model = HuberSplineRegressor(like=trusted).fit(X, y + 0.3)
+    assert rms(model.predict(X) - load_curve(seconds) - 0.3) < 0.05 + wander / 2
+    low, high = poisoning_range(model, X[500:520], 10)
+    attacked = HuberSplineRegressor(like=trusted).fit(X, y + 0.3 + 1e6 * (np.abs(np.arange(len(y)) - 510) < 5))
+    assert ((low <= attacked.predict(X[500:520])) & (attacked.predict(X[500:520]) <= high)).all()

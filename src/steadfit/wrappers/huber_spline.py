@@ -76,10 +76,11 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         assert penalty is not None
         placed, noise = self.placed(rows)
         if like.surface_.link.is_identity:
-            labels, guess = scaling.scaled(labels), scaling.scaled(like.surface_.values(rows))
+            labels, guess = (scaling.scaled(y - self._routines(placed)) for y in (labels, like.surface_.values(rows)))
         else:
             guess, mean, slope = self._tangent(placed)
             labels = guess + np.clip((labels / 2 - mean / 2) / (HUGE * slope), -0.5, 0.5) * (2 * HUGE)
+            labels, guess = labels - self._routines(placed), guess - self._routines(placed)
         self.spline_ = HuberSpline.fit(bands.basis, penalty, placed, labels, noise, weight, guess)
         return self
 
@@ -100,6 +101,12 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
             message = f"{left_out:,} of {used.sum():,} rows lie beyond the range of like, and are left out of the fit"
             warnings.warn(message, stacklevel=3)
         return covered
+
+    def _routines(self, placed: Array) -> Array | float:
+        """A log's routines and level shifts, which are taken from `like` as they are. Its wander is not."""
+        surface, bands = self.like_.surface_, self.like_.bands_
+        terms = surface.terms[len(surface.terms) - len(bands.offset_variances) : -1 if bands.wander else None]
+        return sum((term.values(placed) for term in terms), 0.0)
 
     def _tangent(self, placed: Array) -> tuple[Array, Array, Array]:
         """The predictor of `like`, its mean, and the slope of its link there.
@@ -124,9 +131,9 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         """From the spline's values at the `placed` rows to the user's units. It never changes their order."""
         surface, scaling = self.like_.surface_, self.like_.judge_.labels
         if surface.link.is_identity:
-            return np.clip(scaling.centre + scaling.unit * values, *surface.bounds)
+            return np.clip(scaling.centre + scaling.unit * values + self._routines(placed), *surface.bounds)
         predictor, mean, slope = self._tangent(placed)
-        return np.clip(mean + slope * (values - predictor), *surface.bounds)
+        return np.clip(mean + slope * (values + self._routines(placed) - predictor), *surface.bounds)
 
     def _values(self, rows: Array) -> Array:
         placed, noise = self.placed(rows)

@@ -241,3 +241,11 @@ def test_a_dated_log_has_no_routine_that_it_does_not_keep():
     for seed in range(6):
         y = wandering(np.random.default_rng(seed), 1000 + 500 * seed, 50)
         assert WEEK not in SteadyRegressor().fit(times(len(y)), y).seasons_
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_labels_unit_changes_nothing(faulty, unit):
+    model, X, y, _ = faulty
+    other = SteadyRegressor().fit(X, unit * y)
+    assert (other.inlier_mask_ == model.inlier_mask_).all()
+    assert other.predict(X) / unit == pytest.approx(model.predict(X), abs=0.05)

@@ -51,7 +51,8 @@ def with_heights(routine: Routine, time: Array, residual: Array, level: Level) -
 
 def input_columns(X: Array, guess: Array, levels: Array) -> Array:
     """(columns, rows): a first `guess` at the inputs' whole effect, and coarse terms that can correct it."""
-    columns = [guess / (guess.std() + 1e-300)]
+    guess = guess / (np.abs(guess).max() or 1.0)
+    columns = [guess / (guess.std() or 1.0)]
     for x, count in zip(X.T, levels.tolist(), strict=True):
         if count:
             columns += [x == code for code in range(count if count <= MOST_COLUMNS / 2 else 0)]

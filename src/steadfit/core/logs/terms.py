@@ -1,6 +1,7 @@
 """From the analysis of a log to what is saved: its terms along time, the spread of its wander, and its episodes."""
 
 from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -109,23 +110,23 @@ def _wander(found: Analysis, parts: Decomposition, wander: Level, column: int) -
 def offset_of(found: Analysis, parts: Decomposition, column: int, episodes: Episodes | None) -> Offset:
     """Shifts, routines and wander in the user's units, for a fit whose input `column` is time."""
     time, unit = found.readings.time, found.readings.labels.unit
-    terms, variances, derived, clocks, errors = [], [], [], [], None
+    terms, term_errors, derived, clocks, errors = [], [], [], [], None
     if parts.shifts:
         edges = np.array([time[0], *(shift.time for shift in parts.shifts), time[-1]])
         levels = unit * np.cumsum([0, *(shift.size for shift in parts.shifts)])
-        terms, variances = [Term((0,), (edges,), LINEAR[:1], levels[:, None])], [0.0]
+        terms, term_errors = [Term((0,), (edges,), LINEAR[:1], levels[:, None])], [0.0]
     for routine in found.routines:
         derived.append((0, routine.phases.start, routine.period))
         clocks.append(routine.phases.cycle.clock)
         terms += (own := _routine_terms(routine, len(derived), unit))
-        variances += [unit**2 * routine.variance, 0.0][: len(own)]
+        term_errors += [unit * sqrt(routine.variance), 0.0][: len(own)]
     if parts.wander is not None:
         derived.append((0, 0.0, np.inf))
         term, nodes, error = _wander(found, parts, parts.wander, len(derived))
-        terms, variances, clocks = [*terms, term], [*variances, 0.0], [*clocks, None]
+        terms, term_errors, clocks = [*terms, term], [*term_errors, 0.0], [*clocks, None]
         errors = Factor(column, nodes, unit * error)
     along = Surface(0.0, tuple(terms), time[:1], time[-1:], derived=np.reshape(derived, (-1, 3)), clocks=tuple(clocks))
-    return Offset(column, along, tuple(variances), errors, unit**2 * parts.spread, episodes)
+    return Offset(column, along, tuple(term_errors), errors, unit * sqrt(parts.spread), episodes)
 
 
 def spikes_of(found: Analysis) -> list[Episode]:

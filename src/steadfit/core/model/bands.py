@@ -81,8 +81,8 @@ class Bands:
             raise ValueError("the bands do not match their basis")
 
     def with_offset(self, offset: Offset, unit: float) -> "Bands":
-        variances = tuple(variance / unit**2 for variance in offset.variances)
-        return replace(self, wander=offset.wander / unit**2, offset_variances=variances)
+        variances = tuple((error / unit) ** 2 for error in offset.term_errors)
+        return replace(self, wander=(offset.wander / unit) ** 2, offset_variances=variances)
 
     def covariance_at(self, level: float | None = None) -> Array:
         """The whole covariance. With a `level`, each loading is stretched by its t quantile over the normal one."""

@@ -17,9 +17,9 @@ class Offset:
 
     column: int  # the input that is time
     along: Surface  # of that input alone
-    variances: tuple[float, ...]  # of each of its terms
+    term_errors: tuple[float, ...]  # the standard error of each of its terms
     errors: Factor | None  # with wander: the standard error of a row, along time
-    wander: float  # the variance of the wander
+    wander: float  # its standard deviation
     episodes: Episodes | None  # rows that the rest of the fit must leave out
     link: Link = IDENTITY
 

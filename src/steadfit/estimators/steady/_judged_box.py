@@ -39,7 +39,7 @@ def judged_box(fit: Fit, time: int | None) -> Box:
         noise = np.hypot(fit.noise, fit.rule.labels.unit * np.sqrt(fit.bands.wander))
         for j in np.flatnonzero(np.isfinite(margin)).tolist():
             effects = _effects(fit.surface, fit.examples, j)
-            effect = np.sqrt(np.mean(effects**2)) if j == time else effects.max()
+            effect = np.hypot.reduce(effects) / np.sqrt(len(effects)) if j == time else effects.max()
             if effect <= noise:
                 margin[j] = np.inf
             elif j == time:  # until a trend that kept its pace would have moved by the noise

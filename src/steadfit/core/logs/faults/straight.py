@@ -122,10 +122,16 @@ def _held(y: Array, resolution: float) -> list[Episode]:
     return found if len(found) < HABIT else []
 
 
+def _bends(time: Array, y: Array) -> Array:
+    """How far each inner row is off the line through its neighbours, which may run along the times or the rows."""
+    step, gap = np.diff(y), np.diff(time)
+    stretch = np.divide(gap[1:], gap[:-1], out=np.ones(len(y) - 2), where=gap[:-1] > 1e-9 * gap[1:])
+    return np.minimum(np.abs(np.diff(step)), np.abs(step[1:] - step[:-1] * stretch))
+
+
 def _filled(time: Array, y: Array, resolution: float) -> Iterator[Episode]:
-    """The line may run along the times or along the rows, and its values may have been rounded."""
-    step, gap = np.diff(y), np.maximum(np.diff(time), 1e-300)
-    bend = np.minimum(np.abs(np.diff(step)), np.abs(step[1:] - step[:-1] * gap[1:] / gap[:-1]))
+    """The values on the line may have been rounded."""
+    step, bend = np.diff(y), _bends(time, y)
     exact = 1e-6 * np.abs(step[1:]) + 8 * np.spacing(np.abs(y[1:-1]))
     for tolerance in (exact, *[1.001 * resolution] * bool(resolution)):
         start, stop = runs((bend <= tolerance) & ((step[1:] != 0) | (tolerance is not exact)))
@@ -140,7 +146,7 @@ def _filled(time: Array, y: Array, resolution: float) -> Iterator[Episode]:
 def straight_episodes(time: Array, y: Array, resolution: float) -> list[Episode]:
     """`y` is as the user has it, and `resolution` is the step to which it was rounded, or 0."""
     found = best_path([*_frozen(y, resolution), *_held(y, resolution), *_filled(time, y, resolution)])
-    bends = np.count_nonzero((np.abs(np.diff(y, 2)) > 8 * np.spacing(np.abs(y[1:-1]))) & ~covered(found, len(y))[1:-1])
+    bends = np.count_nonzero((_bends(time, y) > 1e-3 * np.abs(np.diff(y)[1:])) & ~covered(found, len(y))[1:-1])
     left = len(y) - sum(episode.stop - episode.start for episode in found)
     return found if left >= OTHER_ROWS[0] * len(y) and bends >= max(OTHER_ROWS[1], BENDS * left) else []
 
