@@ -29,7 +29,8 @@ def test_the_components_are_the_trend_and_each_season(log):
     assert list(parts) == list(errors) == ["trend", "season 1d", "season 1w"]
     assert sum(parts.values()) == pytest.approx(model.predict(dates(seconds)))
     seasons = daily(seconds), weekly(seconds)  # each has mean 0 over a turn
-    assert errors["trend"].min() == pytest.approx(0.2 / np.sqrt(len(seconds)), rel=0.5)  # that of a mean
+    # At least that of a mean. The trend's slope, its bend and the doubt about its smoothing each add a little.
+    assert 1 < errors["trend"].min() / (0.2 / np.sqrt(len(seconds))) < 2
     for name, truth in zip(parts, (load_curve(seconds) - sum(seasons), *seasons), strict=True):
         assert rms(parts[name] - truth) < 0.06, name
         assert 0.2 < rms((parts[name] - truth) / errors[name]) < 2, name

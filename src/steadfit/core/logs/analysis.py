@@ -33,7 +33,6 @@ from steadfit.core.logs.routines.profiles import (
     retimed,
     shared_out,
 )
-from steadfit.core.model.clock import DAY, YEAR
 
 FEWEST_READINGS = 20
 MOST_LINES = 3  # periods that are taken from the spectrum
@@ -43,7 +42,7 @@ ROUTINE_P_VALUE = 1e-4  # that a refined routine needs
 FEW_PARAMETERS = 5
 IDLE_ROUTINE = 0.03  # of the noise: a smaller routine is dropped
 RECURRING = 0.35  # of the turns
-SUN_P_VALUE = 0.003  # the same for a plain wave over the day or the year, which most logs have
+CALENDAR_P_VALUE = 0.002  # the same for a plain wave by the calendar, which most logs have
 BY_ROUTINE = 0.4  # of the labels' steps: if routines leave less, the leaps were theirs and the labels are not sparse
 AGREEMENT = 0.4  # that two or three turns must show, since a phase that only one of them has shows no noise
 SWEEPS = 3  # of Newton's steps over the routines
@@ -167,8 +166,8 @@ def _is_proved(routine: Routine, is_shortest: bool) -> bool:
     """The test takes harmonics to be normal and independent. That is doubtful if many of them rest on few turns, or if
     their noise comes and goes with a shorter routine; so those cases need the square of the p-value.
     """
-    if routine.period in (DAY, YEAR) and routine.freedom < FEW_PARAMETERS:
-        return routine.p_value < SUN_P_VALUE
+    if routine.phases.cycle.by_calendar and routine.freedom < FEW_PARAMETERS:
+        return routine.p_value < CALENDAR_P_VALUE
     is_plain = routine.freedom < FEW_PARAMETERS or (routine.phases.turns > 3 and is_shortest)
     return routine.p_value < ROUTINE_P_VALUE ** (1 if is_plain else 2)
 
