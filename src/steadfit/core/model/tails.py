@@ -15,7 +15,7 @@ _OUTWARDS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 9, 1
 LOG_ODDS = np.concatenate([-_OUTWARDS[::-1], [0], _OUTWARDS])
 TAIL_ROWS = 1.2  # times the root of the rows: so many set a tail's slope. More are surer, but lie less far out
 LONGEST_TAIL = 0.25  # of the rows
-PRIOR_SLOPE, PRIOR_TAIL_ROWS = 0.6, 2.0  # in noise scales per unit of log odds: between the normal law's and Laplace's
+PRIOR_SLOPE, PRIOR_TAIL_ROWS = 0.6, 5.0  # in noise scales per unit of log odds: between the normal law's and Laplace's
 # Beyond these log odds no tail is steeper than the normal law's at five scales: a row just past a hard edge is honest.
 FAR_ODDS, LEAST_SLOPE = 5.5, 0.2
 OVERFIT = 0.8  # over the root of the rows: by this share new scores are larger, as the noise was fitted to the old
