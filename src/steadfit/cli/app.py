@@ -9,6 +9,7 @@ import typer
 
 from steadfit import __version__
 from steadfit.cli.commands.audit import audit
+from steadfit.cli.commands.compile import compile_kernels
 from steadfit.cli.commands.demo import demo
 from steadfit.cli.commands.fit import fit
 from steadfit.cli.commands.predict import predict
@@ -23,6 +24,7 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (demo, fit, predict, screen, table, audit):
     app.command()(command)
+app.command("compile")(compile_kernels)
 
 
 def _print_version(asked: bool) -> None:

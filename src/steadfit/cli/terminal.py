@@ -75,23 +75,3 @@ def progress(task: str, table: Any = None, hidden: bool = False) -> Iterator[Cal
         if table is not None:
             table.on_progress = advance
         yield advance
-
-
-@contextmanager
-def compile_notice() -> Iterator[None]:
-    """Says so, once, if a kernel has to be compiled rather than loaded from Numba's cache."""
-    from numba.core import event
-
-    class Notice(event.Listener):
-        given = False
-
-        def on_start(self, _: event.Event) -> None:
-            if not self.given:
-                self.given = True
-                say("First run: compiling the numerical kernels, which can take half a minute. Later runs reuse them.")
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield

@@ -4,10 +4,12 @@ import errno
 import os
 import subprocess
 import sys
+import tempfile
 
 import numba
 import pytest
 
+from steadfit.core.runtime import cache
 from steadfit.core.runtime.jit import kernel
 
 
@@ -45,6 +47,31 @@ def test_a_full_disk_only_costs_the_cache(monkeypatch):
         assert not comes_from_the_cache()
     assert not comes_from_the_cache()
     assert comes_from_the_cache()
+
+
+def test_a_cache_is_read_by_a_user_who_may_write_nowhere(monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    assert not comes_from_the_cache()
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # Numba's test of a folder
+    assert comes_from_the_cache()
+    assert kernel(twice)(0.25) == 0.5
+
+
+def test_a_file_that_holds_other_types_is_not_used(tmp_path):
+    assert (kernel(twice)(21), kernel(twice)(0.25)) == (42, 0.5)
+    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
+    for_floats.write_bytes(for_integers.read_bytes())
+    assert kernel(twice)(0.25) == 0.5
+
+
+def test_compiling_is_announced_once_and_loading_never(caplog):
+    for announced in ([cache.NOTICE], []):
+        cache._give_notice.cache_clear()
+        caplog.clear()
+        assert (kernel(twice)(21), kernel(twice)(0.25)) == (42, 0.5)
+        assert caplog.messages == announced
 
 
 def test_a_cached_kernel_runs_without_loading_the_compiler(tmp_path):

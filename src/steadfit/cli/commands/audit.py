@@ -8,7 +8,7 @@ import typer
 
 from steadfit.cli import options as shared
 from steadfit.cli.options import OUTPUTS, option
-from steadfit.cli.terminal import compile_notice, progress, show, show_json
+from steadfit.cli.terminal import progress, show, show_json
 
 THREATS = "Threats"
 DEFAULT_RADIUS = 0.01  # of each input's range
@@ -130,7 +130,7 @@ def audit(
         given = np.array(per_input("--at", at, data.inputs, _coordinate, unset=np.nan) or np.nan)
         point = np.where(np.isnan(given), central_row(X), given)
         threat, rows = Ball(radii, norm), budget_rows(budget, len(X))
-        with compile_notice(), progress("Attacking") as advance:
+        with progress("Attacking") as advance:
             assessment = assess(estimator, X, labels, point, rows, threat, refits, advance, saved=bool(bundle))
         assert data.label
         story = Story(assessment, data.inputs, data.label, data.table.name, data.n_rows - len(X))

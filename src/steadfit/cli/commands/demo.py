@@ -7,7 +7,7 @@ import typer
 
 from steadfit.cli import options as shared
 from steadfit.cli.options import OUTPUTS, option
-from steadfit.cli.terminal import compile_notice, progress, show
+from steadfit.cli.terminal import progress, show
 
 if TYPE_CHECKING:
     from steadfit.core.arrays import Array
@@ -45,6 +45,7 @@ def demo(
     from steadfit.cli.reading import read_dataset
     from steadfit.cli.summary import print_summary, summarise
     from steadfit.cli.verdicts import Results
+    from steadfit.core.runtime.precompile import listed, precompile
     from steadfit.estimators.steady._fitter import SteadyFitter
     from steadfit.files.fitting import fit_table
     from steadfit.files.read.dataset import Roles
@@ -53,7 +54,7 @@ def demo(
 
     wind, power, wrong = turbine()
     text = "wind_ms,power_kw\n" + "".join(f"{speed},{kw}\n" for speed, kw in zip(wind, power, strict=True))
-    with Outputs() as outputs, tempfile.TemporaryDirectory(prefix="steadfit-") as folder, compile_notice():
+    with Outputs() as outputs, tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
         results = Results(outputs, None, plot, report, shared.band_level(shared.DEFAULT_LEVEL))
         file = Path(folder) / "turbine.csv"
         for path in [file, *([outputs.stage(data_file)] if data_file else [])]:
@@ -61,6 +62,7 @@ def demo(
         with read_dataset([str(file)], Roles(["wind_ms"], "power_kw"), Format()) as data:
             data.table.name = data.table.sources[0].name = "a made-up turbine's log"
             with progress("Fitting"):
+                precompile(listed("demo"))
                 bundle = fit_table(SteadyFitter(), data)
             outcome = results.produce(data, bundle, context.obj, fitted=True, title="A made-up turbine with an outage")
             outcome.written |= {"data": str(data_file)} if data_file else {}

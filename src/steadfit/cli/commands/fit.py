@@ -8,7 +8,7 @@ import typer
 
 from steadfit.cli import options as shared
 from steadfit.cli.options import COLUMNS, ESTIMATOR, HINTS, OUTPUTS, option
-from steadfit.cli.terminal import compile_notice, progress
+from steadfit.cli.terminal import progress
 
 MOST_WARNINGS = 5  # in the summary: with --by, every model may have one
 
@@ -189,7 +189,7 @@ def fit(
             if trusted
             else read_dataset(files, roles, form)
         )
-        with reading as data, compile_notice():
+        with reading as data:
             from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
             from steadfit.files.read.zones import named_zones
 

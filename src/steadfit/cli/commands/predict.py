@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from steadfit.cli import options as shared
-from steadfit.cli.terminal import compile_notice, progress, show, show_json
+from steadfit.cli.terminal import progress, show, show_json
 
 Invert = Annotated[
     bool, shared.option("--invert", shared.FLAG, shared.OUTPUTS, "Add the input behind each row's label instead.")
@@ -54,7 +54,7 @@ def predict(
     each_outside: list[int] = []
     bundle, aside = read_model(model), out == "-"
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
-    with protecting(files, model) as outputs, compile_notice():
+    with protecting(files, model) as outputs:
         target = destination(outputs, out)
         roles, chance = Roles(x or (), y, by=by), shared.band_level(level)
         with (read_labels if invert else read_for_model)(files, bundle, roles, form) as data:

@@ -7,7 +7,7 @@ import typer
 
 from steadfit.cli import options as shared
 from steadfit.cli.options import COLUMNS, OUTPUTS, option
-from steadfit.cli.terminal import compile_notice, say
+from steadfit.cli.terminal import say
 
 TOO_MANY_FLAGGED = 1
 
@@ -76,7 +76,7 @@ def screen(
     if label is None:
         raise ValueError(f"{model} does not name the column to judge; pass --y")
     files, form = expand(files), file_format(missing, decimal, date_order, encoding, sheet, header)
-    with protecting(files, model) as outputs, compile_notice():
+    with protecting(files, model) as outputs:
         results = Results(outputs, out, plot, report, shared.band_level(level), events)
         with read_for_model(files, bundle, Roles(x or (), label, by=by, time=time), form) as data:
             bundle = replace(bundle, inputs=bundle.inputs or data.inputs, label=data.label, by=data.by)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from steadfit.cli import options as shared
 from steadfit.cli.options import option
-from steadfit.cli.terminal import compile_notice, progress, show, show_json
+from steadfit.cli.terminal import progress, show, show_json
 
 GRID = "Grid"
 Grid = Annotated[
@@ -38,7 +38,7 @@ def table(
     axes = per_input("--grid", grid, inputs, read_axis, unset=Axis()) or [Axis()] * len(inputs)
     lookup = Lookup(bundle, axes, points)
     predictions = Predictions(bundle, inputs, shared.band_level(level), band.value, gradient, proved)
-    with protecting([], model) as outputs, compile_notice():
+    with protecting([], model) as outputs:
         target = destination(outputs, out)
         with progress("Tabulating", hidden=aside and sys.stdout.isatty()) as advance:
             lookup.write(target.path if target else None, predictions, advance)

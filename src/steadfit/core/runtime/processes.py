@@ -4,6 +4,7 @@ This process works along with its helpers, so it loses nothing while they start.
 joblib's `Parallel` leaves the caller idle, and shares its one set of workers with the user's code.
 """
 
+import logging
 import os
 import signal
 from collections import deque
@@ -38,6 +39,7 @@ def _start_helper(lifeline: Any) -> None:
             lifeline.recv_bytes()  # nothing is ever sent: this returns once the caller's end is closed
         os._exit(0)
 
+    logging.getLogger("steadfit").disabled = True  # the caller says that kernels are compiling
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=end_with_caller, daemon=True).start()
 
