@@ -53,3 +53,31 @@ def test_a_close_parallel_curve_is_an_omitted_input_and_a_far_one_is_a_fault(off
     x, weekend = random.random(1400), np.arange(1400) % 7 < 2
     y = 40 * (x - 0.4) ** 2 - offset * weekend + random.normal(size=1400)
     assert 1 - sf.SteadyRegressor().fit(x[:, None], y).inlier_mask_.mean() == pytest.approx(flagged, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_turbine_ends_on_its_rated_power_though_most_rows_there_are_derated(seed):
+    random = np.random.default_rng(seed)
+    wind = 11 * random.weibull(2.3, 4400)
+    free = 2050 * (np.maximum(wind + random.normal(0, 0.35, 4400) - 2.5, 0) / 9.5) ** 2
+    power = free / (1 + (free / 2050) ** 15) ** (1 / 15) + random.normal(0, 2, 4400)
+    held = (random.random(4400) < 0.55) & (power > 1968)
+    model = sf.SteadyRegressor().fit(wind[:, None], np.where(held, random.normal(1968, 2, 4400), power))
+    assert model.predict([[17.0]])[0] == pytest.approx(2050, abs=5)
+    assert model.inlier_mask_[~held & (power > 2030)].mean() > 0.99
+
+
+def test_a_stuck_value_between_no_and_yes_is_no_outcome():
+    random = np.random.default_rng(0)
+    x = random.random(1000)
+    stuck, y = np.abs(x - 0.3) < 0.05, 1.0 * (random.random(1000) < x)
+    assert np.array_equal(sf.SteadyRegressor().fit(x[:, None], np.where(stuck, 0.9, y)).inlier_mask_, ~stuck)
+
+
+def test_a_negative_code_among_mostly_zero_amounts_is_no_outcome():
+    random = np.random.default_rng(0)
+    x, coded = random.random(2000), random.random(2000) < 0.1
+    y = np.where(coded, -99, x * random.gamma(1.5, 1, 2000) * (random.random(2000) < 0.25))
+    model = sf.SteadyRegressor().fit(x[:, None], y)
+    assert not model.inlier_mask_[coded].any()
+    assert model.predict([[0.8]])[0] == pytest.approx(0.3, abs=0.1)

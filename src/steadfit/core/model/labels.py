@@ -20,9 +20,7 @@ AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ti
 MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the time to judge a row
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
-MOSTLY_CODES = (
-    0.7  # of the rows: two values with fewer are a floor and a ceiling with other labels between, not yes and no
-)
+MOSTLY_CODES = 0.7  # of the rows: two values with fewer are a floor and a ceiling around other labels, not yes and no
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -63,6 +61,18 @@ def _commonest(counts: Array, most: int) -> Array:
     return (-counts).argsort(kind="stable")[:most]
 
 
+def _are_outcomes(values: Array, counts: Array, low: float, step: float, rows: int) -> bool:
+    """Whether two of the common `values` stand for no and yes, and are not a level and a few equal spikes."""
+    both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
+    if abs(low + step) <= ON_LATTICE * step:  # 0 and -c: beside any amounts, -c is the code of a missing one
+        return bool(both.sum() > 0.98 * rows)
+    if both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4):
+        return True
+    is_coded = min(abs(low), abs(low + step / 2)) <= ON_LATTICE * step  # 0 and c, or -c and c
+    outnumber = both.min() >= max(np.sort(counts)[-2], rows - counts.sum())  # any third value, and all lone labels
+    return bool(is_coded and both.sum() > (MOSTLY_CODES if outnumber else 0.9) * rows)
+
+
 def _lattice_step(values: Array, counts: Array, rows: int) -> float:
     """The least distance at which many of the common values have a common neighbour; 0 if there is none."""
     common = counts > 1
@@ -72,6 +82,7 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
     kept = np.sort(_commonest(counts, MOST_REPEATED))
     places, often = values[kept], counts[kept]
     gaps = (places[1:] - places[:-1])[_commonest(np.minimum(often[1:], often[:-1]), 6)]
+    gaps = np.append(gaps, np.ptp(places[_commonest(often, 2)]))  # a stuck value may lie between the two commonest
     steps = np.array(sorted({*gaps.tolist(), np.sort(values[1:] - values[:-1]).item(len(values) // 5)}))[:, None]
     paired = np.minimum(counts, _counts_at(values, counts, values + steps, ON_LATTICE * steps))
     totals = paired.sum(axis=1).tolist()
@@ -80,12 +91,7 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
         if total >= least:
             if np.count_nonzero(pairs) > 1:
                 return step
-            low = values[pairs.argmax()]  # two values only: are they outcomes, or a level and a few equal spikes?
-            both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
-            is_coded = min(abs(low), abs(low + step), abs(low + step / 2)) <= ON_LATTICE * step  # 0 and c, or -c and c
-            if (is_coded and both.sum() > MOSTLY_CODES * rows) or (
-                both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4)
-            ):
+            if _are_outcomes(values, counts, values[pairs.argmax()], step, rows):
                 return step
     return 0.0
 

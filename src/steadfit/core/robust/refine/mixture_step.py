@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
-from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK, REACHED, Mixture
+from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK, REACHED, RELATIVE, WIDTH, Mixture
 from steadfit.core.model.noise_shapes import normal_shape, shape_of
 from steadfit.core.robust.cells import pair_sums
 from steadfit.core.robust.refine.holes import explained_by_holes
@@ -85,6 +85,8 @@ def _secondary_curves(sample: Sample, state: State, scale: Array) -> dict[int, A
     for k, (own, flat) in enumerate(zip(state.secondaries, state.is_flat, strict=True)):
         weight = own * sample.weight * (own > MIN_RESPONSIBILITY)
         if (curve := fit_secondary_curve(sample.y, state.fitted, scale, weight, flat)) is not None:
+            if sample.labels.step:  # else one value of a count would pass for a level with no noise
+                curve[WIDTH] = max(curve[WIDTH], sample.labels.floor * (1 - curve[RELATIVE]))
             curves[k] = curve
     return curves
 

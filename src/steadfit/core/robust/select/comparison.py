@@ -22,6 +22,8 @@ from steadfit.core.robust.state import State
 MOVED = 3.0  # in noise scales: two curves that lie farther apart take different paths there
 SCALE_RATIO = 1.2  # where two noise scales differ by this factor, likelihood counts even if few rows change sides
 MIN_ROWS_FOR_SCALE = 200  # with fewer rows it does not: trimming a few of them narrows the noise by as much
+MIN_LEVEL_ROWS, LEVEL_WIDTH = 20, 0.1  # of a level: its fewest rows, and its spread over the distance to another
+AT_THE_END = 0.9  # two levels end the curve if the other rows on one side outnumber those on the other by this share
 SPANS_BOTH = 2.5  # a noise that is so many times wider than its rival's also covers the rows that the rival rejects
 
 
@@ -97,6 +99,27 @@ def _detour(sample: Sample, initial: InitialFit, old: State, new: State) -> floa
     return float(gain)
 
 
+def _held_at_limit(sample: Sample, old: State, new: State) -> float:
+    """Where a curve ends on one of two levels, the one that it reaches first pays: it is a machine held at a limit."""
+    own = old.trusted & ~new.trusted, new.trusted & ~old.trusted
+    if sample.only_input is None or min(map(np.count_nonzero, own)) < MIN_LEVEL_ROWS:
+        return 0.0
+    levels = [ranked(sample.y[rows]) for rows in own]
+    gap, shared = levels[1] - levels[0], old.trusted & new.trusted
+    if any(
+        ranked(np.abs(sample.y[rows] - level), 0.6) >= LEVEL_WIDTH * abs(gap)
+        for rows, level in zip(own, levels, strict=True)
+    ):
+        return 0.0
+    if np.count_nonzero(shared) < MIN_LEVEL_ROWS:
+        return 0.0
+    sides = np.sign(sample.only_input[shared] - ranked(sample.only_input[own[0] | own[1]]))
+    travel = np.sign((levels[0] - ranked(sample.y[shared])) * gap)  # 1 if the curve comes to the old level first
+    if abs(sides.mean()) < AT_THE_END or travel != np.sign((levels[1] - ranked(sample.y[shared])) * gap):
+        return 0.0
+    return float(travel * min(priors.LIMIT_COST * (sample.mass @ own[int(travel < 0)]), priors.MAX_LIMIT_COST))
+
+
 def _log_density(state: State, rival: State) -> Array:
     """Of each row under the state's mixture.
 
@@ -162,5 +185,6 @@ def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> 
 def compare(sample: Sample, initial: InitialFit, old: State, new: State, changes_curve: bool) -> ScoreChange:
     """What `new` gains over `old`. With `changes_curve`, likelihood also counts where both trust the same rows."""
     return prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)._replace(
-        detour=_detour(sample, initial, old, new), likelihood=_likelihood(sample, old, new, changes_curve)
+        detour=_held_at_limit(sample, old, new) or _detour(sample, initial, old, new),
+        likelihood=_likelihood(sample, old, new, changes_curve),
     )

@@ -23,6 +23,8 @@ DETOUR_COST = 0.45  # times the share of the rows in that region: more bridges r
 MAX_DETOUR_SHARE = 0.35  # of the rows: a larger region is a part of the curve, and no detour
 FULL_DETOUR_SUPPORT = 0.12  # the share of the region's rows that each path needs of its own, for the full cost
 CAPPED_NOISE = 0.3  # a straight path whose noise falls to this share is a machine held at a limit, and earns nothing
+LIMIT_COST = 0.5  # times its share of the rows, for ending on a level that the rival curve passes on its way to another
+MAX_LIMIT_COST = 0.07  # it is under the cost of a cliff, so that a stuck value beyond a true plateau gains nothing
 WIDESPREAD_SHARE = 0.2  # of the rows: a secondary curve with more runs throughout, so its rows are no straight path
 
 # Likelihood, in log-likelihood per row, and the charges for a more complex model.
