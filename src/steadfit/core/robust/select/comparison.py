@@ -179,6 +179,10 @@ def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> 
     log_ratio = np.clip(_log_density(new, old) - _log_density(old, new), -priors.MAX_LOG_RATIO, priors.MAX_LOG_RATIO)
     gain, rows = weight @ log_ratio, sample.weight.sum()
     gain -= np.clip(gain, -1 / rows, 1 / rows)  # one unit of log-likelihood in all is no evidence
+    if sample.only_input is not None and old.response.link != new.response.link:
+        # One curve can follow the mean under any link, so a link must also make it simpler. Else only the noise gains.
+        saved = old.smoother.effective_dof() - new.smoother.effective_dof()
+        gain = min(gain, priors.LINK_DOF_WORTH * saved / rows)
     return float(gain - _charges(sample, old, new))
 
 

@@ -30,6 +30,7 @@ WIDESPREAD_SHARE = 0.2  # of the rows: a secondary curve with more runs througho
 # Likelihood, in log-likelihood per row, and the charges for a more complex model.
 MAX_LOG_RATIO = 6.0  # the most that one row can bring: more lets a few rows in the tails decide
 LINK_COST = 1.5  # of a link, over n: with less, chance picks one where effects might as well add
+LINK_DOF_WORTH = 1.0  # along one input, a link gains at most this, over n, for each degree of freedom that it saves
 SECONDARY_COST = 2.0  # of each secondary curve, times log(n) / n as in BIC: less splits skewed noise in two
 PLAIN_NOISE_COST = 0.8  # of each row that a plain noise rejects: less takes honest tails and noisy places for junk
 ONE_SIDED_COST = 1.0  # more for each of those on one side that none on the other balances, as in skewed noise
