@@ -173,14 +173,21 @@ def _charges(sample: Sample, old: State, new: State) -> float:
     return float(charges)
 
 
+def _changes_link_of_curve(sample: Sample, old: State, new: State) -> bool:
+    """Such a change earns only by making the curve simpler.
+
+    Along one input, the spline can follow the mean under any link. Other gains would come from the law of the noise.
+    """
+    return sample.only_input is not None and old.response.link != new.response.link
+
+
 def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> float:
     """The gain in log-likelihood per row, less the charges for the model."""
     weight = np.maximum(old.trust, new.trust) * _rows_for_likelihood(sample, old, new, changes_curve) * sample.mass
     log_ratio = np.clip(_log_density(new, old) - _log_density(old, new), -priors.MAX_LOG_RATIO, priors.MAX_LOG_RATIO)
     gain, rows = weight @ log_ratio, sample.weight.sum()
     gain -= np.clip(gain, -1 / rows, 1 / rows)  # one unit of log-likelihood in all is no evidence
-    if sample.only_input is not None and old.response.link != new.response.link:
-        # One curve can follow the mean under any link, so a link must also make it simpler. Else only the noise gains.
+    if _changes_link_of_curve(sample, old, new):
         saved = old.smoother.effective_dof() - new.smoother.effective_dof()
         gain = min(gain, priors.LINK_DOF_WORTH * saved / rows)
     return float(gain - _charges(sample, old, new))
@@ -188,7 +195,10 @@ def _likelihood(sample: Sample, old: State, new: State, changes_curve: bool) -> 
 
 def compare(sample: Sample, initial: InitialFit, old: State, new: State, changes_curve: bool) -> ScoreChange:
     """What `new` gains over `old`. With `changes_curve`, likelihood also counts where both trust the same rows."""
-    return prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)._replace(
+    prior = prior_terms(sample, initial, old, new.coverage_trust(old.trust), new.fitted)
+    if _changes_link_of_curve(sample, old, new):
+        prior = ScoreChange(min(prior.coverage, 0.0), min(prior.cliffs, 0.0))
+    return prior._replace(
         detour=_held_at_limit(sample, old, new) or _detour(sample, initial, old, new),
         likelihood=_likelihood(sample, old, new, changes_curve),
     )
