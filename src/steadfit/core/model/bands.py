@@ -75,7 +75,7 @@ class Bands:
             self.covariance.shape != (self.basis.band_shape if self.basis else (1, 1))
             or self.quantiles.shape != SCORES.shape
             or (self.penalty is not None and self.penalty.shape != self.covariance.shape)
-            or (self.loadings is not None and self.loadings.shape != (size, *np.shape(self.loading_dofs)))
+            or (self.loadings is not None and self.loadings.shape != (size, *np.asarray(self.loading_dofs).shape))
             or (self.coef is not None and self.coef.shape != (size,))
         ):
             raise ValueError("the bands do not match their basis")

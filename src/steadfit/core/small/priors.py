@@ -56,8 +56,8 @@ class Priors(NamedTuple):
         for centre in SWITCH_CENTRES:
             switch = (1 - SWITCH_SHARE) * warps[even] + SWITCH_SHARE * expit((warps[even] - centre) / SWITCH_WIDTH)
             rows.append((switch, SWITCH_LENGTH, 0, ODDS["switch"] / len(SWITCH_CENTRES)))
-        places, lengths, degrees, odds = map(np.array, zip(*rows, strict=True))
-        return cls(places, lengths, degrees, np.log(odds))
+        places, lengths, degrees, chances = map(np.array, zip(*rows, strict=True))
+        return cls(places, lengths, degrees, np.log(chances))
 
     def covariances(self, chosen: Array, nodes: Array) -> Array:
         """(chosen priors, nodes, nodes), up to a factor for each prior."""

@@ -40,7 +40,7 @@ def correlated(band: Array, normal: Array) -> Array:
         window[0] = window[:, 0] = band[i, :reach] * per_deviation[i] * per_deviation[i : i + reach]
         window[0, 0], window[1:, 1:] = 1 + JITTER, later[: reach - 1, : reach - 1]
         slopes, later = np.linalg.solve(window[1:, 1:], window[0, 1:]), window
-        drawn[i] = slopes @ drawn[i + 1 : i + reach] + np.sqrt(max(1 - slopes @ window[0, 1:], 0)) * normal[i]
+        drawn[i] = slopes @ drawn[i + 1 : i + reach] + np.sqrt(max(1 - float(slopes @ window[0, 1:]), 0.0)) * normal[i]
     return np.asarray(deviation * drawn)
 
 

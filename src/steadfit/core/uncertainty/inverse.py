@@ -9,7 +9,7 @@ from steadfit.core.model.surface import Surface
 from steadfit.core.uncertainty.envelope import nodes_along
 
 SEARCHED_PER_CELL, FEWEST_NODES = 8, 400  # at which the curve and its band are searched for a crossing
-HALVINGS = 40  # of the step in which a crossing lies
+HALVINGS = 8  # of the step in which a crossing lies, before the curve is taken to be straight in it
 LEAST_TURN = 1e-9  # of the curve's range: a smaller step back is rounding, and no turn
 
 Curve = Callable[[Array], Array]
@@ -22,7 +22,9 @@ def _first_reaching(curve: Curve, nodes: Array, y: Array) -> Array:
     for _ in range(HALVINGS):
         reached = curve(middle := before / 2 + after / 2) >= y
         before, after = np.where(reached, before, middle), np.where(reached, middle, after)
-    return np.where(step < len(nodes), after, np.nan)
+    below, above = curve(np.concatenate([before, after])).reshape(2, -1)
+    share = np.divide(y - below, above - below, out=np.ones(len(y)), where=above > below).clip(0, 1)
+    return np.where(step < len(nodes), before + share * (after - before), np.nan)
 
 
 def _first_holding(low: Curve, high: Curve, nodes: Array, y: Array) -> Array:
