@@ -136,7 +136,7 @@ def _repeated(values: Array, counts: Array, step: float) -> Array:
     return np.sort(values[found[counts[found] > REPEAT_RATIO * usual + 3 * np.sqrt(usual) - 3][:MOST_REPEATED]])
 
 
-def _is_steps(y: Array) -> bool:
+def is_steps(y: Array) -> bool:
     """Whether the labels are a few long plateaus. Rounded noise would flip between its values, so these are exact."""
     changes = np.flatnonzero(y[1:] != y[:-1])
     return 0 < len(changes) < MOST_PLATEAUS and np.diff([-1, *changes, len(y) - 1]).min() >= FEWEST_ON_PLATEAU
@@ -155,7 +155,7 @@ def read_labels(y: Array, in_order: bool = False) -> tuple[Labels, Array]:
         values, counts = values[starts[:-1]], starts[1:] - starts[:-1]
         step = _lattice_step(values, counts, len(y))
         step, repeated = (
-            (0.0, repeated) if step and in_order and _is_steps(y) else (step, _repeated(values, counts, step))
+            (0.0, repeated) if step and in_order and is_steps(y) else (step, _repeated(values, counts, step))
         )
         if len(repeated) and len(values) - len(repeated) >= 20:
             others = np.ones(len(values), np.bool_)

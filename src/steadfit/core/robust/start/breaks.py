@@ -3,6 +3,7 @@
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked
+from steadfit.core.model.labels import is_steps
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.cliffs import TURN, Cliffs, cliffs_along
 from steadfit.core.robust.start.first_guess import InitialFit
@@ -88,7 +89,7 @@ def jumps_of(sample: Sample, initial: InitialFit, trusted: Array) -> Array:
     """Where the curve through these rows jumps. Each is put where it best parts all rows nearby, trusted or not."""
     if sample.only_input is None or sample.hints.given & {"lipschitz", "period"}:
         return NO_JUMPS
-    if sample.total <= FEW_ROWS and len(sample.gaps[1]) + 1 < FEWEST_SITES:
+    if sample.total <= FEW_ROWS and len(sample.gaps[1]) + 1 < FEWEST_SITES and not is_steps(sample.y):
         return NO_JUMPS
     if not len((found := cliffs_of(sample, initial, trusted)).before):
         return NO_JUMPS
