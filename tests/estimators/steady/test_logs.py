@@ -249,3 +249,12 @@ def test_the_labels_unit_changes_nothing(faulty, unit):
     other = SteadyRegressor().fit(X, unit * y)
     assert (other.inlier_mask_ == model.inlier_mask_).all()
     assert other.predict(X) / unit == pytest.approx(model.predict(X), abs=0.05)
+
+
+def test_a_drop_that_overshoots_is_a_shift_and_a_storm_is_not():
+    k = np.arange(8000)
+    y = weather(8000) - (k > 2000) * (15 + 10 * np.exp((2000 - np.maximum(k, 2000)) / 60))
+    y += (k > 5000) * 40 * np.exp((5000 - np.maximum(k, 5000)) / 150)
+    (jump,) = SteadyRegressor().fit(times(8000), y).jumps_
+    assert jump.at == pytest.approx(times(8000).time[2000].timestamp(), abs=3600)
+    assert -26 < jump.size < -14

@@ -51,7 +51,7 @@ def _readings(
         return readings
     surface = scattered.surface
     placed = surface.place(batch.X)
-    guess = sum((term.values(placed) for term in surface.terms if term.inputs != (hints.time,)), np.zeros(len(placed)))
+    guess = sum((term.values(placed) for term in surface.terms if hints.time not in term.inputs), np.zeros(len(placed)))
     if not surface.link.is_identity:  # the terms are in its predictor, and the readings may not be
         guess = to.forward(surface.link.mean(guess + np.mean(surface.predictor(placed) - guess)))
     guess -= guess.mean()

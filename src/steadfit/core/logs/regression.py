@@ -12,7 +12,7 @@ RIDGES = np.geomspace(1e-6, 10, 15)  # that are tried, in mean squares of a whit
 MOST_HEIGHTS = 24  # times at which a routine has a height of its own
 HEIGHT_CELLS = 4096  # heights times nodes, at most: the saved model holds a cell for each
 WORTH_HEIGHTS = 8.0  # the log-likelihood that they must gain
-INPUT_RAMPS = 6  # pieces of an input's effect
+INPUT_RAMPS = (4, 20)  # the fewest and the most pieces of an input's effect: wander takes up what they miss
 MOST_COLUMNS = 60
 RIVAL_HARMONICS = 3  # of each routine, which are fitted together with the inputs: these often follow the clock too
 
@@ -53,11 +53,12 @@ def input_columns(X: Array, guess: Array, levels: Array) -> Array:
     """(columns, rows): a first `guess` at the inputs' whole effect, and coarse terms that can correct it."""
     guess = guess / (np.abs(guess).max() or 1.0)
     columns = [guess / (guess.std() or 1.0)]
+    ramps = int(np.clip(MOST_COLUMNS // X.shape[1] - 2, *INPUT_RAMPS))
     for x, count in zip(X.T, levels.tolist(), strict=True):
         if count:
             columns += [x == code for code in range(count if count <= MOST_COLUMNS / 2 else 0)]
         elif len(known := x[~np.isnan(x)]):
-            knots = np.unique(np.quantile(known, np.linspace(0.005, 0.995, INPUT_RAMPS + 1)))
+            knots = np.unique(np.quantile(known, np.linspace(0.005, 0.995, ramps + 1)))
             columns += [*_ramps(np.where(np.isnan(x), np.median(known), x), knots), np.isnan(x)]
     design = np.array([column for column in columns if column.min() < column.max()][:MOST_COLUMNS], float)
     return design.reshape(-1, len(X))

@@ -1,5 +1,6 @@
 """Level shifts that a person would point at: sudden, lasting, and far larger than the log's other moves."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +33,11 @@ def _steep_stretches(walk: Walk, short: int) -> list[Cliff]:
     return found
 
 
-def _holds(walk: Walk, cliff: Cliff, window: int, sudden: float) -> bool:
-    """Whether most rows of the next three windows keep over half of the `sudden` move. After a storm they do not."""
+def _holds(walk: Walk, cliff: Cliff, window: int, move: float) -> bool:
+    """Whether most rows of the next three windows keep over half of that `move`. After a storm they do not."""
     short = max(window // SUDDEN, 3)
     later = walk.y[min(cliff.stop + short, len(walk.y) - 1) : cliff.stop + 3 * window] - walk.before(cliff.start, short)
-    kept = np.quantile(later, [0.15, 0.85]) / sudden
+    kept = np.quantile(later, [0.15, 0.85]) / move
     return bool(kept.min() > 0.5 and (cliff.stop + window < len(walk.y) or np.ptp(kept) < 0.5))
 
 
@@ -44,9 +45,10 @@ def _size(walk: Walk, cliff: Cliff, window: int, usual: float) -> float:
     """How far the level shifts at a cliff, which may be only the steepest part of the shift; or 0."""
     short = max(window // SUDDEN, 3)
     sudden, lasting = (walk.after(cliff.stop, rows) - walk.before(cliff.start, rows) for rows in (short, window))
+    usual *= sqrt(window / min(window, cliff.start, len(walk.y) - cliff.stop))  # near an end, fewer rows tell
     if min(abs(lasting), abs(sudden)) <= STANDS_OUT_OF_MOVES * usual:
         return 0.0
-    if not (0.7 < lasting / sudden < 2.5 and _holds(walk, cliff, window, sudden)):
+    if not (0.5 < lasting / sudden < 2.5 and _holds(walk, cliff, window, lasting)):
         return 0.0
     if cliff in walk.cliffs and abs(lasting) < 1.3 * abs(cliff.size) + 2 * usual:  # the cliff is the whole shift
         return cliff.size
@@ -66,7 +68,7 @@ def level_shifts(walk: Walk) -> list[Shift]:
     candidates = walk.cliffs + _steep_stretches(walk, max(window // SUDDEN, 3))
     for cliff in sorted(candidates, key=lambda cliff: -abs(cliff.size))[:MOST_TRIED]:
         apart = all(abs(cliff.start - other.start) > window for other in found)
-        if apart and 3 < cliff.start < len(walk.y) - 3 and (size := _size(walk, cliff, window, usual)):
+        if apart and 3 < cliff.start <= cliff.stop < len(walk.y) - 3 and (size := _size(walk, cliff, window, usual)):
             found[cliff] = size
     sizes = np.abs([cliff.size for cliff in walk.cliffs])
     return [
