@@ -20,8 +20,7 @@ AROUND, FALSE_REPEATS = 20, 0.005  # values on each side that show how common ti
 MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the time to judge a row
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
-MOSTLY_CODES = 0.6  # of the rows: with fewer on the two codes, the labels are not taken for yes and no
-FEW_BETWEEN = 0.005  # of the rows: with more between the codes, the upper one is a fault among rare amounts
+MOSTLY_CODES = 0.7  # of the rows: two values with fewer are a floor and a ceiling around other labels, not yes and no
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -74,18 +73,9 @@ def _are_outcomes(values: Array, counts: Array, low: float, step: float, rows: i
     return bool(is_coded and both.sum() > (MOSTLY_CODES if outnumber else 0.9) * rows)
 
 
-def _are_codes(values: Array, counts: Array, low: float, step: float) -> bool:
-    """Whether two values stand for no and yes: 0 and c, or -c and c, with no more labels between them than outside."""
-    if min(abs(low), abs(low + step), abs(low + step / 2)) > ON_LATTICE * step:
-        return False
-    off, rows = np.abs(values - low - step / 2) / step - 0.5, counts.sum()
-    between, outside = counts[off < -ON_LATTICE].sum(), counts[off > ON_LATTICE].sum()
-    return bool(between <= outside + FEW_BETWEEN * rows and between + outside < (1 - MOSTLY_CODES) * rows)
-
-
 def _lattice_step(values: Array, counts: Array, rows: int) -> float:
     """The least distance at which many of the common values have a common neighbour; 0 if there is none."""
-    every, common = (values, counts), counts > 1
+    common = counts > 1
     values, counts = values[common], counts[common]
     if len(values) < 2 or counts.sum() < 0.4 * rows or max(-values[0], values[-1]) > 1e300:
         return 0.0
