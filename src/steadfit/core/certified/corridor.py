@@ -13,6 +13,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, plain
 from steadfit.core.certified.corridor_plan import Plan, Stage, plans
+from steadfit.core.certified.label_counts import show_beyond
 from steadfit.core.certified.nearest_labels import (
     ROUNDING,
     least_order_statistics,
@@ -29,6 +30,7 @@ MISSING = -1e300  # the place of a missing input: far from every number
 FARTHEST = 1e290  # distances are cut here, so that their sums stay finite
 EDGE_WIDENING = 0.8  # in widths, where a window lies to one side: more lets a trend run on further, and proves less
 QUERIES_PER_LEAF = 6  # fewer have fewer rows to sort through, and take longer to find
+QUERIES_COUNTED = 128  # so few are settled one by one: more save halvings, and must count through more rows
 DISTANCES_AT_ONCE = 2**15  # queries times rows: more take fewer calls, and fewer stay in the cache
 
 
@@ -74,8 +76,10 @@ def _add_distances(columns: Array, low: Array, high: Array, rate: Array, is_cate
         for j in range(len(columns)):
             start, stop, own, named = low[k, j], high[k, j], rate[j], is_category[j]
             for i in range(columns.shape[1]):
-                gap = max(start - columns[j, i], columns[j, i] - stop, 0.0)
-                total[k, i] += min((own if gap > 0 else 0.0) if named else 2 * (gap * own), FARTHEST)
+                before, after = start - columns[j, i], columns[j, i] - stop
+                gap = before if before > after else after  # unlike max and min, these become vector instructions
+                along = own if named else 2 * (gap * own)
+                total[k, i] += (along if along < FARTHEST else FARTHEST) if gap > 0 else 0.0
 
 
 def _margin(spread: Any, widening: Any, swings: Swings | None) -> Any:
@@ -212,6 +216,34 @@ class Corridor:
             ends.append((below, above))
         return np.array(ends)
 
+    def _surely_inside(self, values: Array, places: Array, rows: Array, distance: Array) -> Array:
+        """Which values counts of labels show to be inside the corridor. `distance` is from about the places' middle."""
+        y, columns, rate = self.y[rows], self._columns.take(rows, axis=1), self.rate[self.rate > 0]
+        # Places are halved, so two levels of a category are at least a half apart.
+        metric = plain(np.where(self._ordered, 2, 4) * rate), plain(np.where(self._ordered, FARTHEST, rate))
+
+        def shown(stage: Stage, some: Array, levels: Array) -> Array:
+            found, radius = np.zeros(len(some), np.bool_), float(ranked(distance, stage.rows))
+            work = plain(places[some]), plain(levels), np.empty(len(y)), found
+            show_beyond((plain(columns), plain(y)), metric, tuple(stage), radius, *work)
+            return found
+
+        inside = np.full(len(values), np.isfinite(metric[0]).all())
+        for stage in self._plan:
+            some = np.flatnonzero(inside)
+            inside[some] = shown(stage, some, np.column_stack([values[some], values[some]]))
+        if self.sloped or inside.all() or not inside.any():
+            return inside
+        # A value beyond one order statistic is within its margin, if the other one is far enough away.
+        some, widening = np.flatnonzero(~inside), self._widening(stage.rows, np.inf)
+        low, centre, high = np.quantile(y[distance <= ranked(distance, stage.rows)], [0.4, 0.5, 0.6])
+        other = np.where(values[some] < centre, high, low)
+        levels = np.sort([other + 1.01 * (values[some] - other) / (1 + widening), other], axis=0)
+        margin = widening * (levels[1] - levels[0])
+        covered = (levels[0] - margin <= values[some]) & (values[some] <= levels[1] + margin) & (margin < np.inf)
+        inside[some] = covered & shown(stage, some, levels.T)
+        return inside
+
     @cached_property
     def _plan(self) -> Plan:
         return self.plans()[0]
@@ -231,7 +263,7 @@ class Corridor:
             low, high = places[queries].min(axis=0), places[queries].max(axis=0)
             rows, near, far = self._around(low, high, rows, size, least_rate)
             if unsettled is not None:
-                queries = unsettled(queries, self._inner_ends(low, high, rows, near, far))
+                queries = unsettled(queries, places[queries], rows, near, far)
             at_once = max(DISTANCES_AT_ONCE // len(rows), 1)
             if len(queries) > max(QUERIES_PER_LEAF, at_once) and len(low):
                 order = np.argsort(places[queries, np.argmax((high - low) * self.rate[self.rate > 0])])
@@ -283,12 +315,17 @@ class Corridor:
 
     @np.errstate(over="ignore", invalid="ignore")
     def clip(self, X: Array, values: Array) -> Array:
-        """Values that surely lie inside are settled a group at a time, so only the others cost a window each."""
+        """Values that surely lie inside are settled by group or by counting, so only the others cost a sort each."""
 
-        def unsettled(queries: Array, ends: Array) -> Array:
-            return queries[~((values[queries] >= ends[:, 0].max()) & (values[queries] <= ends[:, 1].min()))]
+        def unsettled(queries: Array, places: Array, rows: Array, near: Array, far: Array) -> Array:
+            own, ends = values[queries], self._inner_ends(places.min(axis=0), places.max(axis=0), rows, near, far)
+            left = ~((own >= ends[:, 0].max()) & (own <= ends[:, 1].min()))
+            if 0 < left.sum() <= QUERIES_COUNTED and places.size and not counted[queries[0]]:
+                counted[queries] = True
+                left[left] = ~self._surely_inside(own[left], places[left], rows, near / 2 + far / 2)
+            return queries[left]
 
-        clipped = values.copy()
+        clipped, counted = values.copy(), np.zeros(len(values), np.bool_)
         for k, *around in self._neighbours(X, self._plan[-1].rows, unsettled):
             limits = np.array([self._stage_limits(stage, 0, self._swings, *around) for stage in self._plan])
             clipped[k] = narrowed(limits, values[k], values[k])[0]
