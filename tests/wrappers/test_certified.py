@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import CertifiedRegressor, SteadyRegressor, load, save
 from steadfit.audit import poisoning_range
+from steadfit.core.certified.corridor import narrowed
 from steadfit.core.certified.corridor_plan import budget_rows, plans
 
 GRID = np.linspace(0, 1, 101)[:, None]
@@ -49,6 +52,22 @@ def test_predictions_are_clipped_to_the_corridor(lipschitz, inputs):
     assert_array_equal(model.predict(X), np.clip(y, *model.corridor(X)))
     assert_array_equal(model.clipped(X), model.predict(X) != y)
     assert 0 < model.clipped(X).mean() < 0.9
+
+
+@pytest.mark.parametrize("lipschitz", [None, 4])
+@pytest.mark.parametrize("seed", range(6))
+def test_counting_labels_settles_only_values_that_the_corridor_holds(lipschitz, seed):
+    random = np.random.default_rng(seed)
+    X, y = cosine(1500, 3)
+    X[:, 1], X[:, 2] = (X[:, 1] * [4, 10**6][seed % 2]).round(), (3 * X[:, 2]).round()
+    y = y.round(1) if seed % 3 else y
+    settings = {"lipschitz": [lipschitz, 1 / X[:, 1].max(), 1]} if lipschitz else {}
+    corridor = CertifiedRegressor(estimator=LinearRegression(), budget=20, **settings).fit(X, y).corridor_
+    corridor = replace(corridor, is_category=np.array([False, False, seed > 2]))
+    (limits,), values = corridor.limits(X), y + random.normal(0, 1.5, len(y))
+    expected = narrowed(limits, values, values)[0]
+    assert_array_equal(corridor.clip(X, values), expected)
+    assert 0 < (expected != values).mean() < 1
 
 
 def test_order_and_units_change_nothing():

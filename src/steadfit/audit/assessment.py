@@ -18,7 +18,7 @@ from steadfit.audit.certificates.poisoning import poisoning_ranges, refusal
 from steadfit.audit.certificates.ranges import prediction_range
 from steadfit.audit.stand_ins import certified_twin, papers_fit, with_fixed_settings
 from steadfit.audit.threats import Threat
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, lexical_order
 from steadfit.wrappers.certified import CertifiedRegressor
 
 Band = tuple[Array, Array]
@@ -73,7 +73,7 @@ def _probes(model: Any, X: Array, point: Array) -> Array:
     first, last = np.quantile(X, [TAIL, 1 - TAIL], axis=0, method="nearest").clip(low, high)
     rows = X[(X.clip(first, last) == X).all(axis=1)]
     ranks = np.unique(np.linspace(0, len(rows) - 1, min(PROBED_ROWS, len(rows))).round().astype(int))
-    return np.vstack([point, rows[np.lexsort(rows.T[::-1])[ranks]]])
+    return np.vstack([point, rows[lexical_order(*rows.T[::-1])[ranks]]])
 
 
 def _reach(ends: Band, predicted: Array) -> Array:

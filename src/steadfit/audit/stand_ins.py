@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from steadfit.audit.certificates.poisoning import poisoning_range, refusal
+from steadfit.audit.certificates.poisoning_huber import is_bounded
 from steadfit.core.arrays import Array
 from steadfit.core.certified.corridor_plan import ROWS_PER_CHANGE
 from steadfit.papers.zhao_wan.corrected_regressor import LipschitzCorrectedRegressor
@@ -65,7 +66,7 @@ def papers_fit(X: Array, y: Array, probes: Array, own: Array, budget: int) -> An
     widths = (_short(factor * initial.bandwidth_) for factor in WIDENINGS)
     fits = (HuberKernelRegressor(bandwidth=width, threshold=_short(initial.threshold_)).fit(X, y) for width in widths)
     huber = min(fits, key=looseness)
-    if tuned.grid_size_ is None or np.isfinite(poisoning_range(huber, probes, budget)).all():
+    if tuned.grid_size_ is None or is_bounded(huber.huber_fit_, probes, budget):
         return huber
     nodes = np.minimum(NODES_PER_BANDWIDTH * np.ptp(tuned.domain_, axis=0) // huber.bandwidth_ + 2, tuned.grid_size_)
     settings = {"estimator": huber, "lipschitz": _short(tuned.lipschitz_), "grid_size": nodes.astype(int).tolist()}

@@ -39,6 +39,28 @@ def least_first(values: Array, count: int) -> Array:
     return near[values[near].argsort(kind="stable")[:count]]
 
 
+def lexical_order(*keys: Array) -> Array:
+    """`np.lexsort` of a last key without NaN. It is several times as fast if few rows tie in that key."""
+    order = keys[-1].argsort()
+    ordered = keys[-1][order]
+    same = np.r_[False, ordered[1:] == ordered[:-1], False]
+    tied = np.flatnonzero(same[1:] | same[:-1]) if len(order) else order
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.lexsort([key[rows] for key in keys])]
+    return order
+
+
+def distinct_rows(X: Array) -> tuple[Array, Array]:
+    """The different rows, in the order of the first column, and the position among them of each row of X."""
+    order = lexical_order(*X.T[::-1])
+    ordered, is_new, place = X.take(order, axis=0), np.zeros(len(X), np.bool_), np.empty(len(X), np.intp)
+    is_new[:1] = True
+    for column in ordered.T:
+        is_new[1:] |= column[1:] != column[:-1]
+    place[order] = is_new.cumsum() - 1
+    return ordered[is_new], place
+
+
 def within(X: Array, low: Array, high: Array) -> Array:
     """Which rows lie in a box. A missing value counts as inside."""
     inside = np.ones(len(X), np.bool_)

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, lexical_order
 from steadfit.estimators._judged import MARGIN, Box, Screening, alarm_share, beyond
 from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 
@@ -45,7 +45,7 @@ class ResidualNoiseMixin:
         vars(self).pop("noise_curve_", None)
         sample = np.arange(len(rows))
         if len(rows) > NOISE_ROWS:
-            sample = np.lexsort((rows[:, 0], labels))[np.linspace(0, len(rows) - 1, NOISE_ROWS).astype(np.intp)]
+            sample = lexical_order(rows[:, 0], labels)[np.linspace(0, len(rows) - 1, NOISE_ROWS).astype(np.intp)]
         self._noise_rows = rows[sample], labels[sample], None if table is None else _tables.take(table, sample)
         low, high = np.array([(np.fmin.reduce(x), np.fmax.reduce(x)) for x in rows.T]).T
         margin = (high / 2 - low / 2) * 2 * min(MARGIN, 1 / len(rows))  # about the gap between two rows

@@ -8,6 +8,7 @@ FIRST = np.array([1, 2, 3, 17, 1000, 4999, 5000, 5001])
 SHAPES = {
     "straight": (lambda share: share, 7),
     "convex": (lambda share: share * (1 + share) / 2, 11),
+    "giving out": (lambda share: np.where(share < 1.2, 0.2 * share / np.maximum(1.2 - share, 1e-9), np.inf), 9),
     "one step": (lambda share: np.where(share < 1, 0.9, np.inf), 20),
     "steep": (lambda share: share**30, 30),
 }

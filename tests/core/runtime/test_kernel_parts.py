@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pytest
 
-from steadfit.core.arrays import least_first
+from steadfit.core.arrays import distinct_rows, least_first, lexical_order
 from steadfit.core.robust.cells import window_sums
 from steadfit.core.runtime.order import select
 
@@ -32,3 +32,18 @@ def test_the_least_come_first_and_ties_keep_their_order(rng, count):
 def test_window_sums(rng, shape, radius):
     counts = rng.random((np.prod(shape), 3))
     assert window_sums(counts, shape, radius) == pytest.approx(naive.window_sums(counts, shape, radius))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 500])
+@pytest.mark.parametrize("values", [1, 20, 1000, 10**9])
+def test_lexical_order_is_lexsort(rows, values):
+    random = np.random.default_rng(values)
+    keys = random.choice([-1, 0, np.nan], rows), random.integers(values, size=rows) * random.choice([-1.0, 1], rows)
+    assert lexical_order(*keys).tolist() == np.lexsort(keys).tolist()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 200])
+def test_distinct_rows_are_those_of_unique(rows):
+    X = np.random.default_rng(0).integers(-2, 3, (rows, 3)) / 2
+    distinct, place = distinct_rows(X)
+    assert (distinct.tolist(), distinct[place].tolist()) == (np.unique(X, axis=0).tolist(), X.tolist())

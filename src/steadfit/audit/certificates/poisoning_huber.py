@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.core.arrays import Array
-from steadfit.papers.zhao_wan.huber import HuberFit, huber_roots
+from steadfit.core.arrays import Array, plain
+from steadfit.core.runtime.jit import kernel
+from steadfit.core.runtime.threads import ordered_map
+from steadfit.papers.zhao_wan.huber import HuberFit, Windows, huber_roots
 from steadfit.papers.zhao_wan.lipschitz_chain import TIE
 
 SLACK = 8 * TIE  # of the size of a pull's terms: covers rounding, and the pulls that the estimator takes for zero
@@ -27,14 +29,31 @@ def _ordinal(bits: Array) -> Array:
     return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
 
 
-def _running_sums(values: Array, most: int | None = None) -> Array:
-    """For each row, the sums of its 0, 1, 2, ... `most` largest values."""
-    if most and most < values.shape[1]:
-        values = np.partition(values, -most)[:, -most:]
-    largest = np.sort(values)[:, ::-1][:, :most]
-    sums = np.zeros((len(values), largest.shape[1] + 1))
-    np.cumsum(largest, axis=1, out=sums[:, 1:])
+def _running_sums(values: Array) -> Array:
+    """For each row, the sums of its 0, 1, 2, ... largest values."""
+    sums = np.zeros((len(values), values.shape[1] + 1))
+    np.cumsum(np.sort(values)[:, ::-1], axis=1, out=sums[:, 1:])
     return sums
+
+
+@kernel
+def _terms(y: Array, w: Array, threshold: float, s: Array, out: Array) -> None:
+    for c in range(len(y)):
+        for i in range(y.shape[1]):
+            out[c, i] = w[c, i] * min(max(y[c, i] - s[c], -threshold), threshold)
+
+
+@kernel
+def _send_to_infinity(y: Array, gains: Array, cut: Array, budget: Array, out: Array) -> None:
+    """The labels whose gain is above the cut, and as many at the cut as the budget has left."""
+    for c in range(len(y)):
+        left = budget[c]
+        for i in range(y.shape[1]):
+            out[c, i] = np.inf if gains[c, i] > cut[c] else y[c, i]
+            left -= gains[c, i] > cut[c]
+        for i in range(y.shape[1]):
+            if left > 0 and gains[c, i] == cut[c]:
+                out[c, i], left = np.inf, left - 1
 
 
 @dataclass(frozen=True)
@@ -47,25 +66,34 @@ class _Attack:
     budget: Array
 
     def only(self, some: Array) -> "_Attack":
-        return _Attack(self.y[some], self.w[some], self.threshold, self.budget[some])
+        return self if some.all() else _Attack(self.y[some], self.w[some], self.threshold, self.budget[some])
 
     def terms(self, s: Array) -> Array:
-        return self.w * np.clip(self.y - s[:, None], -self.threshold, self.threshold)
+        terms = np.empty(self.y.shape)
+        _terms(plain(self.y), plain(self.w), float(self.threshold), plain(s), terms)
+        return terms
+
+    def largest(self, values: Array, filler: float) -> Array:
+        """For each window, as many of its largest values as its budget allows, and then `filler`."""
+        most = min(self.budget.max(initial=1), values.shape[1])
+        top = np.partition(values, -most)[:, -most:]
+        if (self.budget >= most).all():
+            return top
+        return np.where(np.arange(most) < self.budget[:, None], np.sort(top)[:, ::-1], filler)
 
     def top_sums(self, values: Array) -> Array:
-        """For each window, the sum of as many of its largest values as the budget allows."""
-        top = _running_sums(values, self.budget.max(initial=0))
-        return top[np.arange(len(top)), np.minimum(self.budget, top.shape[1] - 1)]
+        return self.largest(values, 0.0).sum(axis=1)
 
-    def best_rows(self, terms: Array) -> Array:
-        """A mask of the rows with the largest gains."""
-        most, mask = min(self.budget.max(initial=1), terms.shape[1]), np.zeros(terms.shape, bool)
-        losses = terms - self.w * self.threshold
-        best = np.argpartition(losses, most - 1)[:, :most]
-        if (self.budget < most).any():
-            best = np.take_along_axis(best, np.argsort(np.take_along_axis(losses, best, axis=1)), axis=1)
-        np.put_along_axis(mask, best, np.arange(most) < self.budget[:, None], axis=1)
-        return mask
+    def is_outweighed(self) -> Array:
+        """In which windows the attacker holds less than half the weight."""
+        return 2 * self.top_sums(self.w) < (1 - 4 * SLACK) * self.w.sum(axis=1)
+
+    def best_labels(self, s: Array) -> Array:
+        """The labels after the attack on the rows with the largest gains at s."""
+        gains, changed = self.w * self.threshold - self.terms(s), np.empty(self.y.shape)
+        cut = self.largest(gains, np.inf).min(axis=1)
+        _send_to_infinity(plain(self.y), plain(gains), plain(cut), self.budget.astype(np.int64), changed)
+        return changed
 
     def lifts(self, s: Array, surely: bool) -> Array:
         """Whether the best pull at s is surely above zero or, if not `surely`, possibly as much as zero."""
@@ -87,8 +115,7 @@ class _Attack:
         """For windows in which the attacker holds less than half the weight."""
         s = huber_roots(self.y, self.w, self.threshold, self.y[:, 0])
         for _ in range(GUESSES):
-            changed = np.where(self.best_rows(self.terms(s)), np.inf, self.y)
-            s, before = huber_roots(changed, self.w, self.threshold, s), s
+            s, before = huber_roots(self.best_labels(s), self.w, self.threshold, s), s
             if (s <= before + NEAR * self.threshold / 2).all():
                 break
         margin = NEAR * self.threshold + 2 * np.spacing(np.abs(s))
@@ -100,14 +127,24 @@ class _Attack:
         return high
 
 
-@np.errstate(over="ignore", invalid="ignore")
+def is_bounded(fit: HuberFit, X: Array, budget: int) -> bool:
+    """Whether `huber_ceiling` is finite at every query, which the inputs alone decide."""
+    attacks = (_Attack(y, w, fit.threshold, np.full(len(y), budget)) for _, _, y, w in fit.windows(X))
+    return fit.bound < np.inf or (fit.threshold < np.inf and all(attack.is_outweighed().all() for attack in attacks))
+
+
 def huber_ceiling(fit: HuberFit, X: Array, budget: Array) -> Array:
     """The least upper bound on the estimate at each query, after `budget[query]` > 0 labels are changed."""
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def bound(windows: Windows) -> None:
+        attack = _Attack(windows.y, windows.weights, fit.threshold, budget[windows.queries])
+        limited = attack.is_outweighed()
+        high[windows.queries][limited] = attack.only(limited).greatest()
+
     high = np.full(len(X), np.inf)
-    for queries, _, y, w in fit.windows(X) if fit.threshold < np.inf else ():
-        attack = _Attack(y, w, fit.threshold, budget[queries])
-        limited = 2 * attack.top_sums(w) < (1 - 4 * SLACK) * w.sum(axis=1)
-        high[queries][limited] = attack.only(limited).greatest()
+    if fit.threshold < np.inf:
+        list(ordered_map(bound, fit.windows(X), None if len(X) > 1 else 1))
     return np.clip(high, -fit.bound, fit.bound)
 
 

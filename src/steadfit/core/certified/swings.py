@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import rank_filter
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, lexical_order
 from steadfit.core.certified.corridor_plan import Stage
 from steadfit.core.certified.corridor_scale import median_bounds
 
@@ -34,7 +34,7 @@ class OrderedRows(NamedTuple):
     @np.errstate(over="ignore", invalid="ignore")
     def of(cls, times: Array, levels: Array, y: Array) -> "OrderedRows":
         """`levels` is (categories, rows). The order of tied rows depends on their labels, but not on their size."""
-        order = np.lexsort(((y + 0.0).view(np.uint64) * SCRAMBLE, times, *levels))
+        order = lexical_order((y + 0.0).view(np.uint64) * SCRAMBLE, times, *levels)
         times, y = times[order], y[order]
         gaps = np.diff(times)
         even = np.maximum(gaps[1:], gaps[:-1]) < EVEN_GAPS * np.minimum(gaps[1:], gaps[:-1])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array, distinct_rows, plain
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.papers.kernels import KERNELS
 from steadfit.papers.monomials import Basis, basis_for
@@ -148,10 +148,10 @@ class LocalFit:
 
     def at(self, centres: Array) -> Polynomials:
         def work(chunk: slice) -> tuple[Array, Array]:
-            coef, scores, widths = self.candidates(plain(centres[order[chunk]]))
+            coef, scores, widths = self.candidates(plain(distinct[chunk]))
             candidate = choose_candidate(scores, self.limit, self.retreat)[:, -1]
             return coef[np.arange(len(coef)), candidate], widths * self.radii[candidate, None]
 
-        order = np.argsort(centres[:, 0])  # so that the windows of a chunk share their rows
-        chunks, back = zip(*map_chunks(work, len(centres), size=self.chunk_size), strict=True), np.argsort(order)
+        distinct, back = distinct_rows(centres)  # in order, so that the windows of a chunk share their rows
+        chunks = zip(*map_chunks(work, len(distinct), size=self.chunk_size), strict=True)
         return Polynomials(*(np.concatenate(parts)[back] for parts in chunks))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array, distinct_rows, plain
 from steadfit.core.runtime.jit import kernel, vector_kernel
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.papers.kernels import KERNELS
@@ -199,16 +199,16 @@ class HuberFit:
 
     def values(self, X: Array, n_jobs: int | None = None) -> Array:
         def estimate(chunk: slice) -> Array:
-            centres = plain(X[order[chunk]])
+            centres = plain(distinct[chunk])
             values = self._estimate(centres, np.tile(self.bandwidth, (len(centres), 1)))
             if (empty := np.isnan(values)).any():
                 values[empty] = self._estimate(centres[empty], self._widened(centres[empty]))
             return values
 
         self._check(X)
-        order, values = np.argsort(X[:, 0]), np.empty(len(X))  # neighbouring queries find their rows in the cache
-        values[order] = np.concatenate(list(map_chunks(estimate, len(X), n_jobs, QUERIES_AT_ONCE)))
-        return np.clip(values, -self.bound, self.bound)
+        distinct, back = distinct_rows(X)  # in order, so that neighbouring queries find their rows in the cache
+        values = np.concatenate(list(map_chunks(estimate, len(distinct), n_jobs, QUERIES_AT_ONCE)))
+        return np.clip(values[back], -self.bound, self.bound)
 
     def windows(self, X: Array) -> Iterator[Windows]:
         """The rows and weights behind `values`, a block of queries at a time."""
