@@ -92,4 +92,6 @@ def cut_offs(sample: Sample, initial: InitialFit, state: State) -> Iterator[Prop
     """
     if len(sample.repeated_values) and state.response.link.is_identity and not np.ndim(sample.offset):
         shares = np.bincount(sample.value_index + 1, sample.mass)[1:]
-        yield from filter(None, (_cut_at(sample, state, index) for index in np.flatnonzero(shares > LEAST_CUT)))
+        yield from filter(
+            None, (_cut_at(sample, state, index) for index in np.flatnonzero(shares > LEAST_CUT).tolist())
+        )
