@@ -1,5 +1,7 @@
 """Bands under hints and groups, plausible curves, and the way back from a label."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -54,6 +56,14 @@ def test_draws_spread_as_the_band_does_also_after_saving(kind, tmp_path):
     assert (np.abs(np.quantile(curves, [0.025, 0.975], axis=1) - [low, high]) < 0.1 * (high - low)).all()
     save(model, tmp_path / "model")
     assert load(tmp_path / "model").draws(X[:3], 4000) == pytest.approx(curves[:3])
+
+
+@pytest.mark.parametrize("name", ["v1/steady_five_inputs", "v2/steady_seasons_wander"])
+def test_draws_of_a_released_model_spread_as_its_band_does(name):
+    model = load(Path(__file__).parents[2] / "files" / "saved" / f"{name}.steadfit")
+    X = model.columns_.marked(np.nan_to_num([model.surface_.low], neginf=0))
+    low, high = model.predict_interval(X, kind="curve")
+    assert 3.92 * model.draws(X, 4000).std(axis=1) == pytest.approx(high - low, rel=0.05)
 
 
 def test_two_models_draw_independently_with_one_seed():

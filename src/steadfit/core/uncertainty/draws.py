@@ -72,6 +72,11 @@ def _made_monotone(bands: Bands, surface: Surface, errors: Array) -> Array:
     return np.asarray(drawn - bands.coef[:, None])
 
 
+def _is_wander(surface: Surface, term: Term) -> bool:
+    derived = term.inputs[0] - len(surface.low)
+    return derived >= 0 and bool(np.isinf(surface.derived[derived, 2]))
+
+
 class Waves:
     """A stationary error of variance 1 along a term's input, which changes about as fast as the term itself does."""
 
@@ -107,10 +112,11 @@ class Draws:
         if bands.coef is not None:
             self.errors = _made_monotone(bands, surface, self.errors)
         first = len(surface.terms) - len(bands.offset_variances)
-        variances = [*bands.offset_variances[:-1], sum(bands.offset_variances[-1:]) + bands.wander]  # wander is last
-        terms = zip(surface.terms[first:], variances, strict=False)
+        terms = list(zip(surface.terms[first:], bands.offset_variances, strict=True))
+        terms += [(term, bands.wander) for term in surface.terms if _is_wander(surface, term)][:1]
         self.waves = [(np.sqrt(variance), Waves(term, rng, count)) for term, variance in terms if variance]
-        codes = [int(factor.nodes[-1]) + 1 for factor in rule.level_errors]
+        self.categories = getattr(rule, "level_errors", ())  # the rule of a file of format 1 has none
+        codes = [int(factor.nodes[-1]) + 1 for factor in self.categories]
         self.rare_levels = [rng.standard_normal((levels, count)) for levels in codes]
         self.beyond = rng.standard_normal(count)
 
@@ -136,7 +142,7 @@ class Draws:
         for deviation, waves in self.waves:
             errors += deviation * waves(placed)
         for factor, variance, normal in zip(
-            self.rule.level_errors, self.rule.level_variances(X), self.rare_levels, strict=True
+            self.categories, self.rule.level_variances(X), self.rare_levels, strict=True
         ):
             errors += np.sqrt(variance)[:, None] * normal[np.fmin(X[:, factor.column], len(normal) - 1).astype(np.intp)]
         # Bands lie around the curve as it is cut to its bounds. But only the whole spline plus its error is monotone.
