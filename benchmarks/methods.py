@@ -84,6 +84,29 @@ def _pygam(X: Array, y: Array, new_rows: bool) -> Fit:
     return Fit(model.predict, lambda rows: model.predict(X[rows]))
 
 
+def _pygam_table(table: Any, y: Array, new_rows: bool) -> Fit:
+    """A factor for each category of a pandas frame, and a spline for each other column."""
+    from pygam import LinearGAM, f, s
+    from pygam.terms import TermList
+
+    named = table.select_dtypes("category").columns
+
+    def coded(rows: Any) -> Array:
+        return rows.assign(**{name: rows[name].cat.codes for name in named}).to_numpy(float)
+
+    terms = TermList(*(f(j) if name in named else s(j) for j, name in enumerate(table)))
+    model = LinearGAM(terms).gridsearch(coded(table), y, progress=False)
+    return Fit(lambda rows: model.predict(coded(rows)), lambda rows: model.predict(coded(table[rows])))
+
+
+def _ebm(X: Any, y: Array, new_rows: bool) -> Fit:
+    """Its defaults, which stop early and choose interactions, but on all cores."""
+    from interpret.glassbox import ExplainableBoostingRegressor
+
+    model = ExplainableBoostingRegressor(n_jobs=-1).fit(X, y)
+    return Fit(model.predict, lambda rows: model.predict(X[rows]))
+
+
 class Method(NamedTuple):
     fit: Callable[[Array, Array, bool], Fit]  # of X, y, and whether `predict` will be called
     most_inputs: float = np.inf
@@ -103,3 +126,5 @@ SELF_TUNING = {
     "pyGAM": Method(_pygam, 1),
 }
 TIMED = METHODS | SELF_TUNING
+# For pandas frames whose text columns are categories. The last two tune themselves.
+FOR_TABLES = {"steadfit": _steadfit, "LightGBM": _lightgbm, "EBM": _ebm, "pyGAM": _pygam_table}

@@ -1,27 +1,30 @@
-"""The default on a made-up table with text columns, beside LightGBM, and on wide tables in which two inputs matter.
+"""The default beside peers on made-up tables that resemble real ones, and on wide tables in which two inputs matter.
 
-python -m benchmarks.tables [--parts text wide] [--rows 20000] [--wide 2000x1000 5000x100]
+python -m benchmarks.tables [--parts peers wide] [--tables survey] [--peers LightGBM EBM pyGAM] [--wide 2000x1000]
 
 A twentieth of the labels are junk. The error is the root mean square distance from the truth at new rows. LightGBM has
-the L1 loss and its defaults, and gets the text as categories. Times include no compilation. Peak memory is that of the
-whole process, and is measured on Linux only.
+the L1 loss and its defaults. EBM and pyGAM tune themselves, and are not robust. Times include tuning and no
+compilation. Peak memory is that of the whole process, and is measured on Linux only.
 """
 
 import argparse
+from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 
 from benchmarks import timing
 from benchmarks.markdown import figure, print_table
-from benchmarks.methods import METHODS, Array
-from benchmarks.problems import PROBLEMS, TURN, rms
+from benchmarks.methods import FOR_TABLES, Array
+from benchmarks.problems import PROBLEMS, rms
+from benchmarks.table_cases import TABLES
 from steadfit import SteadyRegressor
+from steadfit.core.runtime.precompile import listed, precompile
 
 NOISE, JUNK, NEW_ROWS = 0.3, 0.05, 5000
-LEVELS = {"shift": 3, "site": 12, "product": 200, "clerk": 30}  # the clerk has no effect
+PACKAGES = {"LightGBM": "lightgbm", "EBM": "interpret.glassbox", "pyGAM": "pygam"}  # imported before the clock starts
 WARM_ROWS, WARM_INPUTS = 2000, 20
 
 
@@ -30,35 +33,21 @@ def observe(random: Generator, truth: Array) -> Array:
     return np.where(random.random(rows) < JUNK, random.uniform(-10, 10, rows), random.normal(truth, NOISE))
 
 
-def make_table(random: Generator, rows: int) -> tuple[pd.DataFrame, Array]:
-    """Four numeric columns, one of them idle, and four of text whose later levels are rarer; and the truth."""
-    numbers = {name: random.random(rows) for name in ("hour", "load", "age", "idle")}
-    codes = {name: (count * random.random(rows) ** 2).astype(int) for name, count in LEVELS.items()}
-    effects = {name: random.normal(size=count)[codes[name]] for name, count in LEVELS.items()}
-    truth = np.sin(TURN * numbers["hour"]) + np.exp(-3 * numbers["age"]) + (2 + effects["shift"]) * numbers["load"] ** 2
-    truth += effects["site"] + 0.5 * effects["product"]
-    return pd.DataFrame(numbers | {name: [f"{name} {k}" for k in code] for name, code in codes.items()}), truth
-
-
-def text(method: str, rows: int) -> tuple[float, float]:
+def measure(method: str, name: str) -> tuple[float, float]:
     """The seconds and the error."""
-    random = np.random.default_rng(0)
-    table, truth = make_table(random, rows + NEW_ROWS)
-    if method == "LightGBM":
-        table = table.astype(dict.fromkeys(LEVELS, "category"))
-    fit = partial(METHODS[method].fit, table[:rows], observe(random, truth[:rows]), True)
-    error = rms(fit().predict(table[rows:]) - truth[rows:])
-    return timing.best(fit), error
+    random, (make, rows) = np.random.default_rng(0), TABLES[name]
+    table, truth = make(random, rows + NEW_ROWS)
+    fit = partial(FOR_TABLES[method], table[:rows], observe(random, truth[:rows]), True)
+    seconds, result = timing.timed(fit)
+    return timing.best(fit, seconds), rms(result.predict(table[rows:]) - truth[rows:])
 
 
-def print_text(rows: int) -> None:
-    results = {method: timing.alone(text, method, rows) for method in ("steadfit", "LightGBM")}
-    peer_seconds, peer_error = results["LightGBM"]
-    print_table(
-        [f"{rows:,} rows with text columns", "Seconds", "Over LightGBM's", "Error", "Over LightGBM's"],
-        ([m, *map(figure, (s, s / peer_seconds, e, e / peer_error))] for m, (s, e) in results.items()),
-        text_columns=1,
-    )
+def beside_peers(name: str, peers: list[str]) -> Iterator[list[str]]:
+    seconds, error = measure("steadfit", name)
+    for peer in peers:
+        peer_seconds, peer_error = measure(peer, name)
+        ratios = seconds / peer_seconds, peer_error / error
+        yield [name, peer, f"{TABLES[name].rows:,}", *map(figure, (seconds, peer_seconds, *ratios))]
 
 
 def wide(rows: int, inputs: int) -> list[object]:
@@ -81,12 +70,17 @@ def shape(words: str) -> tuple[int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--parts", nargs="+", choices=("text", "wide"), default=["text", "wide"])
-    parser.add_argument("--rows", type=int, default=20_000, help="of the table with text")
+    parser.add_argument("--parts", nargs="+", choices=("peers", "wide"), default=["peers", "wide"])
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--peers", nargs="+", choices=PACKAGES, default=list(PACKAGES))
     parser.add_argument("--wide", nargs="+", type=shape, default=[(2000, 1000), (5000, 100)], metavar="ROWSxINPUTS")
     options = parser.parse_args()
-    if "text" in options.parts:
-        print_text(options.rows)
+    if "peers" in options.parts:
+        precompile(listed())
+        for peer in options.peers:
+            import_module(PACKAGES[peer])
+        header = ["Table", "Peer", "Rows", "Seconds", "The peer's", "Time over the peer's", "Its error over steadfit's"]
+        print_table(header, (line for name in options.tables for line in beside_peers(name, options.peers)), 2)
     if "wide" in options.parts:
         header = ["Rows", "Inputs", "Seconds", "Peak memory", "Inputs kept", "Of the 2 that matter", "Error"]
         print_table(header, (timing.alone(wide, *size) for size in options.wide))
