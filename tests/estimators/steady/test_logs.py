@@ -183,12 +183,15 @@ def honest_logs():
     yield "pump", 5 + 45 * np.repeat(np.arange(60) % 2, rng.integers(50, 120, 60))[:3000] + rng.normal(size=3000)
     yield "set point", np.repeat(rng.integers(18, 24, 30), 100) * 1.0
     yield "rain", (wandering(rng, 3000, 2) > 0.7) * rng.gamma(0.7, 8, 3000).round(1)
+    yield "small counts", rng.poisson(0.3 + 5 * (k % 24 // 8 == 1)) * 1.0
     yield "whole degrees", weather(3000).round()
 
 
 @pytest.mark.parametrize("y", [pytest.param(y, id=name) for name, y in honest_logs()])
 def test_what_a_log_often_does_is_no_fault(y):
-    assert SteadyRegressor().fit(times(3000), y).inlier_mask_.mean() > 0.995
+    model = SteadyRegressor().fit(times(3000), y)
+    assert model.inlier_mask_.mean() > 0.995
+    assert model.screen(times(3000), y).flagged.mean() < 0.005
 
 
 def test_days_without_sun_in_a_row_are_a_dead_sensor():
@@ -258,3 +261,12 @@ def test_a_drop_that_overshoots_is_a_shift_and_a_storm_is_not():
     (jump,) = SteadyRegressor().fit(times(8000), y).jumps_
     assert jump.at == pytest.approx(times(8000).time[2000].timestamp(), abs=3600)
     assert -26 < jump.size < -14
+
+
+def test_days_of_unlike_height_make_no_week():
+    X = times(22 * 96, "15min")
+    sun = np.maximum(np.sin(2 * np.pi * (np.arange(len(X)) / 96 - 0.25)), 0)
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        y = 100 * sun * np.repeat(rng.uniform(0.4, 1, 22), 96) * rng.normal(1, 0.02, len(X))
+        assert SteadyRegressor().fit(X, y).seasons_ == [DAY], seed

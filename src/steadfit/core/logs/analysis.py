@@ -13,10 +13,10 @@ from steadfit.core.arrays import Array, median
 from steadfit.core.hints import Hints
 from steadfit.core.logs.faults.bursts import bursts
 from steadfit.core.logs.faults.departures import departures
-from steadfit.core.logs.faults.episodes import Episode, covered
+from steadfit.core.logs.faults.episodes import HABIT, Episode, covered
 from steadfit.core.logs.faults.lapses import lapses
 from steadfit.core.logs.faults.spikes import Judged, judge_rows, trust_all
-from steadfit.core.logs.faults.straight import straight_episodes, stuck_values
+from steadfit.core.logs.faults.straight import is_intermittent, straight_episodes, stuck_values
 from steadfit.core.logs.faults.walk import Walk
 from steadfit.core.logs.level import Level
 from steadfit.core.logs.readings import Readings
@@ -29,10 +29,12 @@ from steadfit.core.logs.routines.profiles import (
     agreement,
     first_routine,
     medians_by,
+    p_value_by_turns,
     refined,
     retimed,
     shared_out,
 )
+from steadfit.core.model.clock import YEAR
 
 FEWEST_READINGS = 20
 MOST_LINES = 3  # periods that are taken from the spectrum
@@ -45,6 +47,7 @@ RECURRING = 0.35  # of the turns
 CALENDAR_P_VALUE = 0.002  # the same for a plain wave by the calendar, which most logs have
 BY_ROUTINE = 0.4  # of the labels' steps: if routines leave less, the leaps were theirs and the labels are not sparse
 AGREEMENT = 0.4  # that two or three turns must show, since a phase that only one of them has shows no noise
+ROUGHER = 1.1  # a routine whose removal leaves the labels so much rougher was never in them
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
 
@@ -57,7 +60,7 @@ class Analysis:
     episodes: list[Episode]
     routines: list[Routine]
     effects: Array | float  # of the other inputs
-    intermittent: bool = False  # see `Readings.is_intermittent`
+    intermittent: bool = False  # see `is_intermittent`
 
     @cached_property
     def usable(self) -> Array:
@@ -172,6 +175,20 @@ def _is_proved(routine: Routine, is_shortest: bool) -> bool:
     return routine.p_value < ROUTINE_P_VALUE ** (1 if is_plain else 2)
 
 
+def _is_borne_out(routine: Routine, shorter: list[Routine], rest: Array, level: Level) -> bool:
+    """Guards against what else can make turns agree: a lack of noise, a smooth trend, or a few odd days."""
+    phases, trusted = routine.phases, level.weight > 0
+    rest = rest - rest[trusted].mean()
+    with_it, without = (np.abs(np.diff(y[trusted], 2)).mean() for y in (rest, rest + routine.values))
+    if routine.values.std() < IDLE_ROUTINE * np.sqrt(level.noise + level.rate) or with_it > ROUGHER * without:
+        return False
+    if phases.turns <= 3 and phases.on_nodes and agreement(routine, rest, level.weight) < AGREEMENT:
+        return False
+    if shorter and phases.turns <= HABIT and routine.freedom > FEW_PARAMETERS and routine.period < YEAR:
+        return p_value_by_turns(routine, shorter[0], rest, level) < CALENDAR_P_VALUE / 2
+    return True
+
+
 def _tested(found: Analysis) -> Analysis:
     """Fits routines and other inputs to the trusted rows, and drops the routines that turns do not agree on."""
     if not found.routines and not len(found.readings.columns):
@@ -179,17 +196,10 @@ def _tested(found: Analysis) -> Analysis:
     level = _even_level(found)
     for _ in range(SWEEPS):
         found = _sweep(found, level)
-    if found.hints.seasons:
-        return found
-    least, rest = (
-        IDLE_ROUTINE * np.sqrt(level.noise + level.rate),
-        found.rest - np.average(found.rest, weights=level.weight),
-    )
-    kept = [routine for k, routine in enumerate(found.routines) if _is_proved(routine, k == 0)]
-    kept = [routine for routine in kept if routine.values.std() > least]
-    kept = [
-        r for r in kept if r.phases.turns > 3 or not r.phases.on_nodes or agreement(r, rest, level.weight) > AGREEMENT
-    ]
+    kept: list[Routine] = []
+    for routine in found.routines:
+        if found.hints.seasons or (_is_proved(routine, not kept) and _is_borne_out(routine, kept, found.rest, level)):
+            kept.append(routine)
     return replace(found, routines=kept)
 
 
@@ -236,7 +246,7 @@ def analyse(readings: Readings, hints: Hints) -> Analysis | None:
     found = Analysis(readings, hints, stuck, straight, [], readings.guess / readings.labels.unit)
     if np.count_nonzero(found.usable) < FEWEST_READINGS:
         return None
-    if readings.is_intermittent:  # such rows say little of each other, so only routines are sought
+    if is_intermittent(readings.raw):  # such rows say little of each other, so only routines are sought
         sparse = replace(found, episodes=[], intermittent=True)
         sparse = _polished(_tested(_with_routines(sparse, sparse.usable)))
         if np.abs(np.diff(sparse.rest)).mean() > BY_ROUTINE * np.abs(np.diff(readings.y)).mean():

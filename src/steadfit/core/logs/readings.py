@@ -17,7 +17,6 @@ from steadfit.core.passes.sources import Batch, Source
 from steadfit.core.spline.ruler import Ruler
 
 MOST_READINGS = 2**17  # more show shorter episodes in a long log, and take longer in proportion
-INTERMITTENT = (0.1, 0.3)  # the least share of rows at the commonest value; and the least leap, in sizes of the others
 ONLY_COPIES = 1.05  # distinct rows for each time: with no more, rows that share a time are copies and not replicates
 
 
@@ -53,22 +52,6 @@ class Readings:
     def y(self) -> Array:
         """Scaled, and cut where a square could swamp all others."""
         return np.clip(self.labels.scaled(self.raw), -1e9, 1e9)
-
-    @cached_property
-    def is_intermittent(self) -> bool:
-        """Whether many labels are one value, and the others leap about by their own size, as rain does."""
-        values, counts = np.unique(self.raw, return_counts=True)
-        off = np.abs(self.raw - values[counts.argmax()])
-        if (
-            not INTERMITTENT[0] * len(off) < counts.max() < len(off) - 1
-            or np.mean(self.raw < values[counts.argmax()]) > 0.1
-        ):
-            return False
-        leaves, size = (off[1:] > 0) != (off[:-1] > 0), INTERMITTENT[1] * median(off[off > 0])
-        erratic = median(np.abs(np.diff(off[off > 0]))) > size or leaves.sum() > 0.7 * np.count_nonzero(off)
-        return bool(
-            erratic and median(np.abs(np.diff(off))[leaves]) > size and leaves.sum() > 0.1 * np.count_nonzero(off)
-        )
 
     @cached_property
     def _gaps(self) -> Array:

@@ -68,7 +68,8 @@ def level_shifts(walk: Walk) -> list[Shift]:
     candidates = walk.cliffs + _steep_stretches(walk, max(window // SUDDEN, 3))
     for cliff in sorted(candidates, key=lambda cliff: -abs(cliff.size))[:MOST_TRIED]:
         apart = all(abs(cliff.start - other.start) > window for other in found)
-        if apart and 3 < cliff.start <= cliff.stop < len(walk.y) - 3 and (size := _size(walk, cliff, window, usual)):
+        least = usual if cliff in walk.cliffs else usual + abs(ranked(moves))  # a steep trend is no shift
+        if apart and 3 < cliff.start <= cliff.stop < len(walk.y) - 3 and (size := _size(walk, cliff, window, least)):
             found[cliff] = size
     sizes = np.abs([cliff.size for cliff in walk.cliffs])
     return [

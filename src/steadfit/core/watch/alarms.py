@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, median
-from steadfit.core.logs.faults.episodes import Episode, covered
-from steadfit.core.logs.faults.straight import straight_episodes
+from steadfit.core.logs.faults.episodes import Episode, covered, runs
+from steadfit.core.logs.faults.straight import is_intermittent, straight_episodes
 from steadfit.core.model.episodes import Episodes
 from steadfit.core.model.mixture import ABOVE, BELOW, SECOND_CURVE, STUCK, TRUSTED
 from steadfit.core.model.tails import Tails
@@ -24,6 +24,7 @@ PLAINLY_OFF = 3.0  # in standard errors: by default no nearer row is flagged by 
 SURELY_STRAIGHT = 0.4  # the gain that a straight stretch needs: a short file shows little of a log's habits
 SHIFT_WIDTH = 7.0  # in standard errors: a row so far from a shift, and within one of the fit, is no part of it
 ROUNDED_NOISE = 1.0  # in steps of rounding: under less noise a reading may honestly stand still
+SHORTEST_NIGHT = 6  # rows: shorter rests at a floor come by chance, as the zeros of small counts do
 
 
 class Baseline(NamedTuple):
@@ -55,7 +56,7 @@ class Scores(NamedTuple):
         judged = ~np.isnan(self.score)
         passed, trace = judged & (self.reason == TRUSTED), None
         if time is not None:
-            score = np.where(self.by_distance & ~np.isin(self.label, baseline.resting), self.score, np.nan)
+            score = np.where(self.by_distance, self.score, np.nan)
             trace = Trace(time, self.label, score, ~passed, self.p_value, self.scale).take(judged & ~np.isnan(time))
         return Evidence.of(self.p_value[passed], trace)
 
@@ -112,7 +113,11 @@ class Alarms(NamedTuple):
         if evidence.trace is None or len(evidence.trace.time) < SHORTEST_SHIFT:
             return alarms
         trace = evidence.trace.in_order()
-        straight = _straight(trace, baseline)
+        # Nights at 0 say nothing of a shift. But dry days are a part of the rain's noise: without them all is too high.
+        sparse, resting = is_intermittent(trace.label), np.isin(trace.label, baseline.resting)
+        if not sparse and resting.any() and median(np.subtract(*runs(resting)[::-1])) >= SHORTEST_NIGHT:
+            trace = trace._replace(score=np.where(resting, np.nan, trace.score))
+        straight = [] if sparse else _straight(trace, baseline)
         far = (trace.p_value <= min(cut, alarms.cut)) & (np.abs(trace.score) > PLAINLY_OFF)
         score = np.where(covered(straight, len(trace.time)), np.nan, trace.score)
         shifted = shifts(score, trace.flagged | far, baseline.tails, baseline.rows, baseline.side)

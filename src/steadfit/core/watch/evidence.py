@@ -16,7 +16,7 @@ class Trace(NamedTuple):
 
     time: Array
     label: Array
-    score: Array  # NaN for a row that rests on a floor, or is flagged for more than its distance
+    score: Array  # NaN for a row that is flagged for more than its distance
     flagged: Array  # by the fit's own rule
     p_value: Array
     scale: Array  # of the noise

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, median, ranked
 from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covered, nth_largest, runs
 
 SHORTEST_RUN = 12  # rows: a shorter one proves nothing in a log whose readings often tie
@@ -24,6 +24,7 @@ BENDS = 0.05  # of those rows: with fewer bends the log is made of straight piec
 NEAR_FLOOR = (5, 0.02)  # in steps of rounding, and of the labels' range: a run so near the floor counts as on it
 FAR_CODE = 1.5  # in ranges of the other labels: a repeated value so far from them is a code
 BY_ITSELF = 0.08  # in those ranges: one with hardly any label so near is no floor
+INTERMITTENT = (0.1, 0.3)  # the least share of rows at the floor; and the least leap, in sizes of the other labels
 USUAL_STATE = 0.1  # of the rows: a value that the log often rests at for so long is one of its states
 
 
@@ -167,3 +168,19 @@ def stuck_values(y: Array, repeated: Array, faulty: Array) -> Array:
         if not low <= value <= high and not is_state and (apart or leaps):
             stuck.append(value)
     return np.array(stuck)
+
+
+def is_intermittent(y: Array) -> bool:
+    """Whether many labels are the least value, and the others leap about by their own size, as rain does.
+
+    Such labels rest at their floor by chance, so a rest says nothing of the sensor.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    floor, (share, leap) = values[counts.argmax()], INTERMITTENT
+    if not share * len(y) < counts.max() < len(y) - 1 or np.mean(y < floor) > share:
+        return False
+    off = np.abs(y - floor)
+    others, crosses = off[off > 0], np.diff(off > 0)
+    erratic = median(np.abs(np.diff(others))) > leap * median(others) or crosses.sum() > 0.7 * len(others)
+    sudden = median(np.abs(np.diff(off))[crosses]) > leap * median(others)
+    return bool(erratic and sudden and crosses.sum() > share * len(others))

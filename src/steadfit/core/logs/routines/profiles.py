@@ -21,6 +21,7 @@ MOST_NODES = 1440  # of a profile: a day by the minute. So is a week, and a year
 SMOOTH_NODES = 256  # the fewest where rows fall between nodes
 ROWS_PER_MEDIAN = 8  # at least, where rows fall between nodes
 REPLICATES = 8  # sets of turns whose profiles are compared, to measure the noise in their mean
+TURN_PARTS = 24  # into which a turn is cut, where turns are compared as wholes
 POLISHES = 2
 WINSORISED = 4.0  # times the residual that four rows in five stay within
 LONE_LINE = 2.0  # times the log of the number of harmonics: the power, over its noise, from which one stands alone
@@ -261,6 +262,28 @@ def agreement(routine: Routine, residual: Array, weight: Array) -> float:
     halves = sums[:, shared] / rows[:, shared]
     halves -= halves.sum(axis=1, keepdims=True) / max(np.count_nonzero(shared), 1)
     return total(halves[0] * halves[1]) / (total(routine.profile[(rows > 0).any(axis=0)] ** 2) + 1e-300)
+
+
+def p_value_by_turns(routine: Routine, shorter: Routine, residual: Array, level: Level) -> float:
+    """An analysis of variance that takes each turn of the `shorter` routine as one observation, as a day in a week.
+
+    A dull day moves many harmonics at once, so a turn counts for as many values as its largest principal
+    component goes into its variance.
+    """
+    turn, parts = shorter.phases.turn, min(TURN_PARTS, shorter.phases.nodes)
+    times = round(routine.phases.cycle.length / shorter.period)
+    cell, white = turn * parts + shorter.phases.classes(parts), level.whitened(residual + routine.values)
+    cells = np.bincount(cell, white, shorter.phases.turns * parts)
+    seen, first = np.unique(turn[level.weight > 0], return_index=True)
+    turns, kind = cells.reshape(-1, parts)[seen], routine.phases.classes(times)[level.weight > 0][first]
+    kinds, kind = np.unique(kind, return_inverse=True)
+    means = np.array([turns[kind == k].mean(axis=0) for k in range(len(kinds))])[kind]
+    within, spare = (turns - means).T @ (turns - means), len(turns) - len(kinds)
+    if spare < 1 or len(kinds) < 2 or not np.trace(within) > 0:
+        return float(spare < 1)
+    ratio = total(((means - turns.mean(axis=0)) ** 2).ravel()) / (len(kinds) - 1) / (np.trace(within) / spare)
+    freedom = np.trace(within) / np.linalg.eigvalsh(within)[-1]
+    return float(fdtrc((len(kinds) - 1) * freedom, spare * freedom, ratio))
 
 
 def retimed(routine: Routine, time: Array, residual: Array, level: Level, step: float) -> Routine:
