@@ -27,7 +27,9 @@ POWER, STRETCH, REPEATS = DIFFERENCES.sum(axis=1), DIFFERENCES @ [1, -1], np.arr
 
 def lattice(inputs: tuple[int, ...], rulers: dict[int, Ruler], rows: float) -> Tensor:
     cells = max(int(np.sqrt(min(NODES_PER_ROW * rows, LARGEST[1]))) - 3, 2)
-    return Tensor(tuple(Axis(j, np.linspace(*rulers[j].marks[[0, -1]], cells + 1), NO_JUMPS) for j in inputs))
+    return Tensor(
+        tuple(Axis(j, np.linspace(rulers[j].marks[0], rulers[j].marks[-1], cells + 1), NO_JUMPS) for j in inputs)
+    )
 
 
 def _stencil(size: int, times: int) -> tuple[Array, Array]:
