@@ -232,3 +232,10 @@ def test_a_sum_that_is_cut_off_keeps_its_rows(side):
     model = SteadyRegressor().fit(X, side * np.maximum(line + rng.normal(0, 15, 400), 0))
     assert model.n_flagged_ <= 2
     assert rms(model.predict(X) - side * np.maximum(line, 0)) < 5
+
+
+def test_a_routine_of_counts_that_are_often_zero_keeps_its_depth():
+    mean = 0.7 * np.exp(2 * np.sin(2 * np.pi * np.arange(24 * 60) / 24))
+    X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=len(mean), freq="h")})
+    model = SteadyRegressor(link="log").fit(X, np.random.default_rng(0).poisson(mean))
+    assert rms(model.predict(X) - mean) < 0.18 * mean.mean()

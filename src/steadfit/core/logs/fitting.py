@@ -196,7 +196,9 @@ def log_fit(rows: Rows, hints: Hints, scattered: ScatteredFit | None) -> Found |
         if episodes is None or not (episodes.reasons or scattered is None):
             return None
         return rows.scattered(replace(hints, offset=Offset.of_episodes(episodes))).found()
-    offset = replace(offset_of(found, parts, hints.time, episodes), link=to.link)
+    offset, trusted = offset_of(found, parts, hints.time, episodes), found.judged.trusted
+    if not to.link.is_identity:
+        offset = to.calibrated(offset, readings.time[trusted], batch.y[trusted])
     if by_itself:
         fit = wandering_fit(found, parts, offset, frame)._replace(doubts=wrapping(batch.X, batch.y, hints))
     else:

@@ -12,10 +12,28 @@ from steadfit.core.arrays import Array, ranked
 from steadfit.core.hints import Hints
 from steadfit.core.model.episodes import Episodes
 from steadfit.core.model.link import IDENTITY, Link
+from steadfit.core.model.offset import Offset
+from steadfit.core.model.surface import Term, locate
 
 PSEUDO_COUNT = 0.5  # of the least label above 0: with it, the logarithm of a count is nearly unbiased
-LEAST_PADDING = 0.01  # of a typical label: less makes readings near 0 swing more widely than all the others
-MOST_ZEROS = 0.02  # of the trusted labels: with more, routines add unless the user has named a link
+LEAST_PADDING = 0.01  # of a low label, where few are 0: with more, small labels no longer multiply
+ZERO_PADDING = 0.25  # of a typical label, where many are 0: less makes the way down to 0 look like a cliff
+MOST_ZEROS = 0.1  # of the trusted labels: with more, routines add unless the user has named a link
+LEAST_RATIO, RATIO_STEPS = 0.1, 3  # a step lowers a node of a routine by at most this factor; more steps get nearer 0
+
+
+def _matched(term: Term, placed: Array, y: Array, mean: Array) -> Term:
+    """Moves each node of a broken line by the log ratio of the labels to the `mean` near it, less what is chance."""
+    (cell,), (place,) = locate(placed, term.inputs, term.edges)
+
+    def near(values: Array) -> Array:
+        nodes = len(term.coef) + 1
+        return np.bincount(cell, (1 - place) * values, nodes) + np.bincount(cell + 1, place * values, nodes)
+
+    excess, chance = near(y - mean), near((y - mean) ** 2)
+    excess *= np.maximum(1 - chance / (excess**2 + 1e-300), 0)
+    step = np.log(np.maximum(1 + excess / (near(mean) + 1e-300), LEAST_RATIO))
+    return replace(term, coef=term.coef + np.column_stack([step[:-1], np.diff(step)]))
 
 
 class Transformation(NamedTuple):
@@ -34,7 +52,7 @@ class Transformation(NamedTuple):
         positive = y[y > 0] if (y > 0).any() else np.ones(1)
         link = Link(name, ranked(positive) if name == "log" else hints.highest_label)
         least = min(PSEUDO_COUNT * float(positive.min()), np.inf if at_zero else LEAST_PADDING * ranked(positive, 0.05))
-        return cls(link, max(least, LEAST_PADDING * ranked(positive) * bool(at_zero)))
+        return cls(link, max(least, ZERO_PADDING * ranked(positive) * bool(at_zero)))
 
     @property
     def _padded(self) -> Link:
@@ -42,6 +60,19 @@ class Transformation(NamedTuple):
 
     def forward(self, y: Array) -> Array:
         return self._padded.predictor(y + self.padding, self.padding)
+
+    def calibrated(self, offset: Offset, time: Array, y: Array) -> Offset:
+        """The offset for this link. Padding flattens routines that reach 0, so they are matched to trusted labels."""
+        along, placed = offset.along, offset.along.place(time[:, None])
+        periodic = [(1 + j,) for j, period in enumerate(along.derived[:, 2].tolist()) if period < np.inf]
+        routines = [k for k, term in enumerate(along.terms) if term.inputs in periodic]
+        for k in routines * RATIO_STEPS if self.link.name == "log" and (y == 0).any() else ():
+            shape = self.link.mean(along.values_at(placed)) / self.link.size
+            term = _matched(
+                along.terms[k], placed, y / self.link.size, shape * (y.mean() / self.link.size / shape.mean())
+            )
+            along = replace(along, terms=(*along.terms[:k], term, *along.terms[k + 1 :]))
+        return replace(offset, along=along, link=self.link)
 
     def episodes(self, episodes: Episodes | None) -> Episodes | None:
         """With the range of each one's labels in the user's units."""
