@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.core.arrays import Array, plain
-from steadfit.core.runtime.jit import kernel
+from steadfit.core.runtime.jit import loop
 from steadfit.core.runtime.threads import ordered_map
 from steadfit.papers.zhao_wan.huber import HuberFit, Windows, huber_roots
 from steadfit.papers.zhao_wan.lipschitz_chain import TIE
@@ -36,24 +36,28 @@ def _running_sums(values: Array) -> Array:
     return sums
 
 
-@kernel
+@loop
 def _terms(y: Array, w: Array, threshold: float, s: Array, out: Array) -> None:
     for c in range(len(y)):
+        level = s[c]
         for i in range(y.shape[1]):
-            out[c, i] = w[c, i] * min(max(y[c, i] - s[c], -threshold), threshold)
+            out[c, i] = w[c, i] * min(max(y[c, i] - level, -threshold), threshold)
 
 
-@kernel
-def _send_to_infinity(y: Array, gains: Array, cut: Array, budget: Array, out: Array) -> None:
-    """The labels whose gain is above the cut, and as many at the cut as the budget has left."""
+@loop
+def _send_to_infinity(y: Array, gains: Array, cuts: Array, budget: Array, out: Array) -> None:
+    """The labels whose gain reaches the cut, but of those that tie with it only as many as the budget allows."""
     for c in range(len(y)):
-        left = budget[c]
+        surplus, cut = -budget[c], cuts[c]
         for i in range(y.shape[1]):
-            out[c, i] = np.inf if gains[c, i] > cut[c] else y[c, i]
-            left -= gains[c, i] > cut[c]
+            label, chosen = y[c, i], gains[c, i] >= cut
+            out[c, i] = np.inf if chosen else label
+            surplus += chosen
         for i in range(y.shape[1]):
-            if left > 0 and gains[c, i] == cut[c]:
-                out[c, i], left = np.inf, left - 1
+            if surplus <= 0:
+                break
+            if gains[c, i] == cut:
+                out[c, i], surplus = y[c, i], surplus - 1
 
 
 @dataclass(frozen=True)
