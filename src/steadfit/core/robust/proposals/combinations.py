@@ -9,7 +9,7 @@ from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 
-MOSTLY_REJECTED, FEWEST_ROWS = 0.6, 3  # the share of a combination's rows, and their number
+LOST_SHARE, FEWEST_LOST = 0.6, 3  # of the rows of a combination must be rejected, as a share and as a number
 BEYOND_LABELS = 0.25  # of the labels' range: how far past the trusted labels an interaction is taken to lead
 
 
@@ -25,6 +25,6 @@ def combinations(sample: Sample, initial: InitialFit, state: State) -> Iterator[
     for first, second in pairs:
         codes = [sample.rulers[j].levels.searchsorted(sample.X[:, j]) for j in (first, second)]
         _, number, rows = np.unique(codes[0] * (codes[1].max() + 1) + codes[1], return_inverse=True, return_counts=True)
-        chosen |= rejected & (np.bincount(number, rejected) >= np.maximum(MOSTLY_REJECTED * rows, FEWEST_ROWS))[number]
+        chosen |= rejected & (np.bincount(number, rejected) >= np.maximum(LOST_SHARE * rows, FEWEST_LOST))[number]
     if chosen.any():
         yield state.with_trust(np.maximum(state.trust, chosen))
