@@ -19,7 +19,7 @@ ZERO: Any = np.int64(0)  # a literal 0 would compile each kernel that it is pass
 
 
 @kernel
-def _rank(values: Array, start: int, stop: int, value: float) -> int:
+def first_not_below(values: Array, start: int, stop: int, value: float) -> int:
     """The first position in the sorted values[start:stop] that is not below `value`."""
     while start < stop:
         middle = (start + stop) >> 1
@@ -161,8 +161,8 @@ def _ring_sums(
                     if gap <= EDGE:
                         chord = np.sqrt(EDGE**4 - gap * gap) * width[inputs - 1]
                         stop = min((strip + 1) * strip_rows, count)
-                        start = _rank(along, strip * strip_rows, stop, centre[inputs - 1] - chord)
-                        stop = _rank(along, start, stop, np.nextafter(centre[inputs - 1] + chord, np.inf))
+                        start = first_not_below(along, strip * strip_rows, stop, centre[inputs - 1] - chord)
+                        stop = first_not_below(along, start, stop, np.nextafter(centre[inputs - 1] + chord, np.inf))
             if filled == capacity or (filled and strip == len(strips)):
                 ends[0] = filled
                 if sort:
@@ -183,7 +183,7 @@ def _nearest(columns: Array, strips: Array, strip_rows: int, centres: Array, wid
             if (max(strips[strip, 0] - centre[0], centre[0] - strips[strip, 1], 0.0) / width[0]) ** 2 >= best:
                 continue
             start, stop = strip * strip_rows, min((strip + 1) * strip_rows, count)
-            middle = _rank(columns[last], start, stop, centre[last])
+            middle = first_not_below(columns[last], start, stop, centre[last])
             for step in (-1, 1):
                 i = middle if step > 0 else middle - 1
                 while start <= i < stop and ((columns[last, i] - centre[last]) / width[last]) ** 2 < best:

@@ -31,6 +31,22 @@ def test_agrees_with_bisection(kernel, inputs, ties):
         assert_allclose(model.predict(queries), expected, rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("ties", [False, True])
+def test_large_windows_along_one_input_agree_with_bisection(kernel, ties):
+    """Cells settle most of these. They leave those at the jump, those past the data, and the extreme thresholds."""
+    rng = np.random.default_rng(0)
+    X, queries = 40 * rng.random((5000, 1)), rng.uniform(-10, 50, (25, 1))
+    y = np.sin(X[:, 0] / 9) + 20 * (X[:, 0] > 30) + rng.standard_t(1, 5000)
+    X, y, queries = (values.round() if ties else values for values in (X, y, queries))
+    for threshold in (1e-3, 1.0, 1e6, np.inf):
+        model = HuberKernelRegressor(bandwidth=8, threshold=threshold, bound=99, kernel=kernel).fit(X, y)
+        expected = naive.huber_predictions(X, y, queries, np.array([8.0]), threshold, kernel, bound=99)
+        assert_allclose(together := model.predict(queries), expected, rtol=0, atol=1e-8)
+        assert_array_equal(model.predict(np.r_[queries, queries + 0.01, queries - 0.01])[:25], together)
+        assert threshold != 1 or np.isfinite(model.huber_fit_._along_line(queries[:, 0])).sum() >= (3 if ties else 8)
+
+
 def test_an_interval_of_minimisers_gives_its_midpoint():
     model = HuberKernelRegressor(bandwidth=1, threshold=1)
     assert model.fit([[0]] * 4, [-5, 0, 10, 100]).predict([[0]]) == 5

@@ -12,7 +12,8 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.runtime.jit import loop
 from steadfit.core.runtime.threads import ordered_map
-from steadfit.papers.zhao_wan.huber import HuberFit, Windows, huber_roots
+from steadfit.papers.zhao_wan.huber import HuberFit, Windows
+from steadfit.papers.zhao_wan.huber_root import huber_roots
 from steadfit.papers.zhao_wan.lipschitz_chain import TIE
 
 SLACK = 8 * TIE  # of the size of a pull's terms: covers rounding, and the pulls that the estimator takes for zero

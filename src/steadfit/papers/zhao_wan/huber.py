@@ -1,7 +1,4 @@
-"""Zhao and Wan's initial estimator (5): the kernel-weighted Huber location of the labels around a point.
-
-The estimate is the root of the pull, sum(w * clip(y - s, -T, T)), which falls with s and is piecewise linear.
-"""
+"""Zhao and Wan's initial estimator (5): the kernel-weighted Huber location of the labels around a point."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,82 +11,12 @@ from steadfit.core.runtime.jit import kernel, vector_kernel
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.papers.kernels import KERNELS
 from steadfit.papers.windows import EDGE, FARTHEST, SortedRows
+from steadfit.papers.zhao_wan.huber_line import GROUPS, line_estimates
+from steadfit.papers.zhao_wan.huber_root import first_guess, root_from
 from steadfit.papers.zhao_wan.lipschitz_chain import TIE
 
 QUERIES_AT_ONCE = 256  # per task: more spend less time in Python, fewer share out better among threads
 BLOCK_NUMBERS = 2**16  # in one block of windows: more spend less time in Python, fewer stay in the cache
-
-
-@vector_kernel
-def _pull(y: Array, w: Array, threshold: float, s: float) -> tuple[float, float, float]:
-    """The pull at s, the rate at which it falls, and the size of its terms."""
-    pull = slope = size = 0.0
-    for i in range(len(y)):
-        residual = y[i] - s
-        clipped = min(max(residual, -threshold), threshold)
-        pull += w[i] * clipped
-        slope += w[i] if clipped == residual else 0.0
-        size += w[i] * abs(clipped)
-    return pull, slope, size
-
-
-@vector_kernel
-def _centre_of_flat(y: Array, w: Array, threshold: float, root: float) -> float:
-    """The roots form an interval only where a gap of 2T in the labels parts the weight in half."""
-    balance = total = 0.0
-    for i in range(len(y)):
-        balance += w[i] if y[i] > root else -w[i]
-        total += w[i]
-    if abs(balance) > TIE * total:
-        return root
-    below, above = -np.inf, np.inf
-    for i in range(len(y)):
-        if w[i] > 0 and y[i] > root:
-            above = min(above, y[i])
-        elif w[i] > 0:
-            below = max(below, y[i])
-    return below / 2 + above / 2 if above - below >= 2 * threshold else root
-
-
-@kernel
-def _kink_between(y: Array, threshold: float, low: float, high: float, turn: float) -> float:
-    """Some kink of the pull inside the bracket, or NaN. The search starts at a scattered place, as in quickselect."""
-    i = int(turn * 0.6180339887498949 % 1 * len(y))
-    for _ in range(len(y)):
-        if low < y[i] - threshold < high:
-            return y[i] - threshold
-        if low < y[i] + threshold < high:
-            return y[i] + threshold
-        i = i + 1 if i + 1 < len(y) else 0
-    return np.nan
-
-
-@kernel
-def _root(y: Array, w: Array, threshold: float, s: float) -> float:
-    """Newton's method from s, which is exact once it reaches the root's piece. Every step narrows a bracket."""
-    low, high, turn = -np.inf, np.inf, 0.0
-    while True:
-        pull, slope, size = _pull(y, w, threshold, s)
-        if abs(pull) <= TIE * size < np.inf:
-            break
-        low, high, turn = (s, high, turn + 1) if pull > 0 else (low, s, turn + 1)
-        step = s + pull / slope
-        s = step if step != s else np.nextafter(s, pull * np.inf)
-        if not low < s < high:
-            s = _kink_between(y, threshold, low, high, turn)
-        if np.isnan(s):  # the pull is linear within the bracket
-            s = low / 2 + high / 2
-            pull, slope, size = _pull(y, w, threshold, s)
-            if abs(pull) > TIE * size:
-                s = min(max(s + pull / slope, low), high)
-            break
-    return _centre_of_flat(y, w, threshold, s)
-
-
-@kernel
-def _roots(y: Array, w: Array, threshold: float, s: Array) -> None:
-    for c in range(len(s)):
-        s[c] = _root(y[c], w[c], threshold, s[c])
 
 
 @kernel
@@ -160,15 +87,7 @@ def _estimates(
             w, labels = work[0, :count], work[1, :count]
             for i in range(count):
                 labels[i] = y[np.uint64(rows[i])]
-            a, b, d = labels[count // 4], labels[count // 2], labels[3 * count // 4]
-            out[c] = _root(labels, w, threshold, max(min(a, b), min(max(a, b), d)))
-
-
-def huber_roots(y: Array, weights: Array, threshold: float, start: Array) -> Array:
-    """The Huber location of each row of `y`, searched from `start`. Under half the weight may be on infinite labels."""
-    roots = np.array(start, np.float64)
-    _roots(plain(y), plain(weights), float(threshold), roots)
-    return roots
+            out[c] = root_from(labels, w, threshold, first_guess(labels))
 
 
 class Windows(NamedTuple):
@@ -200,7 +119,9 @@ class HuberFit:
     def values(self, X: Array, n_jobs: int | None = None) -> Array:
         def estimate(chunk: slice) -> Array:
             centres = plain(distinct[chunk])
-            values = self._estimate(centres, np.tile(self.bandwidth, (len(centres), 1)))
+            values = self._along_line(centres[:, 0]) if X.shape[1] == 1 else np.full(len(centres), np.nan)
+            left = np.isnan(values)
+            values[left] = self._estimate(centres[left], np.tile(self.bandwidth, (left.sum(), 1)))
             if (empty := np.isnan(values)).any():
                 values[empty] = self._estimate(centres[empty], self._widened(centres[empty]))
             return values
@@ -241,6 +162,13 @@ class HuberFit:
         y, out = plain(self.rows.y), np.full(len(centres), np.nan)
         work = np.empty(len(y), np.int64), np.empty((2, len(y)))
         _estimates(self._layout(), y, centres, plain(widths), float(self.threshold), *work, out)
+        return out
+
+    def _along_line(self, centres: Array) -> Array:
+        """For one input. NaN where a window must be read in full."""
+        rows, out = (plain(self.rows.columns[0]), plain(self.rows.y)), np.full(len(centres), np.nan)
+        rule = float(self.bandwidth[0]), plain(KERNELS[self.kernel]), float(self.threshold)
+        line_estimates(*rows, plain(centres), *rule, np.empty((3, len(self.rows.y) + GROUPS)), out)
         return out
 
     def _widened(self, centres: Array) -> Array:
