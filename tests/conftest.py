@@ -15,7 +15,8 @@ def only_listed_kernels_run():
     first_call = Dispatcher._compile_for_args  # with these types, whether or not the cache holds them
 
     def watched(kernel, *arguments):
-        if sys._getframe(1).f_globals["__name__"].startswith("steadfit."):
+        caller = sys._getframe(2).f_globals["__name__"]  # of the kernel, which comes here through jit.py
+        if caller.startswith("steadfit.") and kernel.py_func.__module__.startswith("steadfit."):
             unlisted.update({line_for(kernel, map(kernel.typeof_pyval, arguments))} - known)
         return first_call(kernel, *arguments)
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 import numba
+import numpy as np
 import pytest
 
 from steadfit.core.runtime import cache
@@ -64,6 +65,17 @@ def test_a_file_that_holds_other_types_is_not_used(tmp_path):
     for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
     for_floats.write_bytes(for_integers.read_bytes())
     assert kernel(twice)(0.25) == 0.5
+
+
+def first_of_pair(pair):
+    return pair[0][1] + pair[1]
+
+
+def test_read_only_arrays_run_the_code_for_writable_ones():
+    compiled, values = kernel(first_of_pair), np.arange(3.0)
+    assert compiled((values, 2)) == 3
+    values.flags.writeable = False
+    assert (compiled((values, 4)), len(compiled.signatures)) == (5, 1)
 
 
 def test_compiling_is_announced_once_and_loading_never(caplog):

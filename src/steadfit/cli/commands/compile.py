@@ -12,7 +12,7 @@ def compile_kernels() -> None:
         raise ValueError("NUMBA_DISABLE_JIT is set, so nothing can be compiled")
     kernels = listed()
     with progress("Compiling") as advance:
-        compiled = precompile(kernels, advance)
+        compiled = precompile(kernels, on_progress=advance)
     if lost := [each for each in kernels if not each.is_cached()]:
         folder = lost[0].kernel.stats.cache_path
         raise ValueError(f"cannot save kernels in {folder}; set NUMBA_CACHE_DIR to a writable folder with room")

@@ -62,7 +62,7 @@ def demo(
         with read_dataset([str(file)], Roles(["wind_ms"], "power_kw"), Format()) as data:
             data.table.name = data.table.sources[0].name = "a made-up turbine's log"
             with progress("Fitting"):
-                precompile(listed("demo"))
+                precompile(listed("curve"))
                 bundle = fit_table(SteadyFitter(), data)
             outcome = results.produce(data, bundle, context.obj, fitted=True, title="A made-up turbine with an outage")
             outcome.written |= {"data": str(data_file)} if data_file else {}

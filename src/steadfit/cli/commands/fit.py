@@ -190,7 +190,8 @@ def fit(
             else read_dataset(files, roles, form)
         )
         with reading as data:
-            from steadfit.files.fitting import check_columns, fit_table  # late, so that a bad file is refused at once
+            from steadfit.core.runtime.precompile import listed, precompile  # late, so a bad file is refused at once
+            from steadfit.files.fitting import check_columns, fit_table
             from steadfit.files.read.zones import named_zones
 
             if zone is not None:
@@ -224,6 +225,7 @@ def fit(
                 raise ValueError("--like needs the default estimator, --budget or --estimator spline")
             warned: list[str] = []
             with progress("Fitting", None if data.small else data.table) as advance:
+                precompile(listed("curve") if steady else [], jobs)
                 bundle = fit_table(estimator, data, advance, jobs, warned.append, trusted.models if trusted else None)
             inherited = trusted.options.get("missing", ()) if trusted else ()
             bundle.options["missing"] = list(dict.fromkeys([*form.missing, *inherited]))

@@ -1,10 +1,11 @@
 """The decorators that compile kernels with Numba. With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
 
-A kernel's `_cache` and the option `_nrt` are private to Numba, which is why pyproject.toml caps its version.
+`_cache`, `_compile_for_args` and the option `_nrt` are private to Numba, which is why pyproject.toml caps its version.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -22,11 +23,29 @@ _REORDER = {"reassoc", "contract"}
 _NO_ARRAYS = {"fastmath": _REORDER, "_nrt": False, "forceinline": True}
 
 
+def _as_writable(value: Any) -> Any:
+    """A value of the same type to Numba, except that none of its arrays is read-only."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(_as_writable, value))
+    if isinstance(value, np.ndarray) and value.flags.c_contiguous and not value.flags.writeable:
+        return np.empty((0,) * value.ndim, value.dtype) if value.flags.aligned else value
+    return value
+
+
+def _code_for(compiled: Any, *arguments: Any) -> Any:
+    """Numba asks this for code when it meets new types. The arrays of a memory-mapped model are read-only.
+
+    They need no code of their own, since kernels write only to arrays that were made for them.
+    """
+    return type(compiled)._compile_for_args(compiled, *map(_as_writable, arguments))
+
+
 def _compile(function: Function, **options: Any) -> Function:
     if INTERPRETED:
         return np.errstate(all="ignore")(function)  # compiled code does not warn either
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
+    compiled._compile_for_args = partial(_code_for, compiled)
     with suppress(RuntimeError):  # the function has no source file
         compiled._cache = KernelCache(function)  # as cache=True does, which offers no choice of class
     return compiled

@@ -49,9 +49,11 @@ def listed(*groups: str) -> list[Listed]:
     return [Listed(*line) for group in groups or table for line in table[group].items()]
 
 
-def precompile(kernels: list[Listed], on_progress: Callable[[float], None] = lambda share: None) -> int:
+def precompile(
+    kernels: list[Listed], n_jobs: int | None = None, on_progress: Callable[[float], None] = lambda share: None
+) -> int:
     """Compiles those that the cache lacks, and returns how many they were."""
     missing = [] if INTERPRETED else [kernel for kernel in kernels if not kernel.is_cached()]
-    for done, _ in enumerate(map_fits(Listed.compile, missing, len(missing)), 1):
+    for done, _ in enumerate(map_fits(Listed.compile, missing, len(missing), n_jobs), 1):
         on_progress(done / len(missing))
     return len(missing)
