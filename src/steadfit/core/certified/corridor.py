@@ -225,7 +225,7 @@ class Corridor:
         def shown(stage: Stage, some: Array, levels: Array) -> Array:
             found, radius = np.zeros(len(some), np.bool_), float(ranked(distance, stage.rows))
             work = plain(places[some]), plain(levels), np.empty(len(y)), found
-            show_beyond((plain(columns), plain(y)), metric, tuple(stage), radius, *work)
+            show_beyond((plain(columns), plain(y)), metric, (stage.rows, stage.depth), radius, *work)
             return found
 
         inside = np.full(len(values), np.isfinite(metric[0]).all())

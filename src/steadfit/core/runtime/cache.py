@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from inspect import iscode
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
@@ -69,16 +69,16 @@ class _Folder(FunctionCache):
 
 
 class _WritableOrNot(CompileResultCacheImpl):
-    _locator_classes: ClassVar = [
+    _locator_classes: Any = tuple(
         type(locator.__name__, (locator,), {"ensure_cache_path": lambda self: None})
         for locator in CompileResultCacheImpl._locator_classes
-    ]
+    )
 
 
 class _FirstFolder(_Folder):
     """NUMBA_CACHE_DIR, or else the folder beside the source. Numba would pass over it if it is read-only."""
 
-    _impl_class = _WritableOrNot
+    _impl_class: Any = _WritableOrNot
 
 
 class KernelCache(NullCache):

@@ -166,9 +166,9 @@ class HuberFit:
 
     def _along_line(self, centres: Array) -> Array:
         """For one input. NaN where a window must be read in full."""
-        rows, out = (plain(self.rows.columns[0]), plain(self.rows.y)), np.full(len(centres), np.nan)
-        rule = float(self.bandwidth[0]), plain(KERNELS[self.kernel]), float(self.threshold)
-        line_estimates(*rows, plain(centres), *rule, np.empty((3, len(self.rows.y) + GROUPS)), out)
+        x, y, out = plain(self.rows.columns[0]), plain(self.rows.y), np.full(len(centres), np.nan)
+        width, shape, work = float(self.bandwidth[0]), plain(KERNELS[self.kernel]), np.empty((3, len(y) + GROUPS))
+        line_estimates(x, y, plain(centres), width, shape, float(self.threshold), work, out)
         return out
 
     def _widened(self, centres: Array) -> Array:
