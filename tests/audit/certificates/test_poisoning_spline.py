@@ -10,7 +10,7 @@ from sklearn.base import clone
 from steadfit import HuberSplineRegressor, LipschitzCorrectedRegressor, SteadyRegressor
 from steadfit.audit import poison, poisoning_range, rows_needed
 from steadfit.audit.certificates.largest_gains import THINNING, Gains
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 
 GRID = np.linspace(0.005, 0.995, 100)[:, None]
 

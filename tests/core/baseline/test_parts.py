@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from steadfit.core.baseline import masking
 from steadfit.core.baseline.candidates import STRAIGHT, bandwidth_grid, solve_candidate
 from steadfit.core.baseline.points import noise_of, points_of
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 
 
 def test_each_rung_is_its_own_penalised_fit():

@@ -78,6 +78,8 @@ def check_sums(adder, surface, source, found):
     rows, design = adder.basis.rows(placed), np.zeros((len(y), len(adder.base)))
     np.add.at(design, (np.arange(len(y))[:, None], rows.column), rows.value)
     weighted, residual = design.T * precision, rule.labels.scaled(y) - design @ adder.base
+    if adder.offset is not None:
+        residual -= adder.offset.values(placed) / rule.labels.unit
     close = {"rtol": 1e-8, "atol": 1e-11 * precision.sum()}
     np.testing.assert_allclose(found.gram, naive.band_of(weighted @ design, found.gram.shape[1]), **close)
     np.testing.assert_allclose(found.moments, np.column_stack([weighted @ residual, weighted.sum(axis=1)]), **close)

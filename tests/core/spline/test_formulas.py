@@ -7,7 +7,7 @@ from made_up_surfaces import jumpy_term, uneven_edges
 
 from steadfit.core.arrays import median
 from steadfit.core.robust.refine.misfit import roughness
-from steadfit.core.spline.banded import product_diagonal, solve_and_invert
+from steadfit.core.spline.algebra.banded import product_diagonal, solve_and_invert
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.smoother import Sums
 from steadfit.core.spline.stiffness import Stiffness, blur

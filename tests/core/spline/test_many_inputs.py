@@ -8,7 +8,7 @@ from made_up_surfaces import uneven_edges
 from steadfit.core.hints import Hints
 from steadfit.core.robust.start.neighbours import NEIGHBOUR_LAGS, NEIGHBOURS, neighbours
 from steadfit.core.runtime.threads import limited
-from steadfit.core.spline.banded import NO_CORE, dense, solve_and_invert
+from steadfit.core.spline.algebra.banded import NO_CORE, dense, solve_and_invert
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.patterns import BINS, LEVELS_PER_BIN, BinnedInputs
 from steadfit.core.spline.ruler import category_ruler, ruler_of

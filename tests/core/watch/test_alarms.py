@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from steadfit.core.model.tails import Tails
 from steadfit.core.watch import evidence, lasting
 from steadfit.core.watch.alarms import CLEAN_ROWS, FALSE_DISCOVERIES, p_value_cut
 from steadfit.core.watch.evidence import Evidence, Trace
+from steadfit.core.watch.tails import Tails
 
 NORMAL = Tails.of_scores(np.random.default_rng(0).normal(size=5000), np.ones(5000))
 

@@ -242,7 +242,7 @@ def test_text_that_is_no_category_is_refused(cells, cause):
 def test_memory_batches_and_dask_hand_the_fit_the_same_numbers(monkeypatch):
     seen = []
 
-    def record(self, columns, source, masks):
+    def record(self, columns, source, like, masks):
         seen.append((columns, np.concatenate(source.total(lambda batch: [batch.X], list.__add__))))
         raise InterruptedError
 

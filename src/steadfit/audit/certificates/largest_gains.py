@@ -13,7 +13,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import any_below, lane, load, ordered, plus, store, zero
 from steadfit.core.runtime.threads import map_chunks
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 
 WIDTH = 16  # directions that are worked on together, as four SIMD vectors
 THINNING = 8  # rows for each one in the sample: more take less time there, and leave more gains to sort

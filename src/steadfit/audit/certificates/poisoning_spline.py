@@ -14,8 +14,8 @@ from scipy.sparse import csr_array, dia_array
 from steadfit.audit.certificates.largest_gains import Gains
 from steadfit.core.arrays import Array
 from steadfit.core.certified.huber_spline import TOLERANCE, HuberSpline, band_times, normal_equations
-from steadfit.core.spline.banded import SparseRows, dense, solve_and_invert
-from steadfit.core.spline.panels import Core, solve_dense
+from steadfit.core.spline.algebra.banded import SparseRows, dense, solve_and_invert
+from steadfit.core.spline.algebra.panels import Core, solve_dense
 
 Box = tuple[Array, Array]
 

@@ -7,7 +7,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.points import Points
 from steadfit.core.runtime.jit import loop
-from steadfit.core.spline.banded import CUBIC, SparseRows, add_cubic_products, solve_cubic
+from steadfit.core.spline.algebra.banded import CUBIC, SparseRows, add_cubic_products, solve_cubic
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.ruler import ruler_of
 from steadfit.core.spline.tensor import Axis, Tensor

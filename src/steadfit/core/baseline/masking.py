@@ -7,7 +7,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.baseline.candidates import BandwidthGrid, Designs, solve_candidate
 from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.spline.banded import cubic_forms, times
+from steadfit.core.spline.algebra.banded import cubic_forms, times
 
 EVEN_TURNS = 2  # first iterations with symmetric weights, so that outliers below do not draw the fit down
 # A peak's threshold in each later iteration, in typical dips. Starting low lets a stiff fit sink under broad peaks.

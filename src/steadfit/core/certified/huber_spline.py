@@ -17,7 +17,7 @@ from scipy.optimize import brentq
 
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import loop
-from steadfit.core.spline.banded import SparseRows, solve_and_invert
+from steadfit.core.spline.algebra.banded import SparseRows, solve_and_invert
 from steadfit.core.spline.basis import Basis
 
 THRESHOLD = 1.75  # in noise scales: lower resists outliers better, higher keeps the proof alive for larger budgets

@@ -19,7 +19,7 @@ PSEUDO_COUNT = 0.5  # of the least label above 0: with it, the logarithm of a co
 LEAST_PADDING = 0.01  # of a low label, where few are 0: with more, small labels no longer multiply
 ZERO_PADDING = 0.25  # of a typical label, where many are 0: less makes the way down to 0 look like a cliff
 MOST_ZEROS = 0.1  # of the trusted labels: with more, routines add unless the user has named a link
-LEAST_RATIO, RATIO_STEPS = 0.1, 3  # a step lowers a node of a routine by at most this factor; more steps get nearer 0
+LEAST_FACTOR, RATIO_STEPS = 0.1, 3  # a step lowers a node of a routine by at most this factor; more steps get nearer 0
 
 
 def _matched(term: Term, placed: Array, y: Array, mean: Array) -> Term:
@@ -32,7 +32,7 @@ def _matched(term: Term, placed: Array, y: Array, mean: Array) -> Term:
 
     excess, chance = near(y - mean), near((y - mean) ** 2)
     excess *= np.maximum(1 - chance / (excess**2 + 1e-300), 0)
-    step = np.log(np.maximum(1 + excess / (near(mean) + 1e-300), LEAST_RATIO))
+    step = np.log(np.maximum(1 + excess / (near(mean) + 1e-300), LEAST_FACTOR))
     return replace(term, coef=term.coef + np.column_stack([step[:-1], np.diff(step)]))
 
 

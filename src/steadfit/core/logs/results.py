@@ -17,12 +17,12 @@ from steadfit.core.model.noise_shapes import NODE_SCORES
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
-from steadfit.core.model.tails import Tails
 from steadfit.core.passes.fitting import Details, Found
 from steadfit.core.passes.frame import Frame
 from steadfit.core.robust.results.quantiles import noise_shapes
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.tensor import Tensor
+from steadfit.core.watch.tails import Tails
 
 
 def _mixture(law: ErrorLaw, side: int) -> Mixture:

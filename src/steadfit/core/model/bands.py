@@ -12,7 +12,7 @@ from steadfit.core.model.noise import FITTED
 from steadfit.core.model.offset import Offset
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
-from steadfit.core.spline.banded import dense
+from steadfit.core.spline.algebra.banded import dense
 from steadfit.core.spline.basis import Basis
 from steadfit.core.uncertainty.envelope import tightened
 

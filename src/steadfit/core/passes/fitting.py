@@ -16,7 +16,6 @@ from steadfit.core.model.findings import SUSPECT, Doubt, Jump, SuspectRegion
 from steadfit.core.model.grid import Grid, grid_for, informative_inputs, patches
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface
-from steadfit.core.model.tails import Tails
 from steadfit.core.passes import sampling
 from steadfit.core.passes.all_rows import Counts, RowAccumulator, RowCounter
 from steadfit.core.passes.angles import GUIDE_ROWS, Unwound, guide_of
@@ -33,6 +32,7 @@ from steadfit.core.robust.results.suspects import suspect_regions
 from steadfit.core.robust.select.groups import GroupWeights
 from steadfit.core.small.smoother import AveragedSmoother
 from steadfit.core.spline.smoother import Smoother
+from steadfit.core.watch.tails import Tails
 
 MIN_ROWS_PER_DOF = 30  # a sample of one input that has fewer is drawn again, four times as large
 WELL_SAMPLED = 60  # rows: a rejected region with fewer in the sample may be a feature too narrow for it to follow

@@ -10,7 +10,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import add_vector, cubics, load, plus, store, zero
-from steadfit.core.spline.banded import dense
+from steadfit.core.spline.algebra.banded import dense
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.smoother import Sums
 

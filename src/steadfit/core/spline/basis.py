@@ -10,9 +10,9 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.surface import Term, locate
 from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import cubics, lane, load, plus, store, zero
-from steadfit.core.spline.banded import CUBIC, NO_CORE, SparseRows
-from steadfit.core.spline.block_design import BlockDesign
-from steadfit.core.spline.panels import Core
+from steadfit.core.spline.algebra.banded import CUBIC, NO_CORE, SparseRows
+from steadfit.core.spline.algebra.block_design import BlockDesign
+from steadfit.core.spline.algebra.panels import Core
 from steadfit.core.spline.tensor import Levels, Tensor, in_order
 
 # A block is solved as a band if its size exceeds its reach by this many coefficients, and this share of all.

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 from steadfit.core.spline.knots import LARGEST, NO_JUMPS
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.shrinkage import RANGE, SHRINKAGE_OVERRELAXATION

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import loop
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 from steadfit.core.spline.tensor import Tensor, in_order
 
 GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)

@@ -13,7 +13,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.model.noise import Factor
 from steadfit.core.model.surface import Term
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.tensor import Levels
 

@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from steadfit.core.arrays import Array
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 

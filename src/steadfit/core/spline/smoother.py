@@ -14,7 +14,7 @@ from steadfit.core.hints import Hints
 from steadfit.core.model.surface import Term
 from steadfit.core.runtime.jit import loop
 from steadfit.core.spline import knots
-from steadfit.core.spline.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
+from steadfit.core.spline.algebra.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.matern import Matern, lattice
 from steadfit.core.spline.rare_levels import RareLevels, RareSums

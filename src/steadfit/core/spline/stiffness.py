@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop, uint
-from steadfit.core.spline.banded import times
+from steadfit.core.spline.algebra.banded import times
 from steadfit.core.spline.penalties import AXIS, LEFT, RIGHT, penalties_of
 from steadfit.core.spline.tensor import Axis, Tensor, interpolated
 

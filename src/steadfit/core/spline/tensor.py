@@ -10,7 +10,7 @@ import numpy as np
 from steadfit.core.arrays import Array, plain
 from steadfit.core.model.surface import Term
 from steadfit.core.runtime.jit import loop
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 
 FOUR = np.arange(4)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from steadfit.core.arrays import Array
-from steadfit.core.spline.banded import dense
+from steadfit.core.spline.algebra.banded import dense
 from steadfit.core.spline.patterns import BinnedInputs, Inputs
 from steadfit.core.spline.ruler import Ruler
 from steadfit.core.spline.smoother import Smoother

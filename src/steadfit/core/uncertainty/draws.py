@@ -13,7 +13,7 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.bands import Bands
 from steadfit.core.model.rule import Rule
 from steadfit.core.model.surface import Surface, Term
-from steadfit.core.spline.banded import dense
+from steadfit.core.spline.algebra.banded import dense
 from steadfit.core.uncertainty.envelope import monotone_along, monotone_inputs
 
 JITTER = 1e-12  # of each variance: added, so that rounding leaves a stiff spline's covariance positive definite

@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from steadfit.core.arrays import Array
 from steadfit.core.robust.select.groups import GroupSizes, GroupWeights
 from steadfit.core.small.smoother import AveragedSmoother
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 from steadfit.core.spline.smoother import Smoother
 
 MOST_FOLDS = 64  # more groups are dealt into so many folds, each left out whole: more give a steadier band

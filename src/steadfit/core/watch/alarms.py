@@ -13,9 +13,9 @@ from steadfit.core.logs.faults.episodes import Episode, covered, runs
 from steadfit.core.logs.faults.straight import is_intermittent, straight_episodes
 from steadfit.core.model.episodes import Episodes
 from steadfit.core.model.mixture import ABOVE, BELOW, SECOND_CURVE, STUCK, TRUSTED
-from steadfit.core.model.tails import Tails
 from steadfit.core.watch.evidence import P_VALUE_EDGES, Evidence, Trace
 from steadfit.core.watch.lasting import SHORTEST_SHIFT, shifts
+from steadfit.core.watch.tails import Tails
 
 FALSE_DISCOVERIES = 0.02  # the share of the rows flagged by their p-values that may be good ones
 CLEAN_ROWS = 7  # are imagined beside any batch, so that a row by itself needs a p-value of 0.02 / 8 = 0.25%

@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.logs.faults.episodes import Episode, best_path, runs
-from steadfit.core.model.tails import Tails
+from steadfit.core.watch.tails import Tails
 
 SCORE_LIMIT = 3.5  # scores are clipped so far from their level, so that a few far rows make no shift
 LEVEL_ROWS, DISSENTERS = 31, 6  # a level away from 0 is one that all but so many of the rows around reach

@@ -11,7 +11,7 @@ from steadfit.core.model.bands import Bands
 from steadfit.core.model.clock import Clock
 from steadfit.core.model.link import IDENTITY, LARGEST_PREDICTOR
 from steadfit.core.model.surface import Surface, Term
-from steadfit.core.spline.banded import dense
+from steadfit.core.spline.algebra.banded import dense
 from steadfit.estimators.inputs import _cells, _units
 from steadfit.estimators.inputs._columns import Columns
 from steadfit.estimators.steady._hints import time_input

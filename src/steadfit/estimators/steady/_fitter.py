@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from steadfit.core import default_fit
 from steadfit.core.arrays import Array
-from steadfit.core.model.tails import Tails
 from steadfit.core.passes.sources import Batch, Batches, Source
 from steadfit.core.runtime.threads import limited
 from steadfit.core.watch.alarms import Alarms
+from steadfit.core.watch.tails import Tails
 from steadfit.estimators.inputs import _columns, _dask, _rows, _settings, _tables
 from steadfit.estimators.inputs._columns import Census, Columns
 from steadfit.estimators.steady import _events, _refit, _watch

@@ -9,11 +9,11 @@ import numpy as np
 
 from steadfit.core.arrays import Array
 from steadfit.core.model.bands import SCORES
-from steadfit.core.model.tails import Tails
 from steadfit.core.passes.sources import Batch
 from steadfit.core.runtime.threads import map_chunks
 from steadfit.core.watch.alarms import Alarms, Baseline, Scores
 from steadfit.core.watch.evidence import Evidence
+from steadfit.core.watch.tails import Tails
 from steadfit.estimators._judged import Screening
 from steadfit.estimators.inputs import _cells, _columns, _dask, _rows
 from steadfit.estimators.steady import _events

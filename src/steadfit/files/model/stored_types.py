@@ -46,7 +46,7 @@ STORED_TYPES = {
     "skew": "core.model.bands.Skew",
     "sorted_rows": "papers.windows.SortedRows",
     "suspect_region": "core.model.findings.SuspectRegion",
-    "tails": "core.model.tails.Tails",
+    "tails": "core.watch.tails.Tails",
     "tensor": "core.spline.tensor.Tensor",
     "surface": "core.model.surface.Surface",
     "term": "core.model.surface.Term",

@@ -7,9 +7,9 @@ from scipy.special import ndtr, stdtrit
 
 from steadfit.core.arrays import Array, total
 from steadfit.core.model.bands import SCORES, Skew
-from steadfit.core.model.tails import Tails
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
+from steadfit.core.watch.tails import Tails
 
 ROWS_PER_SKEW_NODE, MAX_SKEW_NODES = 400, 9  # more nodes follow a changing shape more closely, and each less surely
 PROBABILITIES = ndtr(SCORES)

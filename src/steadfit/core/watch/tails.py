@@ -17,7 +17,7 @@ TAIL_ROWS = 1.2  # times the root of the rows: so many set a tail's slope. More 
 LONGEST_TAIL = 0.25  # of the rows
 PRIOR_SLOPE, PRIOR_TAIL_ROWS = 0.6, 5.0  # in noise scales per unit of log odds: between the normal law's and Laplace's
 # Beyond these log odds no tail is steeper than the normal law's at five scales: a row just past a hard edge is honest.
-FAR_ODDS, LEAST_SLOPE = 5.5, 0.2
+FAR_ODDS, LEAST_TAIL_SLOPE = 5.5, 0.2
 OVERFIT = 0.8  # over the root of the rows: by this share new scores are larger, as the noise was fitted to the old
 MET_ROWS = 0.07  # a score that a share of the trusted rows reach gets a p-value of about this much of it, or more
 LEAST_P_VALUE = 1e-300
@@ -35,7 +35,7 @@ def _upper_quantiles(score: Array, weight: Array) -> Array:
     known = share * rows + PRIOR_TAIL_ROWS
     excess = float(weight @ np.maximum(score - start, 0)) + PRIOR_TAIL_ROWS * PRIOR_SLOPE
     fitted = start + excess * ((share / wanted) ** (1 / known) - 1)
-    steepest = LEAST_SLOPE * np.maximum(_OUTWARDS - FAR_ODDS, 0)
+    steepest = LEAST_TAIL_SLOPE * np.maximum(_OUTWARDS - FAR_ODDS, 0)
     fitted = np.maximum.accumulate(fitted - steepest) + steepest
     trusted = score[weight > 0.5]
     met = np.interp(wanted / MET_ROWS * rows, np.arange(1, len(trusted) + 1), trusted) if len(trusted) else fitted
@@ -68,7 +68,7 @@ class Tails:
         shares = np.array([(1 + erf(score / sqrt(2))) / 2 for score in normal_scores.tolist()])
         odds, outer = np.log(shares / (1 - shares)), int(np.count_nonzero(normal_scores > 1.5))
         below, above = (
-            max((quantiles[last] - quantiles[first]) / (odds[last] - odds[first]), LEAST_SLOPE)
+            max((quantiles[last] - quantiles[first]) / (odds[last] - odds[first]), LEAST_TAIL_SLOPE)
             for first, last in ((outer, 0), (-1 - outer, -1))
         )
         past = LOG_ODDS - np.clip(LOG_ODDS, odds[0], odds[-1])

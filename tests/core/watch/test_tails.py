@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from steadfit.core.model.bands import SCORES
-from steadfit.core.model.tails import LOG_ODDS, Tails
+from steadfit.core.watch.tails import LOG_ODDS, Tails
 
 LAWS = {"normal": stats.norm(), "laplace": stats.laplace(scale=0.7), "gamma": stats.gamma(4, -2, 0.5)}
 

@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import loop, uint
 from steadfit.core.runtime.simd import add_vector, load, plus, summed, zero
-from steadfit.core.spline.banded import SparseRows
+from steadfit.core.spline.algebra.banded import SparseRows
 
 UPPER = np.triu(np.ones((4, 4)))
 HALF_UPPER = UPPER - np.eye(4) / 2

@@ -14,8 +14,8 @@ import numpy as np
 from steadfit.core.arrays import Array
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import lane, load, plus, summed, zero
-from steadfit.core.spline.panels import Core, solve_dense
-from steadfit.core.spline.tiles import solve_band
+from steadfit.core.spline.algebra.panels import Core, solve_dense
+from steadfit.core.spline.algebra.tiles import solve_band
 
 CUBIC = 4  # the B-splines of a cubic curve that are not zero at a point, and so the width of its band
 NO_CORE = Core()

@@ -1,0 +1,1 @@
+"""Linear algebra for sparse designs and banded systems."""
