@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up_rows import DAY, WEEK, rms, wandering
+from scipy.stats import f_oneway
 
 from steadfit import SteadyRegressor, audit, load, save
 from steadfit.core.logs import readings
@@ -268,5 +269,26 @@ def test_days_of_unlike_height_make_no_week():
     sun = np.maximum(np.sin(2 * np.pi * (np.arange(len(X)) / 96 - 0.25)), 0)
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        y = 100 * sun * np.repeat(rng.uniform(0.4, 1, 22), 96) * rng.normal(1, 0.02, len(X))
+        heights = rng.uniform(0.4, 1, 22)
+        if f_oneway(*(heights[day::7] for day in range(7))).pvalue < 0.002:  # these do repeat weekly, by chance
+            continue
+        y = 100 * sun * np.repeat(heights, 96) * rng.normal(1, 0.02, len(X))
         assert SteadyRegressor().fit(X, y).seasons_ == [DAY], seed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_junk_that_gathers_at_a_phase_by_chance_is_no_routine(seed):
+    rng, hour = np.random.default_rng(seed), np.arange(6 * 168)
+    clean = weather(len(hour), seed) + 4 * (hour // 24 % 7 < 5) * (np.abs(hour % 24 - 12) < 5)
+    y = np.where(rng.random(len(hour)) < 0.15, 10 * clean, clean)
+    assert np.abs(SteadyRegressor().fit(times(len(hour)), y).predict(times(len(hour))) - clean).max() < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rounded_measurement_is_no_clock(seed):
+    rng = np.random.default_rng(seed)
+    light = np.round(np.maximum(rng.uniform(-40, 40, 1200), 0) / 0.004 + rng.normal(0, 1, 1200)) * 0.004
+    y = 13 * light * rng.normal(1, 0.1, 1200) + rng.normal(0, 1, 1200)
+    y[(rng.random(1200) < 0.2) & (light < 27)] *= 0.35
+    grid = np.linspace(10, 38, 200)
+    assert np.abs(SteadyRegressor().fit(light[:, None], y).predict(grid[:, None]) / (13 * grid) - 1).max() < 0.1

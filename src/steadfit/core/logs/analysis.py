@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import bdtrc
 
 from steadfit.core.arrays import Array, median
 from steadfit.core.hints import Hints
@@ -47,6 +48,7 @@ RECURRING = 0.35  # of the turns
 CALENDAR_P_VALUE = 0.002  # the same for a plain wave by the calendar, which most logs have
 BY_ROUTINE = 0.4  # of the labels' steps: if routines leave less, the leaps were theirs and the labels are not sparse
 AGREEMENT = 0.4  # that two or three turns must show, since a phase that only one of them has shows no noise
+FALSE_MENDS = 0.01  # the phases of a routine at which scattered junk is expected to gather as much by chance
 ROUGHER = 1.1  # a routine whose removal leaves the labels so much rougher was never in them
 SWEEPS = 3  # of Newton's steps over the routines
 PHASE_CLASSES = 24  # parts of the shortest routine that may differ in volatility
@@ -119,7 +121,9 @@ def _with_lines(found: Analysis, usable: Array) -> Analysis:
         cycle = cycle_of(line.period, readings.time, readings.step, hints.zone) if hints.dated else Cycle(line.period)
         more = _with_cycle(replace(found, routines=others), cycle, usable, 1.0)
         added, noise = more.seasonal - found.seasonal, median(np.abs(np.diff(more.rest[rows])))
-        if np.var(added) <= WEAKEST_LINE * np.var(found.seasonal) or are_spikes(added, noise):
+        if are_spikes(added, noise):
+            return replace(found, routines=others)  # a period that they would replace was an overtone of theirs
+        if np.var(added) <= WEAKEST_LINE * np.var(found.seasonal):
             break
         found = more
     return found
@@ -216,8 +220,10 @@ def _mended(found: Analysis) -> Analysis:
     for k, routine in enumerate(found.routines):
         phases, rows = routine.phases, np.flatnonzero(found.usable)
         phase = phases.classes(phases.nodes)[rows]
-        junk = np.bincount(phase, ~found.judged.trusted[rows], phases.nodes)
-        if phases.on_nodes and (wrong := (junk >= 3) & (junk > np.bincount(phase, minlength=phases.nodes) / 2)).any():
+        turns = np.bincount(phase, minlength=phases.nodes)
+        junk = np.bincount(phase[~found.judged.trusted[rows]], minlength=phases.nodes)
+        by_chance = phases.nodes * bdtrc(junk - 1, turns, junk.sum() / len(rows))
+        if phases.on_nodes and (wrong := (junk >= 3) & (junk > turns / 2) & (by_chance < FALSE_MENDS)).any():
             change = np.where(wrong, medians_by(found.judged.error[rows], phase, phases.nodes), 0)
             mended = replace(routine, profile=routine.profile + change - change.mean())
             found = replace(found, routines=[*found.routines[:k], mended, *found.routines[k + 1 :]])

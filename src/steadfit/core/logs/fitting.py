@@ -31,6 +31,7 @@ RESCUED_ROWS = 0.03  # to explain this share of rows that a scattered fit reject
 WHOLE_STRETCH = 20  # rejected rows in a run: fewer may be junk that came together by chance
 LONE_PEAK = 2.0  # in ranges of the rest of the level: a single smooth excursion so tall may be a storm or a fault
 STAIRS = 3  # jumps
+LONE_TIMES = 0.9  # distinct times per row: a clock gives each row its own, and a rounded measurement does not
 FEWEST_MOMENTS = 4  # distinct times
 SHORT_SIDE = 0.1  # of the rows: a shift with fewer on one side may be a fault that outlasts the log
 
@@ -58,12 +59,18 @@ def _readings(
     return replace(readings, guess=guess, columns=input_columns(batch.X[:, others], guess, hints.levels[others]))
 
 
+def _has_ties(readings: Readings) -> bool:
+    return readings.times < LONE_TIMES * len(readings.y)
+
+
 def _beats(found: Analysis, parts: Decomposition, scattered: ScatteredFit, verdicts: Verdicts, share: float) -> bool:
     """Whether routines or wander explain the rows better than a scattered fit's curve does.
 
     The readings are that `share` of the rows that the curve was fitted to.
     """
     readings, ours, theirs, smoother = found.readings, found.judged.trusted, verdicts.reason == 0, scattered.smoother
+    if _has_ties(readings) and not is_evenly_spaced(readings.time):
+        return False  # a rounded measurement: rows crowd at some values, where a level would take the noise to be small
     if ours.mean() - theirs.mean() > RESCUED_ROWS or (
         found.routines and is_evenly_spaced(readings.time) and not smoother.true_jumps.size
     ):
@@ -89,7 +96,7 @@ def _along_numbers(
     There are two exceptions, where rows were taken at even steps. Rejections that recur may be a routine, and a stretch
     that was rejected as a whole is for the episodes to judge.
     """
-    if by_clock := is_evenly_spaced(readings.time):
+    if by_clock := is_evenly_spaced(readings.time) and not _has_ties(readings):
         start, stop = runs(rejected)
         rejected = rejected & ~covered(
             (Episode(a, b, "", 0) for a, b in zip(start, stop, strict=True) if b - a >= WHOLE_STRETCH), len(rejected)

@@ -15,6 +15,7 @@ BUSY_CURVE = (12, 0.02)  # degrees of freedom, and their share of the rows, from
 CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree
 FEWEST_TIMES = 40  # distinct ones, to show wander
 EVEN = 0.9  # the share of gaps that are whole multiples of the shortest, where rows were taken by a clock
+SPARSEST_CLOCK = 4.5  # the median gap, in the shortest: rows that are sparser on their grid were merely rounded
 STRETCH_ROWS = 3000  # that are read in a row from a sampled log
 REJECTED_RUN = 8  # rows
 
@@ -26,7 +27,8 @@ def is_evenly_spaced(time: Array) -> bool:
     if len(gaps) < 2:
         return False
     steps = gaps / ranked(gaps, 0.002)
-    return bool(np.count_nonzero(np.abs(steps - np.rint(steps)) < 0.1) > EVEN * len(gaps))
+    whole = np.count_nonzero(np.abs(steps - np.rint(steps)) < 0.1)
+    return bool(whole > EVEN * len(gaps) and ranked(steps) < SPARSEST_CLOCK)
 
 
 def _are_correlated(score: Array) -> bool:

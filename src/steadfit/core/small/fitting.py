@@ -24,6 +24,7 @@ SITES = (4, 32)  # distinct inputs: fewer show no shape; more take long, and are
 LEAST_GAP = 1e-7  # of the range: sites that are nearer each other would make the spline singular
 SECOND_CURVE_ROWS = 40  # with fewer, a secondary curve is as likely to be chance, and its rows are judged one by one
 FLOOR_SITES = 2  # a curve that rests on an exact floor at more inputs is left to the search, which gives it a kink
+BRIDGED_SITES = 5  # so many rejected in a row are left to the search's bridge: a process swings wide in such a gap
 UNEVEN_NOISE = 1.3  # the rows are weighed again if the noise's scale varies by more than this factor
 
 
@@ -73,7 +74,7 @@ def _noise_shape(sample: Sample, design: Design, average: Average, trusted: Arra
 
 
 def small_fit(sample: Sample, searched: State) -> State | None:
-    """None if the sample is no small experiment."""
+    """None if the sample is no small experiment, or has lost a whole stretch."""
     if (sites := _sites(sample, searched)) is None:
         return None
     with serial_blas():  # threads only slow down so many small matrices
@@ -98,6 +99,8 @@ def _averaged(sample: Sample, searched: State, sites: Array) -> State | None:
     else:
         noise = replace(noise, factors=())
     trusted, average = found
+    if np.diff(sites.searchsorted(sample.only_input[trusted | searched.trusted])).max() > BRIDGED_SITES:
+        return None
     posterior = average.posterior()
     noise = replace(noise, level=float(np.sqrt(posterior.noise_variance)), floor=sample.labels.floor)
     smoother = AveragedSmoother(sample.axes, sample.hints, searched.smoother.spread)
