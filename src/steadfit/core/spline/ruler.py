@@ -22,15 +22,11 @@ class Ruler:
     places: Array  # the same on the warped scale
     periodic: bool
     counts: Array | None = None  # for a category: the rows of each level
-    derived: bool = False  # a season's phase, or whether an input is missing
+    derived: bool = False  # it says whether another input is missing
 
     @property
     def distinct(self) -> int:
         return len(self.levels) if self.counts is None else int(np.count_nonzero(self.counts))
-
-    @property
-    def is_phase(self) -> bool:
-        return self.derived and self.periodic
 
     @property
     def span(self) -> float:

@@ -30,7 +30,6 @@ AMONG_ROWS = 0.02  # the share of the tension that applies where there are rows:
 BANDWIDTH_TOLERANCE = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # knot intervals at the start, by number of axes: many, so that narrow features show
-PHASE_CELLS = 96  # knot intervals with which a season starts
 ROWS_PER_SHRUNK = 8  # rows per coefficient of a shrunk interaction
 SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail, and each solve costs their cube
 SATURATED = 0.5  # a shrunk interaction that uses this share of its coefficients as degrees of freedom gets more
@@ -173,11 +172,10 @@ class Smoother:
         for inputs, size in self._budget(terms, parts.values()).items():
             if inputs in parts and (parts[inputs].tensor.size <= 1.5 * size or isinstance(parts[inputs], Matern)):
                 continue
-            axes, each, ruler = len(inputs), rows / len(terms), self.rulers[inputs[0]]
+            axes, each = len(inputs), rows / len(terms)
             most = MOST_FIRST_CELLS[axes - 1] if len(terms) == 1 else min(MOST_FIRST_CELLS[axes - 1], 2 ** (6 - axes))
-            most = PHASE_CELLS if ruler.derived else min(most, cells)
-            jumps = knots.NO_JUMPS if ruler.derived else self.jumps
-            tensor = knots.first_tensor(inputs, self.rulers, min(most, (each / 4) ** (1 / axes)), size, jumps)
+            most = min(most, cells, (each / 4) ** (1 / axes))
+            tensor = knots.first_tensor(inputs, self.rulers, most, size, self.jumps)
             few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
             parts[inputs] = flexible_start(tensor, min(2 if few else 3, self.order), weight, 0.6, rows)
         self._rebuild([parts[inputs] for inputs in terms])

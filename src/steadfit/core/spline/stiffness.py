@@ -128,13 +128,13 @@ def _update(
 ) -> float:
     """One update of `level` and `field`, for `Stiffness.update`. `shares` has each axis's share of the df."""
     (column, value, owners, positions, shape), (coef, weights, dof, shares) = penalties, fit
-    (unseen, colour, window, typical), (level, field, sums, work) = numbers, out
+    (unseen, window, typical), (level, field, sums, work) = numbers, out
     size, bent = len(field), 1e-12
     times(column, value, coef, work[: len(owners)])
     for a in range(len(level)):
         level[a] = 1e-12
     for r in range(len(owners)):
-        work[r] *= work[r] * weights[r] / colour
+        work[r] *= work[r] * weights[r]
         level[owners[r, AXIS]] += work[r]
         bent += work[r]
     used, stride = _tally((owners, positions), work, dof, logs[3], unseen, sums), size
@@ -159,12 +159,10 @@ class Stiffness:
         level: Array,
         field: Array,
         window: float = POOLING_WINDOW[0],
-        colour: float = 1.0,
     ) -> None:
         self.tensor, self.order = tensor, order  # of the derivative
         self.level, self.field = level, field  # logarithms: per axis, and per spline
         self.window = float(window)  # in bandwidths
-        self.colour = colour  # for correlated noise: its variance at this bandwidth over that of white noise
         self.penalties = penalties_of(tensor, order)
         self.rows, self.steps = (self.penalties.rows,), self.penalties.steps
         self.shape = np.array(tensor.shape)
@@ -203,7 +201,7 @@ class Stiffness:
         fit = coef, weights, dof, self._shares(self.detail()) if axes > 1 else ONE_AXIS
         logs, numbers = (
             (log_masses, self.log_density, self.level, self.field),
-            (self.unseen - spare, self.colour, self.window, self.typical),
+            (self.unseen - spare, self.window, self.typical),
         )
         self.level, self.field = np.empty(axes), np.empty(size)
         out = self.level, self.field, np.empty(4 * size), np.empty(len(owners) + size)
@@ -233,7 +231,7 @@ class Stiffness:
     def moved_to(self, tensor: Tensor) -> "Stiffness":
         """The same stiffness on other knots."""
         field = interpolated(self.field.reshape(self.tensor.shape), self.tensor, tensor)
-        return Stiffness(tensor, self.order, self.level, field.ravel(), self.window, self.colour)
+        return Stiffness(tensor, self.order, self.level, field.ravel(), self.window)
 
 
 def flexible_start(tensor: Tensor, order: int, density: float, cells: float, rows: float) -> Stiffness:

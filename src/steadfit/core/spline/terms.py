@@ -148,8 +148,7 @@ class TermSearch:
         if not smoother.crowded() or noise < WORTH_CROWDING * self.noise_before:
             more = self.patterns.more_terms(smoother, residual, precision, rows)
             self.noise_before = noise if more != smoother.terms else self.noise_before
-        seasonal = any(ruler.is_phase for ruler in self.rulers.values())
-        for terms in (more, None) if may_drop and not seasonal else (more,):
+        for terms in (more, None) if may_drop else (more,):
             terms = terms or _needed_terms(smoother)
             if frozenset(terms) not in self.tried:
                 self.tried.add(frozenset(terms))
