@@ -1,4 +1,4 @@
-"""Files as people save them, from the command to its outputs. tests/files/test_dataset.py has many more spellings."""
+"""Files as people save them, from the command to its outputs. files/read/test_dataset.py has more spellings."""
 
 import gzip
 import io
