@@ -33,6 +33,11 @@ def ranked(values: Array, share: float = 0.5) -> float:
     return float(parted[rank])
 
 
+def lower_medians(group: Array, values: Array, counts: Array) -> Array:
+    """Per group, the lower median of its `counts` values. A group that has none gets some other group's value."""
+    return values[np.lexsort([values, group]).take(counts.cumsum() - (counts + 1) // 2, mode="clip")]
+
+
 def least_first(values: Array, count: int) -> Array:
     """The start of a stable `argsort` of values that are not NaN, without sorting the rest."""
     near = np.flatnonzero(values <= (np.partition(values, count)[count] if count < len(values) else np.inf))

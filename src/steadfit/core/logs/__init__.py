@@ -1,1 +1,1 @@
-"""The model for rows in time: other inputs + routines + level + noise, with faults as episodes. See docs/method.md."""
+"""The model for logs: other inputs + routines + level + noise, with faults as episodes. See docs/log-model.md."""

@@ -59,7 +59,7 @@ def _readings(
     return replace(readings, guess=guess, columns=input_columns(batch.X[:, others], guess, hints.levels[others]))
 
 
-def _has_ties(readings: Readings) -> bool:
+def _is_often_tied(readings: Readings) -> bool:
     return readings.times < LONE_TIMES * len(readings.y)
 
 
@@ -69,7 +69,7 @@ def _beats(found: Analysis, parts: Decomposition, scattered: ScatteredFit, verdi
     The readings are that `share` of the rows that the curve was fitted to.
     """
     readings, ours, theirs, smoother = found.readings, found.judged.trusted, verdicts.reason == 0, scattered.smoother
-    if _has_ties(readings) and not is_evenly_spaced(readings.time):
+    if _is_often_tied(readings) and not is_evenly_spaced(readings.time):
         return False  # a rounded measurement: rows crowd at some values, where a level would take the noise to be small
     if ours.mean() - theirs.mean() > RESCUED_ROWS or (
         found.routines and is_evenly_spaced(readings.time) and not smoother.true_jumps.size
@@ -96,7 +96,7 @@ def _along_numbers(
     There are two exceptions, where rows were taken at even steps. Rejections that recur may be a routine, and a stretch
     that was rejected as a whole is for the episodes to judge.
     """
-    if by_clock := is_evenly_spaced(readings.time) and not _has_ties(readings):
+    if by_clock := is_evenly_spaced(readings.time) and not _is_often_tied(readings):
         start, stop = runs(rejected)
         rejected = rejected & ~covered(
             (Episode(a, b, "", 0) for a, b in zip(start, stop, strict=True) if b - a >= WHOLE_STRETCH), len(rejected)

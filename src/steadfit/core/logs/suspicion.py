@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
+from steadfit.core.logs.faults.episodes import runs
 from steadfit.core.logs.routines.periods import strongest_line
 from steadfit.core.model.surface import Surface
 from steadfit.core.passes.sources import Batch, Source
@@ -74,8 +75,8 @@ def may_be_time(source: Source, surface: Surface, sample: Sample, state: State) 
         if busy or _are_correlated(score):
             return True
         if is_evenly_spaced(time):
-            has_block = np.diff(np.concatenate([[-1], trusted.nonzero()[0], [len(time)]])).max() > REJECTED_RUN
-            if has_block or len(state.smoother.true_jumps):
+            start, stop = runs(~trusted)
+            if (stop - start >= REJECTED_RUN).any() or len(state.smoother.true_jumps):
                 return True
             if sample.total > len(time) and _is_stretch_correlated(source, surface, sample, time):
                 return True

@@ -21,7 +21,7 @@ MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the 
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
 MOSTLY_CODES = 0.7  # of the rows: two values with fewer are a floor and a ceiling around other labels, not yes and no
-FEWEST_OUTCOMES = 4  # rows of the rarer answer, unless the answers are coded one apart
+FEWEST_AMOUNTS = 4  # fewer labels off a common level are spikes, unless they are yes and no coded one apart
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -67,11 +67,11 @@ def _are_outcomes(values: Array, counts: Array, low: float, step: float, rows: i
     both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
     if abs(low + step) <= ON_LATTICE * step:  # 0 and -c: beside any amounts, -c is the code of a missing one
         return bool(both.sum() > 0.98 * rows)
-    if both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, 4):
+    if both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, FEWEST_AMOUNTS):
         return True
     is_coded = min(abs(low), abs(low + step / 2)) <= ON_LATTICE * step  # 0 and c, or -c and c
     outnumber = both.min() >= max(np.sort(counts)[-2], rows - counts.sum())  # any third value, and all lone labels
-    is_coded &= both.min() >= FEWEST_OUTCOMES or abs(step - 1) <= ON_LATTICE  # other amounts, if rare, are spikes
+    is_coded &= both.min() >= FEWEST_AMOUNTS or abs(step - 1) <= ON_LATTICE  # other amounts, if rare, are spikes
     return bool(is_coded and both.sum() > (MOSTLY_CODES if outnumber else 0.9) * rows)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, lower_medians
 
 MAX_GROUP_SHARE = 0.15  # of the total weight that one group may have, unless the median group has more
 GROUP_OUTLIER_SCORE = 5.0  # in standard deviations among groups: less finds smaller shifts, and rejects honest groups
@@ -52,10 +52,6 @@ class GroupWeights(NamedTuple):
         return np.where(self.keys[place] == keys, self.shares[place], 1.0)
 
 
-def _medians(which: Array, values: Array, rows: Array) -> Array:
-    return values[np.lexsort([values, which])[rows.cumsum() - (rows + 1) // 2]]
-
-
 def in_ordinary_groups(keys: Array, score: Array) -> Array:
     """Marks the rows of groups that differ from the curve no more than groups do from each other, trusted or not.
 
@@ -64,8 +60,8 @@ def in_ordinary_groups(keys: Array, score: Array) -> Array:
     _, which, rows = np.unique(keys, return_inverse=True, return_counts=True)
     if len(rows) < FEWEST_GROUPS:
         return np.zeros(len(keys), np.bool_)
-    centre = _medians(which, score, rows)
-    scatter, apart = _medians(which, np.abs(score - centre[which]), rows), np.abs(centre - np.median(centre))
+    centre = lower_medians(which, score, rows)
+    scatter, apart = lower_medians(which, np.abs(score - centre[which]), rows), np.abs(centre - np.median(centre))
     between = 1.5 * np.median(apart[rows >= np.median(rows)])
     alike = scatter <= ORDINARY_SCATTER * max(np.median(scatter), between)
     return np.asarray((alike & (apart < GROUP_OUTLIER_SCORE * between) & (rows >= GROUP_ROWS))[which])
@@ -74,8 +70,8 @@ def in_ordinary_groups(keys: Array, score: Array) -> Array:
 def rows_to_restore(keys: Array, score: Array, trust: Array) -> Array:
     """Marks the rows of ordinary groups that are mostly rejected, but for those that lie far from their own group."""
     _, which, rows = np.unique(keys, return_inverse=True, return_counts=True)
-    off = np.abs(score - _medians(which, score, rows)[which])
-    near = off <= STRAY_IN_GROUP * _medians(which, off, rows)[which]
+    off = np.abs(score - lower_medians(which, score, rows)[which])
+    near = off <= STRAY_IN_GROUP * lower_medians(which, off, rows)[which]
     return np.asarray(in_ordinary_groups(keys, score) & (np.bincount(which, trust) < 0.6 * rows)[which] & near)
 
 

@@ -1,11 +1,11 @@
 """Amounts that are mostly exactly 0, such as rain or claims. The rare others are the signal, and no junk."""
 
 from steadfit.core.arrays import ranked
+from steadfit.core.model.labels import FEWEST_AMOUNTS
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 
 MOSTLY_ZERO = 0.85  # of the rows: with fewer zeros, the library of noise shapes has a law for the labels
-FEWEST_AMOUNTS = 4  # fewer labels above 0 are spikes
 MOST_BELOW = 0.1  # as a share of the amounts: with more labels below 0, those off 0 are junk on both sides
 UNEXPLAINED = 0.4  # of the median amount: a curve that reaches more of it has a peak there, whose noise can be learnt
 AMOUNT_NOISE = 0.5  # of the amounts' upper quartile: less rejects their long tail, and more lets wild labels in

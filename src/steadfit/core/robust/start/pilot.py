@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from steadfit.core.arrays import Array, median
+from steadfit.core.arrays import Array, lower_medians, median
 from steadfit.core.spline.ruler import without_repeats
 from steadfit.papers.zhao_wan.lipschitz import slope_limiter
 
@@ -85,9 +85,8 @@ def _slope_limited(unit_X: Array, y: Array, weight: Array, limits: Array, floor:
 
 def _level_medians(codes: Array, y: Array, rows: Array) -> Array:
     """Per code, the median of those rows' labels, or 0 where they are few."""
-    order = rows[np.lexsort([y[rows], codes[rows]])]
     counts = np.bincount(codes[rows], minlength=codes.max() + 1)
-    return y[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(rows) - 1)]] * (counts > SMALL_LEVEL)
+    return lower_medians(codes[rows], y[rows], counts) * (counts > SMALL_LEVEL)
 
 
 def _additive(unit_X: Array, factors: Array, y: Array, weight: Array, floor: float) -> tuple[Array, Array]:
