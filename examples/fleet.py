@@ -1,6 +1,6 @@
 """Keeps watch over the inverters of a solar plant: a fit on history, a new month with two faults, and a refit.
 
-Writes fleet.png to the current folder. docs/fleet.md does the same on the command line.
+Writes fleet.png to the current folder. docs/guides/fleet.md does the same on the command line.
 """
 
 import matplotlib.pyplot as plt

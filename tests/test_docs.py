@@ -14,7 +14,7 @@ from steadfit import views
 from steadfit.cli.app import app, run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOT_RUN = ("dask.md",)  # it needs a cluster and its files; its code is only compiled
 
 
@@ -78,9 +78,9 @@ def test_the_reference_names_every_option():
 def test_the_reference_names_every_estimator_setting_and_plot():
     estimators = [getattr(steadfit, name)() for name in steadfit.__all__ if name.endswith("Regressor")]
     names = {*steadfit.__all__, *views.__all__, *(name for model in estimators for name in model.get_params())}
-    assert names - set(re.findall(r"\w+", read("docs/api.md"))) == set()
+    assert names - set(re.findall(r"\w+", read("docs/reference/api.md"))) == set()
 
 
 def test_the_reference_names_every_method_of_the_default_fit():
     methods = {name for name in vars(steadfit.SteadyRegressor) if not name.startswith(("_", "set_"))}
-    assert methods - set(re.findall(r"`(\w+)\(", read("docs/api.md"))) == set()
+    assert methods - set(re.findall(r"`(\w+)\(", read("docs/reference/api.md"))) == set()

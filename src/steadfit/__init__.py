@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from steadfit.wrappers.partition import PartitionMedianRegressor
     from steadfit.wrappers.screened import ScreenedRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AdaptivePolynomialRegressor",
     "CertifiedRegressor",

@@ -49,7 +49,7 @@ def test_shallow_dips_keep_their_depth_and_the_stars_waves_go(turn, swing):
 
 
 def test_waves_20_times_as_high_as_the_dips_go_but_take_much_of_the_dips_with_them():
-    """This is a known miss, which docs/baselines.md states. If the losses shrink, tighten both."""
+    """This is a known miss, which docs/guides/baselines.md states. If the losses shrink, tighten both."""
     lost, error = np.transpose([light_curve_errors(1.0, 40, seed) for seed in range(2, 8)])
     assert error.max() < 0.35
     assert lost.mean() == pytest.approx(0.74, abs=0.1)

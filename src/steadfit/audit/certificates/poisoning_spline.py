@@ -1,4 +1,4 @@
-"""How far changed labels can move a Huber spline. docs/poisoning-certificates.md has the proof.
+"""How far changed labels can move a Huber spline. docs/method/certificates.md has the proof.
 
 Suppose that every row's fitted value moves within a box. Two arguments then give a new box. If that lies strictly
 inside the old one it is true, because the fit moves continuously with the labels and so can never reach the old walls.

@@ -1,1 +1,4 @@
-"""The model for logs: other inputs + routines + level + noise, with faults as episodes. See docs/log-model.md."""
+"""The model for logs: other inputs + routines + level + noise, with faults as episodes.
+
+See docs/method/log-model.md.
+"""

@@ -12,7 +12,7 @@ class SteadyRegressor(TrustedMixin, LikeMixin, SteadyFitter, RegressorMixin, Bas
 
     The rows are a mixture of the curve with its noise, junk, second curves and stuck values. Of the explanations that
     fit, it takes the one that has trusted rows nearly everywhere, few cliffs and no needless detour.
-    Time grows in proportion to the rows, and memory not at all. docs/method.md has the steps and their limits.
+    Time grows in proportion to the rows, and memory not at all. docs/method/default-fit.md has the steps.
 
     Every setting is optional. Those per input take one value for all inputs or one for each, with 0 or None for "no
     hint"; lengths are in the data's own units. Along dates and durations they are seconds, timedeltas, or text

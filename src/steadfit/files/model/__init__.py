@@ -1,4 +1,4 @@
-"""The model file. docs/model-file.md describes its format."""
+"""The model file. docs/reference/model-file.md describes its format."""
 
 
 class ModelFileError(ValueError):

@@ -1,4 +1,4 @@
-"""Turns fitted state into JSON and one run of array bytes, and back. docs/model-file.md describes the encoding."""
+"""Turns fitted state into JSON and one run of array bytes, and back. See docs/reference/model-file.md."""
 
 import math
 from copy import copy

@@ -1,7 +1,7 @@
 """The only classes that a model file can hold, each under a name that never changes.
 
 When a class is moved or renamed, change its path here and keep its name. The names of its settings, fields and fitted
-attributes are part of the format too: see "Changing the format" in docs/model-file.md.
+attributes are part of the format too: see "Changing the format" in docs/reference/model-file.md.
 """
 
 from functools import cache
