@@ -1,4 +1,8 @@
-"""Smooth curves and surfaces from data you cannot fully trust."""
+"""Smooth curves and surfaces from data you cannot fully trust.
+
+Start with `SteadyRegressor`, or with `smooth` for one call. `steadfit.audit` attacks a fit and proves what no attack
+can do, and `steadfit.views` draws it.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

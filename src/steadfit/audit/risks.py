@@ -31,8 +31,9 @@ def _farthest(ends: tuple[Array, Array], target: Array) -> Array:
 def adversarial_risk(
     model: Any, X: ArrayLike, truth: Any, threat: Threat, power: float = 2, *, proved: bool = False, effort: int = 1
 ) -> float:
-    """(2.2): the mean over rows x of sup |predict(x') - truth(x)| ** power, or the largest such sup for infinite power.
+    """The mean error when each input is moved to its worst place: Peng and Yang's (2.2).
 
+    It is the mean over rows x of `sup |predict(x') - truth(x)| ** power`, or the largest such sup for infinite power.
     `truth` is the true function, or its values at X. `proved=True` gives an upper bound from `prediction_range` in
     place of the search's lower bound.
     """
@@ -43,7 +44,10 @@ def adversarial_risk(
 def output_aware_risk(
     model: Any, X: ArrayLike, y: ArrayLike, threat: Threat, power: float = 2, *, proved: bool = False, effort: int = 1
 ) -> float:
-    """(A.5): the mean of sup |predict(x') - y| ** power, for an attacker who sees each noisy label before moving."""
+    """The adversarial risk against labels, which the attacker sees before moving: Peng and Yang's (A.5).
+
+    It is the mean of `sup |predict(x') - y| ** power`.
+    """
     y = as_column("y", y, len(as_rows(X)))
     return adversarial_risk(model, X, y, threat, power, proved=proved, effort=effort)
 
@@ -59,9 +63,10 @@ def trades_risk(
     proved: bool = False,
     effort: int = 1,
 ) -> float:
-    """(2.4): the mean of |predict(x) - y| ** power + sup |predict(x') - predict(x)| ** power / balance.
+    """The error in place, plus a charge for how far a prediction can be moved: Peng and Yang's (2.4).
 
-    `balance` is the paper's t.
+    It is the mean of `|predict(x) - y| ** power + sup |predict(x') - predict(x)| ** power / balance`, where `balance`
+    is the paper's t.
     """
     power, rows = check_power(power), as_rows(X)
     if power == np.inf or not balance > 0:
@@ -74,8 +79,9 @@ def trades_risk(
 def swing(
     model: Any, X: ArrayLike, threat: Threat, power: float = 2, *, proved: bool = False, effort: int = 1
 ) -> float:
-    """G in (4.3): half the L_power norm, over the rows, of the highest minus the lowest value in each threat set.
+    """How much a function varies within the threat sets: G in Peng and Yang's (4.3).
 
+    It is half the L_power norm, over the rows, of the highest minus the lowest value in each set.
     `model` may be a plain function. Whatever the truth, a model's adversarial risk is at least its swing ** power.
     """
     power = check_power(power)
@@ -102,8 +108,9 @@ def best_transport(gains: Array, costs: Array) -> float:
 def distributional_risk(
     model: Any, X: ArrayLike, truth: Any, threat: Threat, power: float = 2, *, order: float = 2, effort: int = 1
 ) -> float:
-    """(A.6): the largest mean of |predict - truth| ** power over distributions in a Wasserstein ball around the rows.
+    """The mean error when the inputs' distribution is moved to its worst place: Peng and Yang's (A.6).
 
+    It is the largest mean of `|predict - truth| ** power` over distributions in a Wasserstein ball around the rows.
     The threat gives the ball's radius, distance and domain: mass may go beyond the radius, so long as the mean of
     (distance / radius) ** order stays at most 1. Without a domain, none goes beyond len(X) ** (1 / order) radii,
     where one row uses up the whole budget.

@@ -145,7 +145,7 @@ class Threat(ABC):
 
 @dataclass(frozen=True)
 class Ball(Threat):
-    """The inputs x' with ||(x' - x) / radius||_p <= 1 that lie in `domain`.
+    """The inputs x' with `norm((x' - x) / radius, p) <= 1` that lie in `domain`.
 
     `radius` is in the inputs' own units: one number, or one per input, where 0 keeps an input fixed. `p` is any
     number above 0, or infinity. `domain` is a box (low, high), each end a number or one per input.
@@ -207,7 +207,7 @@ class Ball(Threat):
 
 @dataclass(frozen=True)
 class Segment(Threat):
-    """The inputs x + t * direction / ||direction|| with |t| <= radius that lie in `domain`.
+    """The inputs `x + t * direction / norm(direction)` with `|t| <= radius` that lie in `domain`.
 
     This is the least that Peng and Yang's Definition 4 asks of an attack. With one radius per input, each stretches
     its own entry of the unit direction.

@@ -62,7 +62,7 @@ class ResidualNoiseMixin:
 
     @property
     def noise_(self) -> float:
-        """The typical standard deviation of the residuals."""
+        """A robust standard deviation of the residuals, measured on first use from at most 20,000 training rows."""
         return float(np.median(self._noise_curve()[1]))
 
     @available_if(_knows_noise)
@@ -86,7 +86,8 @@ class ResidualNoiseMixin:
     ) -> Screening:
         """Flags rows over 3.5 standard deviations off, or those whose p-value is at most `false_alarms`.
 
-        The p-values are the normal law's. "missing" and "outside" rows are not judged.
+        It returns what `SteadyRegressor.screen` does. The standard deviation is a robust one at each value of the fit,
+        and the p-values are the normal law's. "missing" rows, and those "outside" the training range, are not judged.
         `groups` and `time` have no effect: they are there so that any estimator can be called alike.
         """
         check_is_fitted(self)

@@ -12,7 +12,10 @@ Kind = Literal["number", "date", "duration", "category"]
 
 @dataclass(frozen=True)
 class Column:
-    """A column, named as its file spells it. A date reaches an estimator as seconds since 1970."""
+    """A column, named as its file spells it. A date reaches an estimator as seconds since 1970.
+
+    Its `kind` is "number", "date", "duration" or "category".
+    """
 
     name: str
     kind: Kind = "number"

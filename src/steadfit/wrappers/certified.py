@@ -88,9 +88,13 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
     estimator_
         The fitted regressor, or None if its fit failed. Its flags and doubts are attributes of this model too.
     like_ : SteadyRegressor or None
+        A copy of the trusted model.
     budget_ : int
+        The budget in rows.
     scale_, lipschitz_
         Per input; one of them is None.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
     """
 
     def __init__(
@@ -261,6 +265,7 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
         return rows, _inner.predictions(self.estimator_, self._passed_on(X, rows))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The regressor's prediction, clipped to the corridor."""
         rows, own = self._unclipped(X)
         return self._clip(rows, own)
 
@@ -313,5 +318,6 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
 
     @_inner_has("support")
     def support(self, X: ArrayLike) -> Array:
+        """The regressor's `support`, if it has one."""
         check_is_fitted(self)
         return self.estimator_.support(self._passed_on(X, _columns.queries(self, X)))

@@ -38,10 +38,15 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
     Attributes
     ----------
     like_ : SteadyRegressor
+        The fit whose choices were taken over.
     domain_ : (low, high)
         The box around the rows that were fitted.
     tuned_ : tuple of str
         ("like",) if that was fitted to these labels. `poisoning_range` needs it to be empty.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(self, *, like: SteadyRegressor | None = None) -> None:
@@ -140,6 +145,7 @@ class HuberSplineRegressor(LikeMixin, ResidualNoiseMixin, RegressorMixin, BaseEs
         return self.unscaled(self.spline_.values(placed, noise), placed)
 
     def predict(self, X: ArrayLike) -> Array:
+        """The spline's value at each row."""
         check_is_fitted(self)
         rows = _columns.queries(self, X)
         return np.concatenate(list(map_chunks(lambda some: self._values(rows[some]), len(rows), 1)))

@@ -39,6 +39,11 @@ class PartitionMedianRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMixin,
     estimators_ : list
         The fit of each part.
     parts_ : int
+        Their number.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(self, *, estimator: Any = None, parts: int | str = "auto") -> None:
@@ -67,6 +72,7 @@ class PartitionMedianRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMixin,
         return hasattr(self, "estimators_")  # set last, so that a fit that failed does not count
 
     def predict(self, X: ArrayLike) -> Array:
+        """The median of the parts' predictions."""
         check_is_fitted(self)
         queries = self._passed_on(X, _columns.queries(self, X))
         return np.concatenate([np.median(block, axis=0) for _, block in part_predictions(self.estimators_, queries)])

@@ -32,6 +32,8 @@ class ScreenedRegressor(_inner.WrapperMixin, RegressorMixin, BaseEstimator):
         True for each training row that is trusted. It is not saved.
     estimator_, screener_
         The two fits.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
     """
 
     def __init__(self, *, estimator: Any = None, screener: SteadyRegressor | None = None) -> None:
@@ -41,7 +43,10 @@ class ScreenedRegressor(_inner.WrapperMixin, RegressorMixin, BaseEstimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """`sample_weight` goes to both fits, and `groups` to the screener."""
+        """`sample_weight` goes to both fits, and `groups` to the screener. The rows must be in memory.
+
+        For a regressor that takes no weights they must be whole numbers, and rows are repeated.
+        """
         self.__dict__.pop("estimator_", None)
         estimator = _inner.fresh(self.estimator, SteadyRegressor(), 0)
         if not isinstance(self.screener, SteadyRegressor | None):
@@ -66,5 +71,6 @@ class ScreenedRegressor(_inner.WrapperMixin, RegressorMixin, BaseEstimator):
         return tags
 
     def predict(self, X: ArrayLike) -> Array:
+        """The regressor's predictions."""
         check_is_fitted(self)
         return _inner.predictions(self.estimator_, self._passed_on(X, _columns.queries(self, X)))

@@ -124,7 +124,7 @@ def found_range(model: Any, X: ArrayLike, threat: Threat, *, effort: int = 1) ->
 
 
 def evade(model: Any, X: ArrayLike, target: Any, threat: Threat, *, effort: int = 1) -> Any:
-    """Moves each row within its threat set so that |prediction - target| is as large as a search can make it.
+    """Moves each row within its threat set so that its prediction is as far from `target` as a search can make it.
 
     `target` is a number, one per row, or a function that gives them from the unmoved rows. The result is an array,
     or a frame if X is one. No row does less damage than it did before the move. See `found_range` for the cost.

@@ -66,7 +66,7 @@ def poison(
     noise: float | None = None,
     lipschitz: ArrayLike | None = None,
 ) -> Poisoned:
-    """A copy of y in which at most `budget` labels are changed. The result has `.y` and `.rows`.
+    """A copy of y in which at most `budget` labels are changed. The result is a `Poisoned`.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def poison(
         Any scikit-learn regressor; it is cloned. "worst" needs one. With it the result has a `.damage`, which is a
         lower bound on what an attacker can do.
     at
-        The point or points to aim at, and at which damage is measured. By default, the training rows.
+        The point or points to aim at, and at which damage is measured. By default, up to 5,000 training rows.
     shift
         How far a label is moved; by default 10 times the range of y. Its sign is the direction of a fixed strategy.
     power
@@ -87,6 +87,10 @@ def poison(
     truth, noise, lipschitz
         For "indistinguishable": the true function or its values at X, the noise's standard deviation and the cone's
         slope. Those left out are taken from the data, and the two truths are then only nearly indistinguishable.
+    refits
+        The attacks of its own that "worst" tries: bumps of many heights, shapes and places.
+    random_state
+        With the same value, "worst" does at least the damage of each fixed strategy.
     """
     table = _tables.as_table(X)
     columns, numbers = _columns.learn(table, "passed on")

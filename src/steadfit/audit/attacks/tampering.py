@@ -20,14 +20,30 @@ NOISE_ROWS = 2000  # at which the noise is measured: more are steadier and slowe
 
 @dataclass(frozen=True, eq=False)
 class Poisoned:
-    """Training labels after an attack."""
+    """Training labels after an attack, as `poison` returns them.
 
-    y: Array  # all labels
-    rows: Array  # the indices of those that changed, in order
-    strategy: str  # what was done; after a search, the attack that won
-    damage: float | None = None  # how far the refitted predictions moved, if an estimator was given
-    tried: dict[str, float] = field(default_factory=dict)  # after a search: the most damage by each kind of attack
-    rival: Array | None = None  # "indistinguishable": per row, the rival function minus the true one
+    Attributes
+    ----------
+    y : array
+        All labels.
+    rows : array of int
+        The indices of those that changed, in order.
+    strategy : str
+        What was done; after a search, the attack that won.
+    damage : float or None
+        How far the refitted predictions moved, if an estimator was given.
+    tried : dict
+        After a search, the most damage by each kind of attack.
+    rival : array or None
+        For "indistinguishable": per row, the rival function minus the true one.
+    """
+
+    y: Array
+    rows: Array
+    strategy: str
+    damage: float | None = None
+    tried: dict[str, float] = field(default_factory=dict)
+    rival: Array | None = None
 
 
 def spread(values: Array) -> Array:

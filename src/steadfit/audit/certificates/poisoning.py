@@ -225,8 +225,11 @@ def rows_needed(
     Parameters
     ----------
     amount : positive number, or one per row
+        How far the prediction must move.
     direction : "either", "up" or "down"
-    any_rows : as for `poisoning_range`
+        Which way.
+    any_rows : bool
+        As for `poisoning_range`.
     """
     rows = _queries(model, X, any_rows)
     sides = DIRECTIONS[_settings.choice("direction", direction, DIRECTIONS)]

@@ -47,9 +47,21 @@ class SteadyFitter(SteadyModel):
         *,
         time: Any = None,
     ) -> Self:
-        """`groups` names the episode of each row, such as a day or a device, so that none can outvote the others.
+        """Fits the curve, and judges each row. Returns the model.
 
-        `time` serves only `like`, which then also rejects small shifts that last.
+        Parameters
+        ----------
+        X : table of (rows, inputs)
+            Numbers, dates, durations or categories. Cells may be missing.
+        y : one label per row
+            A missing label is refused.
+        sample_weight : one number per row
+            They count as repeated rows, unless the residuals shrink as they grow: then they are inverse variances.
+        groups : one key per row
+            Each row's day, device or the like. No group can outvote the others, and the bands take the groups as the
+            independent units.
+        time : one date or number per row
+            Serves only `like`, which then also rejects small shifts that last.
         """
         self._forget()
         time = None if self.like is None else time

@@ -130,14 +130,14 @@ class SteadyModel:
         return _dask.Blocks(X).map(work, empty)
 
     def predict(self, X: ArrayLike) -> Array:
-        """The mean of the honest rows at each row of X."""
+        """The mean of the good rows at each row of X."""
         if _dask.is_lazy(X):
             return self._lazily("predict", X, np.empty(0))[0]
         X = self._queries(X)
         return self._by_rule(self._surface().values, X)
 
     def gradient(self, X: ArrayLike) -> Array:
-        """The slope of `predict` along each input: (rows, inputs)."""
+        """The slope of `predict` along each input: (rows, inputs). It is 0 along an input that is missing."""
         if _dask.is_lazy(X):
             return self._lazily("gradient", X, np.empty((0, _dask.empty_table(X).shape[1])))[0]
         X = self._queries(X)
@@ -159,7 +159,10 @@ class SteadyModel:
         return np.where(is_empty(X), 5, np.where((levels == X).any(axis=1), 4, support))
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
-        """The band that holds a new honest row ("observation") or the true curve ("curve") with chance `level`."""
+        """The band that holds a new good row ("observation") or the true curve ("curve") with chance `level`.
+
+        Returns `(low, high)`.
+        """
         curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
         level = _settings.level(level)
         if _dask.is_lazy(X):
@@ -170,7 +173,7 @@ class SteadyModel:
         return low, high
 
     def predict_quantile(self, X: ArrayLike, q: ArrayLike) -> Array:
-        """The label that a share `q` of the honest rows lies below; for several shares, (rows, shares)."""
+        """The label that a share `q` of the good rows lies below; for several shares, (rows, shares)."""
         shares = _settings.numbers(q)
         if shares.ndim > 1 or not shares.size or not ((shares > 0) & (shares < 1)).all():
             raise _settings.refusal("q", "one or more numbers between 0 and 1", q)
@@ -196,8 +199,9 @@ class SteadyModel:
     def invert(self, y: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array, Array]:
         """For one input, `(estimate, low, high)`: where the curve takes each `y`, and where its band holds it.
 
-        The estimate is NaN for a value that the curve does not take. An end is infinite if the band still holds the
-        value where the data stop. Dates and durations are in seconds.
+        The band is that for a new reading or, with `kind="curve"`, for the true curve. The estimate is NaN for a value
+        that the curve does not take. An end is infinite if the band still holds the value where the data stop. Dates
+        and durations are in seconds.
         """
         self._check_fitted()
         curve = _settings.choice("kind", kind, ("observation", "curve")) == "curve"
@@ -212,10 +216,10 @@ class SteadyModel:
         return estimate, low, high
 
     def components(self, X: ArrayLike) -> dict[str, Array]:
-        """Each term's values by its name. They add up to the prediction.
+        """A dictionary from each term's name to its values. They add up to the prediction.
 
-        One input gives "trend", a "season ..." for each season, and "wander" if there is any. More give "intercept",
-        and each input and interaction less its mean; time among them is "trend".
+        One input gives "trend", a "season ..." for each season, and "wander" if the noise lasts from row to row. More
+        inputs give "intercept", and each input and interaction less its mean; time among them is "trend".
         """
         X, parts = self._queries(X), self._parts()
         return dict(zip(parts.names, self._by_rule(parts.values, X).T.copy(), strict=True))
@@ -251,7 +255,12 @@ class SteadyModel:
         *,
         false_alarms: float | None = None,
     ) -> list[Event]:
-        """The flagged rows, merged where they are close in `time`: by default a date input, else the row's position."""
+        """The rows that `screen` flags, merged into events where they are close in `time`, in the order of time.
+
+        `time` is by default the first input of dates, else the row's position from 0. Each event has the times `start`
+        and `end`, its number of `rows`, their commonest `reason`, and the `excess`: the sum of the label less the fit.
+        Along dates and durations each row counts for its step in hours, so kW gives kWh.
+        """
         return _events.events(self, X, y, time, groups, false_alarms)
 
     def screen(
@@ -266,13 +275,42 @@ class SteadyModel:
     ) -> Screening:
         """Judges rows, new or old: as the fit judged its own, and by how rarely a good row lies so far out.
 
-        By default the cut for the p-values depends on all the rows, so that a long healthy file gets hardly a flag and
-        a bad one many. `false_alarms` sets it instead: it is the share of good rows that may be flagged.
-        With `time`, or an input that is time, it also flags stretches that are "shifted", "frozen", "dead" or "filled".
+        Parameters
+        ----------
+        groups : one key per row
+            The rows of a group that the fit rejected are flagged.
+        sample_weight : one number per row
+            It matters only if the fit found its own weights to be inverse variances.
+        time : one date or number per row
+            With it, or with an input that is time, stretches can be "shifted", "frozen", "dead" or "filled".
+        false_alarms : share or None
+            The share of good rows that may be flagged. By default the cut for the p-values depends on all the rows, so
+            that a long healthy file gets hardly a flag and a bad one many.
 
-        Two kinds of row are not judged, and so not flagged: "missing" ones, and those "outside" the range of the fit,
-        whatever `extrapolate` is. Far inputs, stuck values and bad groups are flagged there too.
-        `sample_weight` matters only if the fit found its weights to be inverse variances, and so to set the noise.
+        Returns
+        -------
+        expected : array
+            The fit at each row. The six arrays come as a named tuple.
+        scale : array
+            The standard deviation of a good row there.
+        score : array
+            The label less `expected`, over `scale`.
+        flagged : array of bool
+            False for a row that is trusted, and for one that is not judged.
+        reason : array of str
+            Why the row is flagged or not judged; empty for a trusted row.
+        p_value : array
+            The chance that a good row lies so far out; NaN for a row that is not judged.
+
+        Notes
+        -----
+        Two kinds of row are not judged: "missing" ones, and those "outside" the range of the fit, whatever
+        `extrapolate` is. Far inputs, stuck values and bad groups are flagged there all the same.
+
+        A row just past the edge, by at most half a bandwidth and 2% of the range, is flagged only if it fits neither
+        the edge's value nor its slope. With seasons, rows are judged for a quarter of the range ahead, or for the
+        longest season if that is more. Along dates, they are judged at least until a trend of the same pace would have
+        moved by the noise. No row is "outside" along one of several inputs whose whole effect is less than the noise.
         """
         share = alarm_share(false_alarms)
         if _dask.is_lazy(X):

@@ -49,7 +49,8 @@ def clean(x: Any, y: Any = None, **hints: Any) -> Any:
     """The labels, with the flagged and the missing ones replaced by the fit. All others stay exactly as they are.
 
     Give a pandas Series with a date index, or the inputs `x` and the labels `y`. The result has the labels' type and
-    order. A row that lacks every input is left as it is. `hints` go to `SteadyRegressor`.
+    order. A row that lacks every input is left as it is. `hints` go to `SteadyRegressor`. Each doubt gives a
+    `DoubtWarning`.
     """
     if _dask.is_lazy(x) or _dask.is_lazy(y):
         raise TypeError("clean needs the rows in memory; on Dask, use SteadyRegressor's screen")

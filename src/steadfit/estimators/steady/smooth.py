@@ -45,8 +45,8 @@ def _span(kind: str, low: float, high: float) -> str:
 def smooth(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, *, by: Any = None, **hints: Any) -> Array:
     """The robust smooth of `y` against `x`, at each row of `at`, or else of `x`, in the order given.
 
-    `x` is one input, or (rows, inputs). Rows with no label are left out of the fit, and still get a value. A row that
-    lacks every input gets NaN. `hints` go to `SteadyRegressor`.
+    `x` is one input, or (rows, inputs), and may hold dates. Rows with no label are left out of the fit, and still get a
+    value. A row that lacks every input gets NaN. `hints` go to `SteadyRegressor`. Each doubt gives a `DoubtWarning`.
 
     For many series, give `y` a column for each, or name each row's series in `by`. Each is fitted as it would be alone,
     over `n_jobs` cores. A series with no usable row gets NaN, as does a row without a key. With `by`, `x` may be a Dask

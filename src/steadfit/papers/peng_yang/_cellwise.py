@@ -25,6 +25,7 @@ class CellwiseRegressor(PolynomialRegressor):
     cells: Any
 
     def predict(self, X: ArrayLike) -> Array:
+        """The polynomial of each row's cell, at that row."""
         queries = self._queries(X)
         if self.surface_ is not None:
             return self.surface_.values(queries)

@@ -57,6 +57,10 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
         The Lepski grid, ascending, in the units of X.
     surface_ : Surface or None
         None if there are so many cells that each is computed when it is asked for; see `surface_over`.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(
@@ -79,6 +83,7 @@ class AdaptivePolynomialRegressor(CellwiseRegressor):
         self.domain = domain
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Chooses what is "auto", and then a bandwidth and a polynomial for each cell."""
         smoothness = _settings.positive_or_auto("max_smoothness", self.max_smoothness, infinite=True)
         threshold = _settings.positive_or_auto("threshold", self.threshold, infinite=True)
         data = self._training(X, y)

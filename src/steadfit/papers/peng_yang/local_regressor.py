@@ -24,12 +24,14 @@ class LocalPolynomialRegressor(PolynomialRegressor):
     Parameters
     ----------
     degree : int or "auto"
-        The paper's l. "auto" is 2 for up to 6 inputs, 1 for up to 31, and 0 beyond.
+        The paper's l, from 0 to 20. "auto" is 2 for up to 6 inputs, 1 for up to 31, and 0 beyond.
     bandwidth : float, one per input, or "auto"
         The window's radius h, in the units of X. "auto" has the least leave-one-out error.
     kernel : "epanechnikov", "rectangular" or "tent"
+        The paper's K, on the closed unit ball and scaled to integrate to one.
     ridge : float or "auto"
         The paper's tau, added to the diagonal of B where its least eigenvalue is below tau. "auto" is 1 / (n h^d).
+        With 0, a singular window gets the pseudo-inverse (Remark 3).
     literal : bool
         True is the formula exactly: the ridge shrinks towards y = 0, and an empty window predicts 0.
     domain : (low, high) or None
@@ -41,6 +43,10 @@ class LocalPolynomialRegressor(PolynomialRegressor):
         The settings in use. `bandwidth_` is infinite for an input that is left out.
     active_inputs_
         The columns in use. Unless `literal`, one that is constant or a copy of another is left out.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class LocalPolynomialRegressor(PolynomialRegressor):
         self.domain = domain
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Chooses what is "auto", and keeps the rows."""
         ridge = _settings.positive_or_auto("ridge", self.ridge, zero=True)
         data = self._training(X, y)
         degree, bandwidth = data.degree(self.degree), self._given_bandwidth(self.bandwidth)
@@ -73,6 +80,7 @@ class LocalPolynomialRegressor(PolynomialRegressor):
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """The value at each row of the polynomial that is fitted around it."""
         centres, _ = self._centres(X)
         values = [self.local_fit_.at(block).coef[:, 0] + self.offset_ for block in self._blocks(centres)]
         return np.concatenate(values)

@@ -43,6 +43,10 @@ class PiecewisePolynomialRegressor(CellwiseRegressor):
         The settings in use.
     surface_ : Surface or None
         None if there are so many cells that each is computed when it is asked for; see `surface_over`.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(
@@ -71,6 +75,7 @@ class PiecewisePolynomialRegressor(CellwiseRegressor):
         self.domain = domain
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Chooses what is "auto", and fits a polynomial around the centre of each cell."""
         ridge = _settings.positive_or_auto("ridge", self.ridge, zero=True)
         smoothness = None if self.smoothness is None else _settings.positive("smoothness", self.smoothness)
         if _settings.positive("power", self.power, infinite=True) < 1:

@@ -57,8 +57,13 @@ class LipschitzCorrectedRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMix
     surface_ : Surface
         The piecewise polynomial that `predict` evaluates.
     domain_ : (low, high)
+        The box that the grid covers.
     tuned_ : tuple of str
         Its own settings that were chosen from the labels. `poisoning_range` needs it to be empty.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     lipschitz_: Array | None
@@ -81,6 +86,7 @@ class LipschitzCorrectedRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMix
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fits the initial estimator, and projects its values on the grid: the paper's (4)."""
         self.__dict__.pop("corrected_", None)
         seed = _settings.seed(self.random_state)
         initial = fresh(self.estimator, HuberKernelRegressor(domain=self.domain, random_state=seed), seed)
@@ -120,6 +126,7 @@ class LipschitzCorrectedRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMix
         return hasattr(self, "corrected_")  # set last, so that a fit that failed does not count
 
     def predict(self, X: ArrayLike) -> Array:
+        """The projected values, interpolated between the nodes."""
         check_is_fitted(self)
         queries = _columns.queries(self, X)
         if self.surface_ is None:

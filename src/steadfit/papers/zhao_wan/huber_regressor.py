@@ -49,6 +49,10 @@ class HuberKernelRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         The settings in use.
     tuned_ : tuple of str
         The settings that were chosen from the labels. `poisoning_range` needs it to be empty.
+    columns_, n_features_in_
+        The inputs, as for `SteadyRegressor`.
+    judged_box_ : (low, high)
+        Beyond it, `screen` gives the reason "outside".
     """
 
     def __init__(
@@ -71,6 +75,7 @@ class HuberKernelRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Chooses what is "auto", and keeps the rows."""
         self.__dict__.pop("huber_fit_", None)
         threshold = _settings.positive_or_auto("threshold", self.threshold, infinite=True)
         bound = np.inf if self.bound is None else _settings.positive_or_auto("bound", self.bound, infinite=True)
@@ -99,6 +104,7 @@ class HuberKernelRegressor(ResidualNoiseMixin, RegressorMixin, BaseEstimator):
         return hasattr(self, "huber_fit_")  # set last, so that a fit that failed does not count
 
     def predict(self, X: ArrayLike) -> Array:
+        """The Huber location of the labels in each row's window: the paper's (5)."""
         check_is_fitted(self)
         queries = _rows.complete_queries(self, X)
         return self.huber_fit_.values(queries, _settings.jobs(self.n_jobs))
