@@ -34,10 +34,12 @@ class LikeMixin:
         return twin
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, without those of `like`."""
         params = super().get_params(deep)  # type: ignore[misc]
         return {name: value for name, value in params.items() if not name.startswith("like__")}
 
     def set_params(self, **params: Any) -> Self:
+        """Changes settings. Those of `like` are refused, since it is already fitted."""
         if inner := [name for name in params if name.startswith("like__")]:
             raise ValueError(
                 f"{inner[0]} would have no effect, since like is already fitted and is held fixed. "

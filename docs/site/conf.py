@@ -1,0 +1,77 @@
+"""Builds the manual with Sphinx, from the checkout's root, so that links work here as on a repository's host.
+
+uv run --group docs sphinx-build -W -c docs/site . build/site
+"""
+
+from docutils import nodes
+from latex2mathml.converter import convert
+from sphinx.application import Sphinx
+from sphinx.writers.html5 import HTML5Translator
+
+import steadfit
+
+# The sidebar: each part's folder and pages. A page that is not listed here fails the build.
+CONTENTS = {
+    "Start here": ("docs/start/", "tutorial choosing from-lowess limits"),
+    "Guides": ("docs/guides/", "curve sensor-logs fleet tables experiments baselines proof dask"),
+    "The two papers": ("docs/papers/", "zhao-wan studies-poisoning peng-yang studies-perturbation"),
+    "Reference": ("docs/reference/", "api commands outputs audit files model-file"),
+    "Classes and functions": ("docs/reference/python/", "default wrappers papers audit plots"),
+    "How it works": ("docs/method/", "default-fit log-model screening certificates"),
+    "The project": ("", "docs/accuracy docs/performance DESIGN CHANGELOG"),
+}
+
+project = "steadfit"
+release = steadfit.__version__
+root_doc = "README"
+include_patterns = ["README.md", "CHANGELOG.md", "DESIGN.md", "docs/**"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+highlight_language = "text"
+smartquotes = False  # they would turn --option into a dash
+
+myst_enable_extensions = ["dollarmath"]
+myst_fence_as_directive = ["math"]
+myst_heading_anchors = 3
+
+default_role = "py:obj"  # `name` in a docstring becomes a link, if that name is documented
+autodoc_default_options = {
+    "members": True,
+    # scikit-learn's routing, and methods that serve the certificates
+    "exclude-members": "get_metadata_routing, set_fit_request, set_score_request, centre, with_time, placed, unscaled",
+}
+autodoc_typehints = "none"
+autosummary_generate = False
+add_module_names = False
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"steadfit {release}"
+html_static_path = ["style.css"]
+html_css_files = ["style.css"]
+html_extra_path = ["index.html"]
+html_math_renderer = "mathml"
+html_show_copyright = html_show_sourcelink = html_copy_source = False
+
+
+def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
+    """The README is the front page. It gets the sidebar's lists here, since a repository's host would print them."""
+    if name == root_doc:
+        for caption, (folder, pages) in CONTENTS.items():
+            entries = "\n".join(folder + page for page in pages.split())
+            source[0] += f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n{entries}\n```\n"
+
+
+def write_mathml(writer: HTML5Translator, formula: nodes.Element) -> None:
+    """Browsers draw MathML themselves, so the pages need no script from another host."""
+    if isinstance(formula, nodes.math_block):
+        writer.body.append(f'<div class="formula">{convert(formula.astext(), display="block")}</div>')
+    else:
+        writer.body.append(convert(formula.astext()))
+    raise nodes.SkipNode
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", add_contents)
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
