@@ -12,7 +12,9 @@ from steadfit.core.passes.sources import Batch, Source
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.state import State
 
-BUSY_CURVE = (12, 0.02)  # degrees of freedom, and their share of the rows, from which a curve's detail may be wander
+# Degrees of freedom, and their share of the rows, from which a curve's detail may be wander. Two turns of a sine take
+# 12 to 14: a lower limit tests those for wander too, and a higher one misses more short walks under heavy noise.
+BUSY_CURVE = (15, 0.02)
 CORRELATED = 3.0  # standard errors by which neighbouring residuals must agree
 FEWEST_TIMES = 40  # distinct ones, to show wander
 EVEN = 0.9  # the share of gaps that are whole multiples of the shortest, where rows were taken by a clock

@@ -33,6 +33,8 @@ def _sites(sample: Sample, state: State) -> Array | None:
     x, hints, smoother = sample.only_input, sample.hints, state.smoother
     if x is None or sample.total > FEW_ROWS or len(sample.axes) > 1 or np.ndim(sample.offset):
         return None
+    if not SITES[0] <= len(sample.gaps[1]) + 1 <= SITES[1]:
+        return None
     if hints.side or hints.given & {"period", "bandwidth", "lipschitz"} or len(smoother.jumps):
         return None
     if not state.response.is_linear or len(np.unique(x[np.isin(sample.y, state.floors[:, 0])])) > FLOOR_SITES:
@@ -41,7 +43,7 @@ def _sites(sample: Sample, state: State) -> Array | None:
         return None
     sites = np.union1d(x, next(iter(sample.rulers.values())).marks[[0, -1]])
     apart = len(sites) > 1 and np.diff(sites).min() > LEAST_GAP * max(np.ptp(sites), 1e-6 * np.abs(sites).max())
-    return sites if apart and SITES[0] <= len(sample.gaps[1]) + 1 <= SITES[1] else None
+    return sites if apart else None
 
 
 def _blanks(sample: Sample) -> Array:
