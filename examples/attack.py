@@ -22,7 +22,7 @@ for ax, model in zip(axes, [SteadyRegressor(), CertifiedRegressor(budget=20)], s
     ax.scatter(X, attack.y, s=4, linewidths=0, color="#8a97a5")
     ax.scatter(X[attack.rows], attack.y[attack.rows], s=14, linewidths=0, color="#e2571e", label="20 changed labels")
     ax.plot(grid, after, color="#0b4f9e", label="fit after the attack")
-    ax.set(title=repr(model), xlabel="input", xlim=(0.4, 0.6), ylim=(-5.2, 0.4))
+    ax.set(title=repr(model), xlabel="input", xlim=(0.39, 0.61), ylim=(-5.2, 0.4), xticks=[0.4, 0.5, 0.6])
     ax.spines[["top", "right"]].set_visible(False)
 axes[0].set_ylabel("label")
 axes[1].legend(loc="lower right", fontsize=9)

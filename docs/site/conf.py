@@ -3,6 +3,8 @@
 uv run --group docs sphinx-build -W -c docs/site . build/site
 """
 
+import re
+
 from docutils import nodes
 from latex2mathml.converter import convert
 from sphinx.application import Sphinx
@@ -13,9 +15,9 @@ import steadfit
 # The sidebar: each part's folder and pages. A page that is not listed here fails the build.
 CONTENTS = {
     "Start here": ("docs/start/", "tutorial choosing from-lowess limits"),
-    "Guides": ("docs/guides/", "curve sensor-logs fleet tables experiments baselines proof dask"),
+    "Guides": ("docs/guides/", "curve sensor-logs fleet tables experiments baselines proof"),
     "The two papers": ("docs/papers/", "zhao-wan studies-poisoning peng-yang studies-perturbation"),
-    "Reference": ("docs/reference/", "api commands outputs audit files model-file"),
+    "Reference": ("docs/reference/", "api commands outputs audit files model-file ../guides/dask"),
     "Classes and functions": ("docs/reference/python/", "default wrappers papers audit plots"),
     "How it works": ("docs/method/", "default-fit log-model screening certificates"),
     "The project": ("", "docs/accuracy docs/performance DESIGN CHANGELOG"),
@@ -25,9 +27,10 @@ project = "steadfit"
 release = steadfit.__version__
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "DESIGN.md", "docs/**"]
+exclude_patterns = [".*", "build"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 highlight_language = "text"
-smartquotes = False  # they would turn --option into a dash
+smartquotes_action = "D"  # only dashes: quotation marks in docstrings are Python's
 
 myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
@@ -35,7 +38,6 @@ myst_heading_anchors = 3
 
 default_role = "py:obj"  # `name` in a docstring becomes a link, if that name is documented
 autodoc_default_options = {
-    "members": True,
     # scikit-learn's routing, and methods that serve the certificates
     "exclude-members": "get_metadata_routing, set_fit_request, set_score_request, centre, with_time, placed, unscaled",
 }
@@ -65,10 +67,11 @@ def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
 
 def write_mathml(writer: HTML5Translator, formula: nodes.Element) -> None:
     """Browsers draw MathML themselves, so the pages need no script from another host."""
-    if isinstance(formula, nodes.math_block):
-        writer.body.append(f'<div class="formula">{convert(formula.astext(), display="block")}</div>')
-    else:
-        writer.body.append(convert(formula.astext()))
+    block = isinstance(formula, nodes.math_block)
+    spaced = re.sub(r"\\(log|ln) ", r"\\\1\\,", formula.astext())  # as in TeX, a thin space after these
+    mathml = convert(spaced, display="block" if block else "inline")
+    mathml = re.sub(r"<mo[^>]*>(&#x0002F;|&#x0007C;)</mo>", r"<mi>\1</mi>", mathml)  # and none around / and |
+    writer.body.append(f'<div class="formula">{mathml}</div>' if block else mathml)
     raise nodes.SkipNode
 
 

@@ -85,7 +85,7 @@ class SteadyModel:
 
     @property
     def link_(self) -> str:
-        """The link in use: "identity", "log" or "logit"."""
+        """The link in use, which is "identity", "log" or "logit"."""
         return self.surface_.link.name
 
     def _threads(self, rows: float = np.inf) -> int | None:
