@@ -165,7 +165,7 @@ def _findings(facts: Facts) -> Iterator[str]:
     regions = sorted(facts.get("suspect_regions", ()), key=lambda region: -region["rows"])
     yield from _entry("Suspect regions", _capped([_region(region) for region in regions]))
     if stuck := facts.get("stuck_values"):
-        yield from _entry("Stuck values", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
+        yield from _entry("Stuck at", [", ".join(_capped([f"{value:.10g}" for value in stuck]))])
     if idle := facts.get("idle_inputs"):
         yield from _entry("No effect found", [", ".join(idle)])
     if link := LINKS.get(facts.get("link", "")):
