@@ -54,6 +54,7 @@ html_static_path = ["style.css"]
 html_css_files = ["style.css"]
 html_extra_path = ["index.html"]
 html_math_renderer = "mathml"
+html_use_index = html_domain_indices = False  # the search finds every name
 html_show_copyright = html_show_sourcelink = html_copy_source = False
 
 
