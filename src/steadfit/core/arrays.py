@@ -44,14 +44,26 @@ def least_first(values: Array, count: int) -> Array:
     return near[values[near].argsort(kind="stable")[:count]]
 
 
+def _stable_order(key: Array) -> Array:
+    """A stable `argsort` from two of NumPy's faster sorts: the second is of each value's rank, and then its place."""
+    order, bits = key.argsort(), len(key).bit_length()
+    ordered = key[order]
+    rises = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])  # all NaN tie
+    order[1:] |= rises.cumsum() << bits
+    order.sort()
+    return order & ((1 << bits) - 1)
+
+
 def lexical_order(*keys: Array) -> Array:
-    """`np.lexsort` of a last key without NaN. It is several times as fast if few rows tie in that key."""
+    """`np.lexsort` of a last key without NaN, but several times as fast on many rows."""
     order = keys[-1].argsort()
     ordered = keys[-1][order]
     same = np.r_[False, ordered[1:] == ordered[:-1], False]
     tied = np.flatnonzero(same[1:] | same[:-1]) if len(order) else order
     rows = np.sort(order[tied])
-    order[tied] = rows[np.lexsort([key[rows] for key in keys])]
+    for key in keys if len(rows) else ():
+        rows = rows[_stable_order(key[rows])]
+    order[tied] = rows
     return order
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,9 @@ class Judge:
         if getattr(self.model, "extrapolate", None) == "raise":  # `screen` gives such rows a value all the same
             known &= self.support(X) != "outside"
         if hasattr(self.model, "predict_interval") and known.any():
-            low, high = self.model.predict_interval(self._typed(X[known]), level=level, kind=kind)
+            is_certified = hasattr(self.model, "corridor_")
+            band = partial(self.model._band_around, expected[known]) if is_certified else self.model.predict_interval
+            low, high = band(self._typed(X[known]), level=level, kind=kind)
             return _spread(known, low), _spread(known, high)
         return np.full(len(X), np.nan), np.full(len(X), np.nan)
 

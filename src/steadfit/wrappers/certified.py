@@ -284,9 +284,13 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
     @_inner_has("predict_interval")
     def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "observation") -> tuple[Array, Array]:
         """The regressor's band. Where the prediction is clipped, the band is stretched to follow it."""
+        return self._band_around(self.predict(X), X, level=level, kind=kind)
+
+    def _band_around(self, predicted: Array, X: ArrayLike, **settings: Any) -> tuple[Array, Array]:
+        """`predict_interval` for a caller who has the predictions, since clipping takes most of the time."""
         rows, own = self._unclipped(X)
-        low, high = self.estimator_.predict_interval(self._passed_on(X, rows), level=level, kind=kind)
-        shift = self._clip(rows, own) - own
+        low, high = self.estimator_.predict_interval(self._passed_on(X, rows), **settings)
+        shift = predicted - own
         return low + np.minimum(shift, 0), high + np.maximum(shift, 0)
 
     @_inner_has("screen")

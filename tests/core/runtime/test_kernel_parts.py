@@ -40,6 +40,8 @@ def test_lexical_order_is_lexsort(rows, values):
     random = np.random.default_rng(values)
     keys = random.choice([-1, 0, np.nan], rows), random.integers(values, size=rows) * random.choice([-1.0, 1], rows)
     assert lexical_order(*keys).tolist() == np.lexsort(keys).tolist()
+    keys = random.integers(3, size=rows, dtype=np.uint64) << np.uint64(62), *keys, random.random(rows) < 0.5
+    assert lexical_order(*keys).tolist() == np.lexsort(keys).tolist()
 
 
 @pytest.mark.parametrize("rows", [0, 1, 200])

@@ -43,6 +43,17 @@ class Limits(NamedTuple):
     most_high: Any
 
 
+class Nearby(NamedTuple):
+    """Some of a corridor's rows, copied together so that they stay in the processor's cache."""
+
+    rows: Array  # their positions
+    columns: Array  # (inputs, rows): their places
+    y: Array
+
+    def take(self, kept: Array) -> "Nearby":
+        return Nearby(self.rows.take(kept), self.columns.take(kept, axis=1), self.y.take(kept))
+
+
 def narrowed(limits: Array, low: Any, high: Any) -> tuple[Array, Array]:
     """Bounds on a value between `low` and `high` once each stage has clipped it. `limits` is (stages, 4, ...)."""
     for least_low, most_low, least_high, most_high in limits:
@@ -124,6 +135,10 @@ class Corridor:
     def _columns(self) -> Array:
         return np.ascontiguousarray(self._placed(self.X).T)
 
+    @property
+    def _all_rows(self) -> Nearby:
+        return Nearby(np.arange(len(self.y)), self._columns, self.y)
+
     def _placed(self, X: Array) -> Array:
         """Halved, so that no gap overflows. Inputs without a say are dropped."""
         return np.nan_to_num(X[:, self.rate > 0] / 2, nan=MISSING)
@@ -166,22 +181,18 @@ class Corridor:
         return least
 
     def _stage_limits(
-        self,
-        stage: Stage,
-        changed: int,
-        swings: Swings | None,
-        at: Array,
-        columns: Array,
-        nearby: Array,
-        distance: Array,
+        self, stage: Stage, changed: int, swings: Swings | None, at: Array, nearby: Nearby, distance: Array
     ) -> Limits:
         rows, weight, unit = nearest_rows(distance, stage.rows)
-        y, slack = self.y.take(nearby).take(rows), np.take_along_axis(distance, rows, 1) if self.sloped else 0.0
-        ranks = stage.depth - np.append(np.arange(changed + 1), -changed)
-        low, high = order_statistics(y - slack, weight, unit, ranks), -order_statistics(-y - slack, weight, unit, ranks)
+        y, ranks = nearby.y.take(rows), stage.depth - np.append(np.arange(changed + 1), -changed)
+        if self.sloped:
+            slack = np.take_along_axis(distance, rows, 1)
+            (low, _), (_, high) = (order_statistics(labels, weight, unit, ranks) for labels in (y - slack, y + slack))
+        else:
+            low, high = order_statistics(y, weight, unit, ranks)
         if self.sloped or changed >= stage.depth:  # then there is no widening, or no outer limit to widen
             return Limits(low[changed], low[-1], high[-1], high[changed])
-        side = self._thinnest_side(columns, rows, weight, at, at) / unit[:, 0]
+        side = self._thinnest_side(nearby.columns, rows, weight, at, at) / unit[:, 0]
         least, most = (self._widening(stage.rows, side + change) for change in (changed, -changed))
         least_low, most_high = _outer_ends(low[:-1], high[:-1], most, swings)
         if swings and len(self.rate) == 1:
@@ -193,32 +204,35 @@ class Corridor:
         return Limits(least_low, low[-1] - least * gap, high[-1] + least * gap, most_high)
 
     def _around(
-        self, low: Array, high: Array, rows: Array, size: int, least_rate: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """Of `rows`, those in the window of some point of a box, with their least and greatest distances from it."""
-        columns = self._columns.take(rows, axis=1)
-        (near,) = self._distances(columns, low[None], high[None], least_rate)
-        (far,) = self._distances(columns, high[None], low[None])
+        self, low: Array, high: Array, nearby: Nearby, size: int, least_rate: Array | None = None
+    ) -> tuple[Nearby, Array, Array]:
+        """The rows that are in the window of some point of a box, with their least and greatest distances from it."""
+        (near,) = self._distances(nearby.columns, low[None], high[None], least_rate)
+        (far,) = self._distances(nearby.columns, high[None], low[None])
         kept = np.flatnonzero(near <= ranked(far, size))
-        return rows.take(kept), near.take(kept), far.take(kept)
+        return nearby.take(kept), near.take(kept), far.take(kept)
 
-    def _inner_ends(self, low: Array, high: Array, rows: Array, near: Array, far: Array) -> Array:
+    def _inner_ends(self, low: Array, high: Array, nearby: Nearby, near: Array, far: Array) -> Array:
         """(stages, 2): for all points of a box, the most that the low end can be, and the least for the high end."""
-        ends, y = [], self.y[rows]
+        ends = []
         for size, depth in self._plan:
-            sure = far < ranked(near, size)  # in every point's window, with full weight
-            slack = near[sure] if self.sloped else 0.0
-            below, above = ranked(y[sure] - slack, depth, y.max()), -ranked(-y[sure] - slack, depth, -y.min())
+            sure = np.flatnonzero(far < ranked(near, size))  # in every point's window, with full weight
+            if len(sure) < depth:
+                ends.append((nearby.y.max(), nearby.y.min()))
+                continue
+            y, slack = nearby.y.take(sure), near.take(sure) if self.sloped else 0.0
+            below, above = ranked(y - slack, depth), -ranked(-y - slack, depth)
             if not self.sloped and below < above:
-                (side,) = self._thinnest_side(self._columns, rows[None], 1, low[None], high[None])
+                sides = (nearby.columns >= low[:, None], nearby.columns <= high[:, None])
+                side = min((np.count_nonzero(own) for each in sides for own in each[self._ordered]), default=np.inf)
                 margin = _margin(above - below, self._widening(size, side), self._swings)
                 below, above = below - margin, above + margin
             ends.append((below, above))
         return np.array(ends)
 
-    def _surely_inside(self, values: Array, places: Array, rows: Array, distance: Array) -> Array:
+    def _surely_inside(self, values: Array, places: Array, nearby: Nearby, distance: Array) -> Array:
         """Which values counts of labels show to be inside the corridor. `distance` is from about the places' middle."""
-        y, columns, rate = self.y[rows], self._columns.take(rows, axis=1), self.rate[self.rate > 0]
+        (_, columns, y), rate = nearby, self.rate[self.rate > 0]
         # Places are halved, so two levels of a category are at least a half apart.
         metric = plain(np.where(self._ordered, 2, 4) * rate), plain(np.where(self._ordered, FARTHEST, rate))
 
@@ -250,28 +264,28 @@ class Corridor:
 
     def _neighbours(
         self, X: Array, size: int, unsettled: Callable[..., Array] | None = None, least_rate: Array | None = None
-    ) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
-        """Some queries' positions and places, and rows that hold their windows: their inputs, positions and distances.
+    ) -> Iterator[tuple[Array, Array, Nearby, Array]]:
+        """Some queries' positions and places, rows that hold their windows, and the distances to those.
 
         Groups of queries are halved, and each half looks only at the rows that the whole could need. With
         `least_rate`, the rows hold the windows under every rate from that to the corridor's own.
         """
-        places = self._placed(X)
-        groups = [(np.arange(len(X)), np.arange(len(self.y)))] if len(X) else []
+        places = np.asfortranarray(self._placed(X))
+        groups = [(np.arange(len(X)), self._all_rows)] if len(X) else []
         while groups:
-            queries, rows = groups.pop()
-            low, high = places[queries].min(axis=0), places[queries].max(axis=0)
-            rows, near, far = self._around(low, high, rows, size, least_rate)
+            queries, nearby = groups.pop()
+            own = places.T.take(queries, axis=1)
+            low, high = own.min(axis=1), own.max(axis=1)
+            nearby, near, far = self._around(low, high, nearby, size, least_rate)
             if unsettled is not None:
-                queries = unsettled(queries, places[queries], rows, near, far)
-            at_once = max(DISTANCES_AT_ONCE // len(rows), 1)
+                queries = unsettled(queries, places, low, high, nearby, near, far)
+            at_once = max(DISTANCES_AT_ONCE // len(nearby.y), 1)
             if len(queries) > max(QUERIES_PER_LEAF, at_once) and len(low):
-                order = np.argsort(places[queries, np.argmax((high - low) * self.rate[self.rate > 0])])
-                groups += [(half, rows) for half in np.array_split(queries[order], 2)]
-            elif len(queries):
-                columns = self._columns.take(rows, axis=1)
+                along = places[queries, np.argmax((high - low) * self.rate[self.rate > 0])]
+                groups += [(half, nearby) for half in np.array_split(queries[along.argpartition(len(along) // 2)], 2)]
+            else:
                 for some in (queries[start : start + at_once] for start in range(0, len(queries), at_once)):
-                    yield some, places[some], columns, rows, self._distances(columns, places[some], places[some])
+                    yield some, places[some], nearby, self._distances(nearby.columns, places[some], places[some])
 
     @np.errstate(over="ignore", invalid="ignore")
     def limits(self, X: Array, changed: int = 0) -> list[Array]:
@@ -295,8 +309,8 @@ class Corridor:
             return np.full(len(X), -np.inf), np.full(len(X), np.inf)
         _, place, copies = np.unique(self._columns, axis=1, return_inverse=True, return_counts=True)
         copies, ends, swings = copies[place.ravel()], np.empty((len(stages), 2, len(X))), self._swings_after(changed)
-        for queries, at, columns, rows, far in self._neighbours(X, stages[-1].rows, least_rate=least_rate):
-            near, y = self._distances(columns, at, at, least_rate), self.y[rows]
+        for queries, at, (rows, columns, y), far in self._neighbours(X, stages[-1].rows, least_rate=least_rate):
+            near = self._distances(columns, at, at, least_rate)
             for s, stage in enumerate(stages):
                 size = min(stage.rows, len(self.y))
                 most_weight = np.minimum(size / copies[rows], 1)  # rows with the same inputs share their places
@@ -317,12 +331,14 @@ class Corridor:
     def clip(self, X: Array, values: Array) -> Array:
         """Values that surely lie inside are settled by group or by counting, so only the others cost a sort each."""
 
-        def unsettled(queries: Array, places: Array, rows: Array, near: Array, far: Array) -> Array:
-            own, ends = values[queries], self._inner_ends(places.min(axis=0), places.max(axis=0), rows, near, far)
+        def unsettled(
+            queries: Array, places: Array, low: Array, high: Array, nearby: Nearby, near: Array, far: Array
+        ) -> Array:
+            own, ends = values[queries], self._inner_ends(low, high, nearby, near, far)
             left = ~((own >= ends[:, 0].max()) & (own <= ends[:, 1].min()))
             if 0 < left.sum() <= QUERIES_COUNTED and places.size and not counted[queries[0]]:
                 counted[queries] = True
-                left[left] = ~self._surely_inside(own[left], places[left], rows, near / 2 + far / 2)
+                left[left] = ~self._surely_inside(own[left], places[queries[left]], nearby, near / 2 + far / 2)
             return queries[left]
 
         clipped, counted = values.copy(), np.zeros(len(values), np.bool_)
@@ -336,18 +352,18 @@ class Corridor:
     @np.errstate(over="ignore", invalid="ignore")
     def clip_over(self, box: Array, low: float, high: float, halvings: int) -> tuple[float, float]:
         """Bounds on what values from `low` to `high` are clipped to, anywhere in a box of (2, inputs)."""
-        pieces, least, most = [(self._placed(box), np.arange(len(self.y)), halvings)], low, high
+        pieces, least, most = [(self._placed(box), self._all_rows, halvings)], low, high
         while pieces:
-            piece, rows, left = pieces.pop()
-            rows, near, far = self._around(piece[0], piece[1], rows, self._plan[-1].rows)
-            ends = self._inner_ends(piece[0], piece[1], rows, near, far)
+            piece, nearby, left = pieces.pop()
+            nearby, near, far = self._around(piece[0], piece[1], nearby, self._plan[-1].rows)
+            ends = self._inner_ends(piece[0], piece[1], nearby, near, far)
             lowest, highest = min(ends[:, 1].min(), least), max(ends[:, 0].max(), most)
             if (lowest, highest) == (least, most) or not left or not np.ptp(piece, axis=0).any():
                 least, most = lowest, highest
                 continue
             axis, lower, upper = np.argmax(np.ptp(piece, axis=0) * self.rate[self.rate > 0]), piece.copy(), piece.copy()
             lower[1, axis] = upper[0, axis] = piece[:, axis].mean()
-            pieces += [(lower, rows, left - 1), (upper, rows, left - 1)]
+            pieces += [(lower, nearby, left - 1), (upper, nearby, left - 1)]
         return least, most
 
     @np.errstate(over="ignore")
@@ -357,5 +373,5 @@ class Corridor:
         most = 0.0
         for *_, nearby, distance in self._neighbours(at, stage.rows):
             rows, weight, unit = nearest_rows(distance, stage.rows)
-            most = max(most, ((weight * marked[nearby][rows]).sum(axis=1) / unit[:, 0]).max())
+            most = max(most, ((weight * marked[nearby.rows][rows]).sum(axis=1) / unit[:, 0]).max())
         return most

@@ -40,21 +40,27 @@ def nearest_rows(distance: Array, size: int) -> tuple[Array, Array, Array]:
     return rows % distance.shape[1], np.where(tied, size - (counts - unit), unit * used), unit
 
 
-def ranked(values: Array, rank: int, beyond: float = np.inf) -> float:
-    return np.partition(values, rank - 1)[rank - 1] if rank <= len(values) else beyond
+def ranked(values: Array, rank: int) -> float:
+    return np.partition(values, rank - 1)[rank - 1] if rank <= len(values) else np.inf
 
 
 def order_statistics(values: Array, weight: Array, unit: Array, ranks: Array) -> Array:
-    """(ranks, queries): weighted order statistics. Minus infinity for a rank below 1, and infinity past the total."""
+    """(2, ranks, queries): weighted order statistics, counted up from the least value and down from the greatest.
+
+    They are infinite outwards for a rank below 1, and inwards past the total.
+    """
     queries, slots = values.shape
     if (weight == unit).all():
-        found, total = np.sort(values, axis=1).take(ranks - 1, axis=1, mode="clip"), slots
+        found, total = np.sort(values, axis=1).take([ranks - 1, slots - ranks], axis=1, mode="clip"), slots
+        found = found.swapaxes(0, 1)
     else:
         order = values.argsort(axis=1) + slots * np.arange(queries)[:, None]
         own, reached = weight.sum(axis=1, keepdims=True), weight.take(order).cumsum()
-        places = reached.searchsorted(reached[slots - 1 :: slots, None] - own + ranks * unit)
+        last = reached[slots - 1 :: slots, None]
+        places = reached.searchsorted([last - own + ranks * unit, last - ranks * unit + 1])
         found, total = values.take(order.take(places, mode="clip")), own // unit
-    return np.where(ranks < 1, -np.inf, np.where(ranks > total, np.inf, found)).T
+    outwards = np.reshape([-np.inf, np.inf], (2, 1, 1))
+    return np.where(ranks < 1, outwards, np.where(ranks > total, -outwards, found)).swapaxes(1, 2)
 
 
 def least_order_statistics(values: Array, most_weight: Array, ranks: Array) -> Array:

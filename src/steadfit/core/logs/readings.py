@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steadfit.core.arrays import Array, median, ranked, within
+from steadfit.core.arrays import Array, lexical_order, median, ranked, within
 from steadfit.core.model.labels import Labels, read_labels
 from steadfit.core.passes.frame import Frame
 from steadfit.core.passes.hashing import select
@@ -121,7 +121,7 @@ def rows_in_time(source: Source, rows: int, frame: Frame, column: int) -> Batch:
     batch = source.total(partial(_timed, column, frame, ruler), partial(_joined, column, ruler))
     assert batch is not None
     time, hashes = batch.X[:, column], _hashes(batch)
-    order = np.arange(len(time)) if (time[1:] > time[:-1]).all() else np.lexsort((hashes, time))
+    order = np.arange(len(time)) if (time[1:] > time[:-1]).all() else lexical_order(hashes, time)
     distinct = np.append(True, np.diff(hashes[order]) != 0)[: len(order)]
     are_copies = np.count_nonzero(distinct) <= ONLY_COPIES * (np.count_nonzero(np.diff(time[order])) + 1)
     return batch.take(order[distinct] if are_copies else order)

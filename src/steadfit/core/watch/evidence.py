@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, lexical_order
 
 P_VALUE_EDGES = np.geomspace(1e-12, 0.1, 221)  # the upper ends of the bins in which p-values are counted
 MOST_TIMED_ROWS = 2**16  # more show shorter faults in a long file, and take 41 bytes each
@@ -32,7 +32,7 @@ class Trace(NamedTuple):
     def in_order(self) -> "Trace":
         if (self.time[1:] > self.time[:-1]).all():
             return self
-        return self.take(np.lexsort((self.score, self.label, self.time)))
+        return self.take(lexical_order(self.score, self.label, self.time))
 
     def bounded(self) -> "Trace":
         if self.power is None and len(self.time) <= MOST_TIMED_ROWS:

@@ -15,7 +15,8 @@ from steadfit.papers.zhao_wan.huber_line import GROUPS, line_estimates
 from steadfit.papers.zhao_wan.huber_root import first_guess, root_from
 from steadfit.papers.zhao_wan.lipschitz_chain import TIE
 
-QUERIES_AT_ONCE = 256  # per task: more spend less time in Python, fewer share out better among threads
+# The fewest queries in a task, and the most tasks: larger ones spend less time in Python, and share out less evenly.
+QUERIES_AT_ONCE, MOST_TASKS = 256, 64
 BLOCK_NUMBERS = 2**16  # in one block of windows: more spend less time in Python, fewer stay in the cache
 
 
@@ -128,7 +129,8 @@ class HuberFit:
 
         self._check(X)
         distinct, back = distinct_rows(X)  # in order, so that neighbouring queries find their rows in the cache
-        values = np.concatenate(list(map_chunks(estimate, len(distinct), n_jobs, QUERIES_AT_ONCE)))
+        size = max(QUERIES_AT_ONCE, len(distinct) // MOST_TASKS)
+        values = np.concatenate(list(map_chunks(estimate, len(distinct), n_jobs, size)))
         return np.clip(values[back], -self.bound, self.bound)
 
     def windows(self, X: Array) -> Iterator[Windows]:

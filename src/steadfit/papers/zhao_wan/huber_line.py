@@ -18,7 +18,7 @@ from steadfit.papers.zhao_wan.lipschitz_chain import TIE
 
 HALF_CELL = 1 / 128  # in bandwidths: wider cells are shared by more queries, and have more loose rows
 DRIFT = 1 / 32  # in thresholds, by which a root may differ from that of its cell: more leaves more rows loose
-LEAST_ROWS = 1000  # in a window: a smaller one is as quickly read in full
+LEAST_ROWS = 100  # in a window: a smaller one is as quickly read in full, even where many queries share a cell
 FINEST = 1e-9  # of a place or a label: a cell or a drift that is smaller than this could be lost to rounding
 GROUPS = 3  # not clipped, clipped above, and clipped below
 
