@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -116,12 +115,12 @@ class Frame:
                 alpha = max(alpha, 0.85) if colour == FLAGGED else 0.6 * alpha
             # A row that was kept only to cover a thin part stands for fewer rows than the others do.
             faint = 0.75 * alpha if colour == FLAGGED else min(alpha, 0.25)
-            shades = to_rgba_array(INK if on_map and colour == TRUSTED else colour, [faint, alpha])
-            self.ax.scatter(
-                points[shown, 0], points[shown, 1], s=size * (1.3 if colour == FLAGGED else 1),
-                c=shades[even[shown].astype(int)], linewidths=0, zorder=5 if raised else 2,
-                rasterized=len(x) > RASTER_ROWS,
-            )  # fmt: skip
+            for rows, opacity in ((shown & ~even, faint), (shown & even, alpha)):  # dots of one shade draw fastest
+                self.ax.scatter(
+                    points[rows, 0], points[rows, 1], s=size * (1.3 if colour == FLAGGED else 1),
+                    color=INK if on_map and colour == TRUSTED else colour, alpha=opacity, linewidths=0,
+                    zorder=5 if raised else 2, rasterized=len(x) > RASTER_ROWS,
+                )  # fmt: skip
             self._pin(points[kind & ~inside], pinned[kind & ~inside], colour)
         name = "not flagged" if digest.outside else "trusted" if digest.judged else "rows"
         trusted = f"{name} ({digest.used - digest.flagged:,})"
