@@ -48,3 +48,10 @@ def test_the_quantiles_of_bands_stand_in_for_a_model_without_tails():
 def test_widening_takes_the_longer_tail_on_each_side():
     lower, upper = (Tails(LOG_ODDS * np.where(sign * LOG_ODDS > 0, 2, 1)) for sign in (-1, 1))
     np.testing.assert_array_equal(lower.widened(upper).quantiles, 2 * LOG_ODDS)
+
+
+def test_p_values_interpolate_the_log_odds_and_a_missing_score_has_none():
+    tails = fitted(LAWS["normal"])
+    score = np.random.default_rng(0).uniform(*tails.quantiles[[0, -1]], 1000)
+    plain = 2 / (1 + np.exp(np.abs(np.interp(score, tails.quantiles, LOG_ODDS))))
+    np.testing.assert_allclose(tails.p_values(np.append(score, np.nan)), np.append(plain, np.nan), rtol=1e-5)

@@ -5,11 +5,12 @@ quantiles, and go on past the last.
 """
 
 from dataclasses import dataclass
-from math import erf, sqrt
+from math import copysign, erf, log1p, sqrt
 
 import numpy as np
 
-from steadfit.core.arrays import Array
+from steadfit.core.arrays import Array, plain
+from steadfit.core.runtime.jit import loop
 
 _OUTWARDS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 9, 10, 12, 14, 17, 20])
 LOG_ODDS = np.concatenate([-_OUTWARDS[::-1], [0], _OUTWARDS])
@@ -40,6 +41,19 @@ def _upper_quantiles(score: Array, weight: Array) -> Array:
     trusted = score[weight > 0.5]
     met = np.interp(wanted / MET_ROWS * rows, np.arange(1, len(trusted) + 1), trusted) if len(trusted) else fitted
     return np.where(wanted < share, np.maximum(fitted, met), np.interp(wanted, reached, score))
+
+
+@loop
+def _log_odds(score: Array, quantiles: Array, out: Array) -> None:
+    """Interpolates, and goes on past the ends. To count the quantiles below a score is faster than to search them."""
+    for i in range(len(score)):
+        below = 0
+        for k in range(1, len(quantiles) - 1):
+            below += quantiles[k] < score[i]
+        share = (score[i] - quantiles[below]) / max(quantiles[below + 1] - quantiles[below], 1e-300)
+        odds = LOG_ODDS[below] + share * (LOG_ODDS[below + 1] - LOG_ODDS[below])
+        past = abs(odds) / LOG_ODDS[-1] - 1
+        out[i] = copysign(LOG_ODDS[-1] * (1 + log1p(min(past, 1e14))), odds) if past > 0 else odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +98,8 @@ class Tails:
 
         Past the last quantile the log odds grow ever more slowly, so that p-values rank even absurd rows.
         """
-        quantiles = self.quantiles + 1e-9 * LOG_ODDS  # ties would leave the interpolation undefined
-        odds = np.interp(score, quantiles, LOG_ODDS)
-        for sign, last, before in ((-1, *quantiles[:2]), (1, *quantiles[:-3:-1])):
-            far = np.flatnonzero(sign * score > sign * last)
-            slopes = (score[far] - last) / (last - before) * (LOG_ODDS[-1] - LOG_ODDS[-2])
-            odds[far] *= 1 + np.log1p(np.minimum(slopes / LOG_ODDS[-1], 1e14))
+        odds = np.empty(len(score))
+        _log_odds(plain(score), self.quantiles + 1e-9 * LOG_ODDS, odds)  # ties would leave the interpolation undefined
         chance = 1 / (1 + np.exp(np.minimum(side * odds if side else np.abs(odds), 700)))
         return np.maximum(chance if side else 2 * chance, LEAST_P_VALUE)
 
