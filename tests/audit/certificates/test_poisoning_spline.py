@@ -124,6 +124,20 @@ def test_the_largest_gains_are_those_of_a_full_sort(budget):
     assert found == pytest.approx(exact)
 
 
+@pytest.mark.parametrize("signs", [(1,), (-1, 1)])
+def test_cells_that_are_not_read_are_bounded_and_exactly_so_if_their_responses_have_one_sign(signs):
+    rng, rows, size = np.random.default_rng(0), 6000, 60
+    column = (np.sort(rng.integers(size - 2, size=rows))[:, None] + np.arange(3)).astype(np.uint32)
+    value, limits, design = rng.random((rows, 3)), rng.random((rows, 4)) * [-1, 1, -5, 5], np.zeros((rows, size))
+    np.put_along_axis(design, column, value, axis=1)
+    response = np.exp(-np.abs(np.arange(size) - np.arange(size)[:, None]) / 2) * rng.choice(signs, (size, size))
+    found = Gains(SparseRows(column, value), limits, 20).extremes(response)
+    exact = naive.extreme_sums(design @ response.T, limits, 20)
+    assert (found >= exact * (1 - 1e-12)).all()
+    assert found == pytest.approx(exact, rel=1e-12 if len(signs) == 1 else 0.1)
+    assert len(signs) == 1 or (found > exact * (1 + 1e-9)).any()
+
+
 def test_threads_leave_the_gains_as_they_are(monkeypatch):
     alone = gains_and_extremes(150)[0]
     monkeypatch.setattr("steadfit.audit.certificates.largest_gains.THREADED", 0)
