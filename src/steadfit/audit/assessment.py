@@ -27,6 +27,7 @@ SHARES = (1 / 16, 1 / 4, 1)  # of the budget and the radius: each more costs 2 o
 SMALLER_EFFORT = 1 / 3  # of the refits, for a budget under the full one: more find more there, and take longer
 PROBED_ROWS = 200  # at which the damage is measured: more come closer to the weakest spot, and take longer to certify
 TAIL = 0.01  # of the rows at each end of each input are not probed: a handful of labels decides any fit out there
+COUNTED_ROWS = 1000  # of a budget, in finding the thinnest place: a larger one is counted in a sample of the rows
 PLACES = ("at_point", "worst_row")  # the columns of a Finding: at the chosen point, and the most at any probe
 
 
@@ -138,8 +139,10 @@ class _Attacker:
 
     def thinnest(self, budget: int) -> int:
         """The probe around which a budget of rows covers the widest stretch."""
-        spans = spread(self.X)
-        return int(KDTree(self.X / spans, balanced_tree=False).query(self.probes / spans, [budget])[0].argmax())
+        every = 1 + budget // COUNTED_ROWS
+        spans, rows = spread(self.X[::every]), self.X[::every]
+        tree = KDTree(rows / spans, balanced_tree=False)
+        return int(tree.query(self.probes / spans, [max(budget // every, 1)])[0].argmax())
 
     def finding(self, model: Any, trials_at: Callable[[int, list[int]], list[_Trial]]) -> tuple[Finding, list[Any]]:
         """Also the best trials at each budget. `trials_at` gets a step, and any probe with the widest proof."""

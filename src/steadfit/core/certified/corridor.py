@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit.core.arrays import Array, plain
+from steadfit.core.arrays import Array, distinct_rows, plain
 from steadfit.core.certified.corridor_plan import Plan, Stage, plans
 from steadfit.core.certified.label_counts import show_beyond
 from steadfit.core.certified.nearest_labels import (
     ROUNDING,
-    least_order_statistics,
     nearest_rows,
     order_statistics,
+    outermost_order_statistics,
     positions_of,
     radius_of,
     ranked,
 )
 from steadfit.core.certified.swings import OrderedRows, Swings
 from steadfit.core.runtime.jit import kernel
+from steadfit.core.runtime.threads import ordered_map
 
 MISSING = -1e300  # the place of a missing input: far from every number
 FARTHEST = 1e290  # distances are cut here, so that their sums stay finite
@@ -32,6 +33,7 @@ EDGE_WIDENING = 0.8  # in widths, where a window lies to one side: more lets a t
 QUERIES_PER_LEAF = 6  # fewer have fewer rows to sort through, and take longer to find
 QUERIES_COUNTED = 128  # so few are settled one by one: more save halvings, and must count through more rows
 DISTANCES_AT_ONCE = 2**15  # queries times rows: more take fewer calls, and fewer stay in the cache
+THREADED_WINDOW = 10_000  # rows: a smaller window is done sooner than it is handed to a thread
 
 
 class Limits(NamedTuple):
@@ -287,14 +289,27 @@ class Corridor:
                 for some in (queries[start : start + at_once] for start in range(0, len(queries), at_once)):
                     yield some, places[some], nearby, self._distances(nearby.columns, places[some], places[some])
 
+    def _each_window(self, work: Callable[..., None], X: Array, size: int, least_rate: Array | None = None) -> None:
+        """Calls `work` with each item of `_neighbours`, on several threads if the windows are large."""
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def quietly(item: tuple[Array, Array, Nearby, Array]) -> None:
+            work(*item)
+
+        items = self._neighbours(X, size, least_rate=least_rate)
+        list(ordered_map(quietly, items, None if size > THREADED_WINDOW and len(X) > 1 else 1))
+
     @np.errstate(over="ignore", invalid="ignore")
     def limits(self, X: Array, changed: int = 0) -> list[Array]:
         """For each plan that `changed` rows can bring about, `Limits` as an array of (stages, 4, queries)."""
         possible = self.plans(changed)
         stages = sorted({stage for plan in possible for stage in plan})
         found, swings = np.empty((len(stages), 4, len(X))), self._swings_after(changed) if changed else self._swings
-        for k, *around in self._neighbours(X, stages[-1].rows):
-            found[:, :, k] = [self._stage_limits(stage, changed, swings, *around) for stage in stages]
+
+        def bound(queries: Array, *around: Any) -> None:
+            found[:, :, queries] = [self._stage_limits(stage, changed, swings, *around) for stage in stages]
+
+        self._each_window(bound, X, stages[-1].rows)
         return [found[[stages.index(stage) for stage in plan]] for plan in possible]
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -307,9 +322,15 @@ class Corridor:
         stages = sorted(stage for (stage,) in self.plans(changed))
         if changed >= min(stage.depth for stage in stages):
             return np.full(len(X), -np.inf), np.full(len(X), np.inf)
-        _, place, copies = np.unique(self._columns, axis=1, return_inverse=True, return_counts=True)
-        copies, ends, swings = copies[place.ravel()], np.empty((len(stages), 2, len(X))), self._swings_after(changed)
-        for queries, at, (rows, columns, y), far in self._neighbours(X, stages[-1].rows, least_rate=least_rate):
+        place = distinct_rows(self._columns.T)[1]
+        copies, ends, swings = (
+            np.bincount(place)[place],
+            np.empty((len(stages), 2, len(X))),
+            self._swings_after(changed),
+        )
+
+        def bound(queries: Array, at: Array, nearby: Nearby, far: Array) -> None:
+            rows, columns, y = nearby
             near = self._distances(columns, at, at, least_rate)
             for s, stage in enumerate(stages):
                 size = min(stage.rows, len(self.y))
@@ -318,13 +339,14 @@ class Corridor:
                 weight = most_weight[possible] * used
                 sure = used & (np.take_along_axis(far, possible, 1) < radius_of(near, size))
                 ranks = stage.depth - np.arange(changed + 1)
-                low = least_order_statistics(y[possible], weight, ranks)
-                high = -least_order_statistics(-y[possible], weight, ranks)
+                low, high = outermost_order_statistics(y[possible], weight, ranks)
                 # A side holds its sure rows, and also whatever the possible rows on the other side cannot fill.
                 surplus = weight.sum(axis=1) - size + ROUNDING
                 sides = (self._thinnest_side(columns, possible, counted, at, at) for counted in (sure, weight))
                 side = np.maximum(next(sides), next(sides) - surplus)
                 ends[s][:, queries] = _outer_ends(low, high, self._widening(stage.rows, side - changed), swings)
+
+        self._each_window(bound, X, stages[-1].rows, least_rate)
         return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -342,8 +364,10 @@ class Corridor:
             return queries[left]
 
         clipped, counted = values.copy(), np.zeros(len(values), np.bool_)
-        for k, *around in self._neighbours(X, self._plan[-1].rows, unsettled):
-            limits = np.array([self._stage_limits(stage, 0, self._swings, *around) for stage in self._plan])
+        for k, at, nearby, distance in self._neighbours(X, self._plan[-1].rows, unsettled):
+            limits = np.array(
+                [self._stage_limits(stage, 0, self._swings, at, nearby, distance) for stage in self._plan]
+            )
             clipped[k] = narrowed(limits, values[k], values[k])[0]
             if (failed := np.isnan(values[k])).any():
                 clipped[k[failed]] = middle(limits)[0][failed]

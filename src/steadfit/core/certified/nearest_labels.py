@@ -17,7 +17,7 @@ def positions_of(chosen: Array) -> tuple[Array, Array]:
     counts = chosen.sum(axis=1, keepdims=True)
     used = np.arange(counts.max()) < counts
     positions = np.zeros(used.shape, np.intp)
-    positions[used] = chosen.nonzero()[1]
+    positions[used] = np.flatnonzero(chosen) % chosen.shape[1]
     return positions, used
 
 
@@ -63,9 +63,13 @@ def order_statistics(values: Array, weight: Array, unit: Array, ranks: Array) ->
     return np.where(ranks < 1, outwards, np.where(ranks > total, -outwards, found)).swapaxes(1, 2)
 
 
-def least_order_statistics(values: Array, most_weight: Array, ranks: Array) -> Array:
-    """(ranks, queries): the least that the order statistics can be, if no row has more than `most_weight`."""
-    order = values.argsort(axis=1)
-    reached = np.take_along_axis(most_weight, order, 1).cumsum(axis=1)
-    places = np.array([own.searchsorted(ranks - ROUNDING) for own in reached])
-    return np.take_along_axis(values, np.take_along_axis(order, places, 1), 1).T
+def outermost_order_statistics(values: Array, most_weight: Array, ranks: Array) -> Array:
+    """As `order_statistics`, but as far out as they can lie if no row has more than `most_weight`."""
+    if (most_weight == 1).all():
+        return order_statistics(values, most_weight, np.ones((len(values), 1)), ranks)
+    rising, ends = values.argsort(axis=1), []
+    for order in (rising, rising[:, ::-1]):
+        reached = np.take_along_axis(most_weight, order, 1).cumsum(axis=1)
+        places = np.array([own.searchsorted(ranks - ROUNDING) for own in reached])
+        ends.append(np.take_along_axis(values, np.take_along_axis(order, places, 1), 1).T)
+    return np.array(ends)
