@@ -50,7 +50,8 @@ def covered(episodes: Iterable[Episode], rows: int) -> Array:
 
 def runs(marked: Array) -> tuple[Array, Array]:
     """Where each run of marked rows starts and stops."""
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    padded = np.concatenate([[False], marked, [False]])
+    edges = (padded[1:] != padded[:-1]).nonzero()[0]
     return edges[::2], edges[1::2]
 
 
