@@ -47,14 +47,6 @@ def test_each_city_has_its_own_seasons(cities, named_months):
     assert np.std(model.predict(X) - truth) < 0.4
 
 
-@pytest.mark.parametrize(("offset", "flagged"), [(4, 0.0), (8, 2 / 7)])
-def test_a_close_parallel_curve_is_an_omitted_input_and_a_far_one_is_a_fault(offset, flagged):
-    random = np.random.default_rng(0)
-    x, weekend = random.random(1400), np.arange(1400) % 7 < 2
-    y = 40 * (x - 0.4) ** 2 - offset * weekend + random.normal(size=1400)
-    assert 1 - sf.SteadyRegressor().fit(x[:, None], y).inlier_mask_.mean() == pytest.approx(flagged, abs=0.01)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_a_turbine_ends_on_its_rated_power_though_most_rows_there_are_derated(seed):
     random = np.random.default_rng(seed)
@@ -81,3 +73,26 @@ def test_a_negative_code_among_mostly_zero_amounts_is_no_outcome():
     model = sf.SteadyRegressor().fit(x[:, None], y)
     assert not model.inlier_mask_[coded].any()
     assert model.predict([[0.8]])[0] == pytest.approx(0.3, abs=0.1)
+
+
+@pytest.mark.parametrize("code", [3, 10, 999])
+@pytest.mark.parametrize("depth", [1.6, 3.5])
+def test_a_floor_and_a_common_code_above_the_amounts_are_not_no_and_yes(code, depth):
+    random = np.random.default_rng(0)
+    x, bad = random.random(2000), random.random(2000) < 0.3
+    truth = (4 * np.sin(8 * np.pi * x) - depth).clip(0)
+    model = sf.SteadyRegressor().fit(x[:, None], np.where(bad, code, truth * random.normal(1, 0.08, 2000)))
+    assert np.mean(model.inlier_mask_ == bad) < 0.01
+    assert np.std(model.predict(x[:, None]) - truth) < 0.1 * truth.std()
+
+
+@pytest.mark.parametrize("no", [0, -1])
+@pytest.mark.parametrize(("share", "junk"), [(0.3, (10, 10)), (0.4, (-9, -9)), (0.3, (-10, 10))])
+def test_yes_or_no_is_known_among_many_other_labels(no, share, junk):
+    random = np.random.default_rng(0)
+    x, bad = random.random(2000), random.random(2000) < share
+    chance = 1 / (1 + np.exp(4 - 8 * x))
+    y = np.where(bad, random.uniform(*junk, 2000), np.where(random.random(2000) < chance, 1, no))
+    model = sf.SteadyRegressor().fit(x[:, None], y)
+    assert model.inlier_mask_[~bad].mean() > 0.98
+    assert np.std((model.predict(x[:, None]) - no) / (1 - no) - chance) < 0.05

@@ -21,7 +21,9 @@ MOST_REPEATED = 200  # only so many of the commonest are kept, which bounds the 
 ON_LATTICE = 1e-3  # in steps: how far from a lattice a value on it may lie, for rounding in single precision
 FEWEST_ON_PLATEAU, MOST_PLATEAUS = 6, 4  # shorter runs of one value may be chance, and more are a rounded slope
 MOSTLY_CODES = 0.7  # of the rows: two values with fewer are a floor and a ceiling around other labels, not yes and no
-FEWEST_AMOUNTS = 4  # fewer labels off a common level are spikes, unless they are yes and no coded one apart
+MOST_BETWEEN = 0.1  # of the rows: so are two with more labels between them than this, unless yes is 1
+FEW_BETWEEN, BESIDE_ZERO = 0.01, 0.8  # so many rows between them are amounts, if this share of those lies nearer 0
+FEWEST_AMOUNTS = 4  # fewer labels off a common level are spikes, unless they are the 1 of yes and no
 COARSE = 12  # on a lattice with fewer values in use, one may dominate without being stuck
 
 
@@ -62,22 +64,35 @@ def _commonest(counts: Array, most: int) -> Array:
     return (-counts).argsort(kind="stable")[:most]
 
 
-def _are_outcomes(values: Array, counts: Array, low: float, step: float, rows: int) -> bool:
-    """Whether two of the common `values` stand for no and yes, and are not a level and a few equal spikes."""
-    both = _counts_at(values, counts, np.array([low, low + step]), ON_LATTICE * step)
-    if abs(low + step) <= ON_LATTICE * step:  # 0 and -c: beside any amounts, -c is the code of a missing one
+def _are_outcomes(values: Array, counts: Array, low: float, step: float) -> bool:
+    """Whether two of the `values` stand for no and yes.
+
+    They may instead be a level and a few equal spikes, a floor and a ceiling, or a floor and a code beyond its amounts.
+    """
+    high, rows = values[np.abs(values - (low + step)).argmin()], counts.sum()
+    others, between = (values != low) & (values != high), (low < values) & (values < high)
+    both = counts[~others]
+    if high == 0:  # 0 and -c: beside any amounts, -c is the code of a missing one
         return bool(both.sum() > 0.98 * rows)
-    if both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, FEWEST_AMOUNTS):
-        return True
-    is_coded = min(abs(low), abs(low + step / 2)) <= ON_LATTICE * step  # 0 and c, or -c and c
-    outnumber = both.min() >= max(np.sort(counts)[-2], rows - counts.sum())  # any third value, and all lone labels
-    is_coded &= both.min() >= FEWEST_AMOUNTS or abs(step - 1) <= ON_LATTICE  # other amounts, if rare, are spikes
-    return bool(is_coded and both.sum() > (MOSTLY_CODES if outnumber else 0.9) * rows)
+    if low not in (0, -high):
+        return bool(both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, FEWEST_AMOUNTS))
+    # Junk falls outside the two as well as between them. Amounts gather beside 0, unless the code is among them.
+    below, above, inside = counts[values < low].sum(), counts[values > high].sum(), counts[between].sum()
+    surplus, beside_zero = (inside - below - above) / rows, counts[between & (np.abs(values) < high / 2)].sum()
+    if surplus > FEW_BETWEEN and beside_zero > BESIDE_ZERO * inside:
+        return False
+    if high != 1 and (surplus > MOST_BETWEEN or both.min() < FEWEST_AMOUNTS):
+        return False
+    third, lone = counts[others].max(initial=0), np.count_nonzero(counts[others] == 1)
+    junk = max(third, 2 * min(below, above))  # a fault's code, or labels on both sides: these may be many
+    if both.min() < max(lone - junk, FEWEST_AMOUNTS if high == 1 else third):
+        return bool(both.sum() > 0.9 * rows)
+    return bool(both.sum() > max(MOSTLY_CODES * (rows - junk), rows / 2))
 
 
 def _lattice_step(values: Array, counts: Array, rows: int) -> float:
     """The least distance at which many of the common values have a common neighbour; 0 if there is none."""
-    common = counts > 1
+    every, common = (values, counts), counts > 1
     values, counts = values[common], counts[common]
     if len(values) < 2 or counts.sum() < 0.4 * rows or max(-values[0], values[-1]) > 1e300:
         return 0.0
@@ -93,7 +108,7 @@ def _lattice_step(values: Array, counts: Array, rows: int) -> float:
         if total >= least:
             if np.count_nonzero(pairs) > 1:
                 return step
-            if _are_outcomes(values, counts, values[pairs.argmax()], step, rows):
+            if _are_outcomes(*every, values[pairs.argmax()], step):
                 return step
     return 0.0
 
