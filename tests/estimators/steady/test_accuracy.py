@@ -246,3 +246,23 @@ def test_a_small_designed_experiment_keeps_its_rows_and_loses_a_wild_one(levels,
     labels, wild = X.sum(axis=1) + NOISE * rng.normal(size=(30, len(X))), np.arange(len(X)) == len(X) // 2
     assert np.mean([SteadyRegressor().fit(X, y).inlier_mask_ for y in labels]) > 0.98
     assert np.mean([SteadyRegressor().fit(X, y + 50 * wild).inlier_mask_ == ~wild for y in labels]) > 0.95
+
+
+@seeds
+@pytest.mark.parametrize("shift", [3, -2])
+def test_with_a_known_slope_both_sides_together_outweigh_a_block(shift, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random(1000)
+    truth, bad = np.sin(2 * np.pi * x), np.abs(x - 0.5) < 0.2
+    model = SteadyRegressor(lipschitz=8).fit(x[:, None], truth + shift * bad + rng.normal(0, NOISE, 1000))
+    assert np.mean(model.inlier_mask_ == bad) < 0.01
+
+
+@seeds
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_rows_shifted_by_four_noise_scales_are_a_second_curve(share, seed):
+    rng = np.random.default_rng(seed)
+    x, bad = rng.random(ROWS), rng.random(ROWS) < share
+    model = SteadyRegressor().fit(x[:, None], wave(x) + NOISE * (4 * bad + rng.normal(size=ROWS)))
+    assert model.inlier_mask_[bad].mean() < 0.15
+    assert error(model, x[:, None], wave(x)) < 4 * share / 3  # a third of their pull on the mean

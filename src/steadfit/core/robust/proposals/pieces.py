@@ -145,6 +145,7 @@ def segments(sample: Sample, initial: InitialFit, state: State) -> Iterator[Prop
     """Trusts a segment of the rejected rows, in the place of whatever rows are trusted in its region.
 
     To save refinements, those that improve the prior terms are proposed together, as are those that have no rivals.
+    Where cliffs are forbidden, those also replace all trusted rows: a block may outnumber each side, but not both.
     """
     improving, unrivalled, best, count = state.trust, state.trust, 0.0, 0
     for own, step in _rejected_segments(sample, state):
@@ -164,6 +165,8 @@ def segments(sample: Sample, initial: InitialFit, state: State) -> Iterator[Prop
             yield state.with_trust(np.where(inside, own, state.trust))
     if count > 1 and prior_terms(sample, initial, state, unrivalled).total > best:
         yield state.with_trust(unrivalled)
+    if count > 1 and "lipschitz" in sample.hints.given:
+        yield state.with_trust(unrivalled * ~state.trusted)
     if best:
         yield state.with_trust(improving)
 

@@ -38,12 +38,13 @@ def _median_of_three(y: Array, rows: Array, first: int, end: int) -> float:
 
 @loop
 def _add_costs(
-    cliffs: tuple[Array, ...], rows: tuple[Array, ...], lone_factor: float, beliefs: Array
+    cliffs: tuple[Array, ...], rows: tuple[Array, ...], slope_known: bool, lone_factor: float, beliefs: Array
 ) -> tuple[float, float]:
     """The sums of the squared costs of the disputed cliffs, and of the others.
 
     Cliff k spans the rows from starts[k] to stops[k]. `rival` lists the rows that the other state trusts, and
     rival_ends[:, k] counts those before each end of the cliff. `beliefs` has a zero for each region.
+    With `slope_known`, a rise across a gap has been checked against that slope, and a lone cliff is no cheaper.
     """
     (starts, stops, height, belief, costs), (x, y, region, rival, rival_ends) = cliffs, rows
     for k in range(len(height)):
@@ -53,7 +54,8 @@ def _add_costs(
         own, disputed = max(region[starts[k]], region[stops[k] - 1]), False
         for i in range(starts[k], stops[k]):
             disputed |= region[i] > 0
-        lone, left, right = beliefs[own] < belief[k] ** 2 + 0.25, rival_ends[0, k], rival_ends[1, k]
+        lone = beliefs[own] < belief[k] ** 2 + 0.25 and not slope_known
+        left, right = rival_ends[0, k], rival_ends[1, k]
         if left > 0 and right < len(rival) and (x[rival[left - 1]] < x[starts[k]] or x[rival[right]] > x[stops[k] - 1]):
             rise = _median_of_three(y, rival, right, min(right + 3, len(rival)))
             rise -= _median_of_three(y, rival, max(left - 3, 0), left)
@@ -78,8 +80,8 @@ def _squared_costs(
     cliffs = x.searchsorted(before), x.searchsorted(after, "right"), plain(height), plain(belief), costs
     rival_ends = rival.searchsorted([x.searchsorted(before, "right"), x.searchsorted(after)])
     rows = x, sample.adjusted, where.region, rival, rival_ends
-    lone_factor = 1.0 if "lipschitz" in sample.hints.given else priors.LONE_CLIFF_FACTOR
-    return _add_costs(cliffs, rows, lone_factor, np.zeros(where.regions + 1))
+    slope_known = "lipschitz" in sample.hints.given
+    return _add_costs(cliffs, rows, slope_known, priors.LONE_CLIFF_FACTOR, np.zeros(where.regions + 1))
 
 
 def line_cliffs(sample: Sample, initial: InitialFit, where: Dispute, old: Array, new: Array) -> float:
