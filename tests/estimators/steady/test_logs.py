@@ -8,6 +8,7 @@ from scipy.stats import f_oneway
 
 from steadfit import SteadyRegressor, audit, load, save
 from steadfit.core.logs import readings
+from steadfit.core.logs.faults.straight import stuck_values
 
 FAULTS = ("offset", "dead", "frozen", "filled", "burst", "drift", "spike")
 
@@ -292,3 +293,23 @@ def test_a_rounded_measurement_is_no_clock(seed):
     y[(rng.random(1200) < 0.2) & (light < 27)] *= 0.35
     grid = np.linspace(10, 38, 200)
     assert np.abs(SteadyRegressor().fit(light[:, None], y).predict(grid[:, None]) / (13 * grid) - 1).max() < 0.1
+
+
+@pytest.mark.parametrize(("rows", "length"), [(700, 6), (1400, 9)])
+@pytest.mark.parametrize("count", [3, 4, 7, 10])
+def test_like_offsets_do_not_hide_each_other(count, rows, length):
+    rng, bad = np.random.default_rng(count), np.zeros(rows, bool)
+    for start in rng.choice(np.arange(1, 19), count, replace=False) * (rows // 20) + rng.integers(0, 15, count):
+        bad[start : start + length] = True
+    y = np.sin(2 * np.pi * np.arange(rows) / 24) + rng.normal(0, 0.1, rows) + 3 * bad
+    assert np.count_nonzero(SteadyRegressor().fit(times(rows), y).inlier_mask_ == bad) <= 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_value_that_stutters_within_one_stretch_is_no_state_of_the_log(seed):
+    rng, row = np.random.default_rng(seed), np.arange(400)
+    y = np.exp(-(((row - 180) / 25) ** 2)) + rng.normal(0, 0.005, 400)
+    bad = (row >= 180) & (row < 270) & (rng.random(400) < 0.6)
+    y[bad] = -0.2
+    np.testing.assert_array_equal(stuck_values(y, np.array([-0.2]), np.zeros(400, bool)), [-0.2])
+    assert np.count_nonzero(SteadyRegressor().fit(times(400), y).inlier_mask_ == bad) <= 2

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covered
+from steadfit.core.logs.faults.episodes import HABIT, LONGEST_FAULT, Episode, best_path, covered
 from steadfit.core.logs.faults.walk import SPIKE_ROWS, Cliff, Walk
 
-LONGEST_FAULT = 0.4  # of the rows: a longer departure is the new level
 LATER_CLIFFS = 8  # that are tried as the end of what a cliff began
 UNEQUAL = 4.0  # the most that the one may be of the other
 # What each explanation must gain, in log odds. Higher prices miss more small faults, and cut out fewer storms.

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, Episode, best_path, covered, nth_largest, runs
+from steadfit.core.logs.faults.episodes import HABIT, LONGEST_FAULT, Episode, best_path, covered, nth_largest, runs
+from steadfit.core.logs.faults.walk import SPIKE_ROWS
 
 SHORTEST_RUN = 12  # rows: a shorter one proves nothing in a log whose readings often tie
 SHORTEST_RARE_RUN = 5  # in one whose readings never do
@@ -153,7 +154,10 @@ def straight_episodes(time: Array, y: Array, resolution: float) -> list[Episode]
 
 
 def stuck_values(y: Array, repeated: Array, faulty: Array) -> Array:
-    """Those of the `repeated` labels that the log reaches only by leaps, unless they are among its usual states."""
+    """Those of the `repeated` labels that the log reaches only by leaps, unless they are among its usual states.
+
+    A value that comes and goes from row to row, and only within one stretch, is an outage and no such state.
+    """
     others = y[~np.isin(y, repeated) & ~faulty]
     if len(others) < OTHER_ROWS[1]:
         return repeated[:0]
@@ -163,9 +167,10 @@ def stuck_values(y: Array, repeated: Array, faulty: Array) -> Array:
         start, stop = runs(y == value)
         far = not low - FAR_CODE * (high - low) < value < high + FAR_CODE * (high - low)
         is_state = (stop - start).sum() > USUAL_STATE * len(y) and len(start) >= HABIT and (value == 0 or not far)
+        stutters = stop[-1] - start[0] < LONGEST_FAULT * len(y) and median(stop - start) <= SPIKE_ROWS
         apart = np.count_nonzero(np.abs(others - value) < BY_ITSELF * (high - low)) < 0.01 * (stop - start).sum()
         leaps = ranked(_entry_steps(y, start, stop).min(axis=0), 0.25) > 1.5 * large
-        if not low <= value <= high and not is_state and (apart or leaps):
+        if not low <= value <= high and (stutters or not is_state) and (apart or leaps):
             stuck.append(value)
     return np.array(stuck)
 

@@ -76,9 +76,8 @@ class Walk:
         found = [cliff for cliff in found if cliff.size * self.step[cliff.start] > 0]
         return sorted(sorted(found, key=lambda cliff: -abs(cliff.size))[:MOST_CLIFFS])
 
-    @cached_property
-    def lasting_cliffs(self) -> list[Cliff]:
-        """Those with a steady level on both sides, unlike the leaps of a sensor that stutters."""
+    def _steady_cliffs(self, length: int) -> list[Cliff]:
+        """Those with a steady level for so many rows on both sides, unlike the leaps of a sensor that stutters."""
 
         def is_steady(rows: slice, cliff: Cliff) -> bool:
             return bool(np.abs(np.diff(self.y[rows])).max(initial=0) < abs(cliff.size) / 3)
@@ -86,15 +85,32 @@ class Walk:
         return [
             cliff
             for cliff in self.cliffs
-            if is_steady(slice(max(cliff.start - HABIT, 0), cliff.start), cliff)
-            and is_steady(slice(cliff.stop, cliff.stop + HABIT), cliff)
+            if is_steady(slice(max(cliff.start - length, 0), cliff.start), cliff)
+            and is_steady(slice(cliff.stop, cliff.stop + length), cliff)
         ]
 
     @cached_property
+    def lasting_cliffs(self) -> list[Cliff]:
+        return self._steady_cliffs(HABIT)
+
+    @cached_property
     def moves_by_cliffs(self) -> bool:
-        """Whether the level often leaps both up and down, as that of a pump or a set point does."""
-        ways = [cliff.size > 0 for cliff in self.lasting_cliffs if abs(cliff.size) > self.large_step / 2]
-        return min(sum(ways), len(ways) - sum(ways)) >= HABIT
+        """Whether the level often leaps both up and down, as that of a pump or a set point does.
+
+        From `HABIT` leaps in all, they set `large_step` themselves, and so none of them is rare. So few or such brief
+        leaps count only if they are most of the large cliffs: among many, some look steady by chance.
+        """
+
+        def large(cliffs: list[Cliff]) -> list[bool]:
+            return [cliff.size > 0 for cliff in cliffs if abs(cliff.size) > self.large_step / 2]
+
+        def each_way(upward: list[bool]) -> int:
+            return min(sum(upward), len(upward) - sum(upward))
+
+        steady = large(self._steady_cliffs(SPIKE_ROWS + 1))
+        if each_way(steady) >= HABIT / 2 and 2 * len(steady) > len(large(self.cliffs)):
+            return True
+        return each_way(large(self.lasting_cliffs)) >= HABIT
 
     def rarity(self, cliff: Cliff) -> float:
         """The log of its steepest step over those that the log often takes, up to 2."""
