@@ -233,3 +233,8 @@ def test_levels_that_differ_in_spaces_are_one_and_in_case_are_named(cli, write):
         assert notes == [
             "Column 'site' has values that differ only in letter case, and are kept apart: 'North', 'north'."
         ]
+
+
+def test_a_budget_for_angles_is_refused(cli, write):
+    write("data.csv", honest_cells())
+    assert "cannot be certified" in cli(f"{FIT} --x x --wrap 360").refusal

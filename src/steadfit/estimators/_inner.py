@@ -24,6 +24,16 @@ def fresh(estimator: Any, default: Any, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unseeded, seed))
 
 
+def refuse_angles(estimator: Any) -> None:
+    """For wrappers that put labels or predictions in order. Their proofs would take 359 and 1 to lie far apart."""
+    for name, turn in estimator.get_params().items():
+        if name.rpartition("__")[2] == "wrap" and turn is not None:
+            raise ValueError(
+                "angles (wrap) cannot be certified: a proof against bad rows needs labels that lie on a line. "
+                "Certify their sine and cosine, or angles that stay clear of the seam without wrap"
+            )
+
+
 def fit_rows(estimator: Any, table: Any, labels: Array, weight: Array | None, rows: Array) -> Any:
     """Fits on the rows at these positions. For an estimator that takes no weights, whole ones repeat their rows."""
     from sklearn.utils.validation import has_fit_parameter

@@ -165,6 +165,7 @@ class CertifiedRegressor(_like.LikeMixin, _inner.WrapperMixin, RegressorMixin, B
         self.__dict__.pop("corridor_", None)
         self.like_ = like = None if self.like is None else _like.trusted(self.like)
         estimator = _inner.fresh(self.estimator, SteadyRegressor() if like is None else refit_of(like), 0)
+        _inner.refuse_angles(estimator)
         budget = _settings.positive("budget", self.budget)
         if budget > 1 and budget % 1:
             raise _settings.refusal("budget", "a whole number of rows, or a share below 1", self.budget)

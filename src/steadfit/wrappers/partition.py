@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from steadfit.core.arrays import Array
-from steadfit.estimators._inner import WrapperMixin, fit_rows, fresh, predictions
+from steadfit.estimators._inner import WrapperMixin, fit_rows, fresh, predictions, refuse_angles
 from steadfit.estimators._screening import ResidualNoiseMixin
 from steadfit.estimators.inputs import _columns, _rows, _settings, _tables
 from steadfit.papers.zhao_wan.huber_regressor import HuberKernelRegressor
@@ -54,6 +54,7 @@ class PartitionMedianRegressor(ResidualNoiseMixin, WrapperMixin, RegressorMixin,
         """Rows of weight zero are not dealt. Other weights go to the parts, or repeat their rows within a part."""
         self.__dict__.pop("estimators_", None)
         parts = _settings.integer_or_auto("parts", self.parts)
+        refuse_angles(fresh(self.estimator, HuberKernelRegressor(), 0))
         table, rows, labels = self._training(X, y)
         weight, order = _rows.weights(sample_weight, len(rows)), np.lexsort(rows.T[::-1])
         if weight is not None and not len(order := order[weight[order] > 0]):

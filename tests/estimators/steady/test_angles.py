@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import steadfit
 from steadfit import HuberSplineRegressor, SteadyRegressor, audit
@@ -69,3 +70,11 @@ def test_labels_that_plainly_wrap_raise_a_doubt(turns, inputs):
 def test_a_turn_that_cannot_be_is_refused(settings):
     with pytest.raises(ValueError, match="wrap"):
         SteadyRegressor(**settings).fit(*winding(0, rows=20)[:2])
+
+
+@pytest.mark.parametrize("wrapper", [steadfit.CertifiedRegressor, steadfit.PartitionMedianRegressor])
+@pytest.mark.parametrize("estimator", [SteadyRegressor(wrap=360), make_pipeline(SteadyRegressor(wrap=360))])
+def test_proofs_that_order_the_labels_refuse_angles(wrapper, estimator):
+    X, y, _ = winding(1)
+    with pytest.raises(ValueError, match=r"angles .* cannot be certified"):
+        wrapper(estimator=estimator).fit(X, y)
