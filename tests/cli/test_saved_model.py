@@ -35,6 +35,9 @@ def test_screen_fails_only_past_the_limit_and_still_writes_its_rows(cli, saved, 
     assert ran.status == 1
     assert json.loads(ran.out)["passed"] is False
     assert Path("rows.csv").read_text().count(",true,below") == 10
+    assert "Failed:</strong> 10.0% of the rows are flagged, and --max-flagged is 0.09." in Path("r.html").read_text()
+    cli("screen model new.csv --max-flagged 10% --report passed.html")
+    assert "Failed" not in Path("passed.html").read_text()
     assert "10.0% of the rows are flagged" in cli("screen model new.csv --max-flagged 5%").err
 
 

@@ -117,3 +117,13 @@ def test_a_wrong_call_says_what_would_work():
         plot_curve(model, X)
     with pytest.raises(ValueError, match="must have shape"):
         plot_curve(model, X, y[1:])
+
+
+def test_a_new_week_of_a_log_fills_the_picture():
+    hour = np.arange(21 * 168)
+    y = np.sin(2 * np.pi * hour / 24) + np.random.default_rng(0).normal(0, 0.1, len(hour))
+    X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=len(hour), freq="h")})
+    model = SteadyRegressor().fit(X[:-168], y[:-168])
+    assert 6.9 < np.ptp(plot_curve(model, X[-168:], y[-168:]).get_xlim()) < 8  # days
+    plt.close("all")
+    assert np.ptp(plot_curve(model, X[:-168], y[:-168]).get_xlim()) > 139

@@ -1,7 +1,7 @@
 """What `fit` and `screen` do alike once they have a model: judge every row, then write and draw."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -111,8 +111,12 @@ class Results:
         notes: Sequence[str] = (),
         jobs: int | None = None,
         false_alarms: float | None = None,
+        failure: Callable[[Outcome], str] = lambda _: "",
     ) -> Outcome:
-        """With `fitted`, the facts include what each model learned from these rows."""
+        """With `fitted`, the facts include what each model learned from these rows.
+
+        `failure` says why the rows fail a check, if they do. The report opens with that.
+        """
         draws, few = bool(self._plot or self._report), len(bundle.models) <= stored.FEW_MODELS
         band, timed = self._level if self._out else None, bool(data.time or self._events)
         wanted = Wanted(data.inputs, bundle.levels, fitted, band, timed, data.time, draws and few, false_alarms)
@@ -142,6 +146,6 @@ class Results:
                     self._report, bundle, digests, self._level,
                     command=command, source=data.table.name, total=outcome.total, notes=outcome.notes,
                     events=outcome.events, time=data.time, units=each.notable(), totals=totals_of(each.totals()),
-                    fill=partial(_fill_close_ups, data, wanted),
+                    fill=partial(_fill_close_ups, data, wanted), failure=failure(outcome),
                 )  # fmt: skip
         return outcome

@@ -17,6 +17,7 @@ from steadfit.views.digest import TICKET_SEED, Digest
 
 Name = str | Column
 LEVEL_WIDTH = 0.6  # of the distance between two levels: wider shows more rows, and runs the levels together
+SHORT_BATCH = 0.5  # of the time that the model covers: rows that span less are drawn without the rest of it
 
 
 @contextmanager
@@ -95,6 +96,17 @@ class Scene:
         known = np.ma.masked_invalid(corners)
         return known.min(axis=0).filled(0), known.max(axis=0).filled(0)
 
+    def window(self, j: int) -> tuple[float, float]:
+        """The part of the `box` in which rows are drawn along input j. Along time, a short batch gets its own range."""
+        low, high = self.box[0][j], self.box[1][j]
+        derived = np.empty((0, 3)) if self.surface is None else self.surface.derived
+        is_time = self.inputs[j].kind == "date" or derived[derived[:, 0] == j, 2].any()
+        if is_time and self.axis(j) == self.inputs[j] and len(x := self.X[~np.isnan(self.X[:, j]), j]):
+            (first,), (last,) = data_box(x[:, None])
+            if 0 < last - first < SHORT_BATCH * (high - low):
+                return first, last
+        return low, high
+
     @cached_property
     def typical(self) -> Array:
         """The point that slices go through: medians, and the commonest levels."""
@@ -106,11 +118,11 @@ class Scene:
                 middle[j] = np.median(x)
         return np.clip(middle, *self._allowed)
 
-    def grid(self, j: int, points: int) -> Array:
-        """Evenly spaced values of input j at which the model answers."""
+    def grid(self, j: int, points: int, within: tuple[float, float] | None = None) -> Array:
+        """Evenly spaced values of input j at which the model answers; by default, across the `box`."""
         if self.levels[j]:
             return np.arange(len(self.levels[j]), dtype=float)
-        ends = np.clip([self.box[0][j], self.box[1][j]], self._allowed[0][j], self._allowed[1][j])
+        ends = np.clip(within or (self.box[0][j], self.box[1][j]), self._allowed[0][j], self._allowed[1][j])
         if self.axis(j) != self.inputs[j]:  # the end of a cycle wraps to its start
             ends[1] -= 1e-9 * (ends[1] - ends[0])
         return np.linspace(ends[0], ends[1], points)

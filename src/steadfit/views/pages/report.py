@@ -75,11 +75,12 @@ def write_report(
     units: Sequence[dict[str, Any]] = (),
     totals: dict[str, Any] | None = None,
     fill: Callable[[dict[Any, list[CloseUp]]], None] | None = None,
+    failure: str = "",
 ) -> None:
     """The page needs no other file, script or network. `source` names the data, and `notes` are extra sentences.
 
     With --by, `units` has the counts and totals of each group, worst first, and `totals` has those of all.
-    `fill` adds their rows to the digests of the close-ups.
+    `fill` adds their rows to the digests of the close-ups. `failure` is why the rows failed a check, if they did.
     """
     scenes = scenes_of(bundle, digests, level, time)
     scenes = {unit["value"]: scenes[unit["value"]] for unit in units} or scenes
@@ -99,6 +100,7 @@ def write_report(
         subtitle=" · ".join(filter(None, [source, model_name(first.model)])),
         command=command,
         notes=notes,
+        failure=failure,
         by=None if None in scenes else bundle.by or "group",
         inputs=names,
         label=first.label.name,

@@ -25,7 +25,7 @@ def _known(scene: Scene, j: int) -> Array:
 
 
 def input_span(scene: Scene, j: int) -> Span:
-    x, low, high = _known(scene, j), scene.box[0][j], scene.box[1][j]
+    x, (low, high) = _known(scene, j), scene.window(j)
     if levels := scene.levels[j]:
         return Span(scene.inputs[j], -0.5, x.max(initial=len(levels) - 1) + 0.5, levels=levels)
     span = Span.around(scene.axis(j), np.array([low, high]), x, INPUT_REACH)
@@ -33,19 +33,23 @@ def input_span(scene: Scene, j: int) -> Span:
     return replace(span, log=bool(crowded and 0 < LOG_RATIO * span.low < high and span.column.kind == "number"))
 
 
-def _points_along(scene: Scene, j: int) -> int:
+def _points_along(scene: Scene, j: int, length: float) -> int:
     if scene.surface is None:
         return SLOW_CURVE_POINTS
-    derived, length = scene.surface.derived, scene.box[1][j] - scene.box[0][j]
+    derived = scene.surface.derived
     periods = derived[(derived[:, 0] == j) & (derived[:, 2] > 0), 2]
     wanted = np.where(np.isinf(periods), 2 * len(scene.rows), POINTS_PER_TURN * length / periods)
     return int(min(wanted.max(initial=CURVE_POINTS), MOST_POINTS))
 
 
 def line_through(scene: Scene, j: int, at: Array, log: bool = False, points: int | None = None) -> Array:
-    """Points that differ from `at` only in input j: evenly spread, and more where the rows are dense."""
-    points = points or _points_along(scene, j)
-    x, rows = scene.grid(j, points), _known(scene, j)
+    """Points that differ from `at` only in input j: evenly spread, and more where the rows are dense.
+
+    Without a number of `points`, they are for a picture of the rows: enough to show the fit in the scene's `window`.
+    """
+    within = None if points else scene.window(j)
+    points = points or _points_along(scene, j, np.ptp(scene.window(j)))
+    x, rows = scene.grid(j, points, within), _known(scene, j)
     if not scene.levels[j]:
         dense: Array = np.quantile(rows, np.linspace(0, 1, points // 4), method="nearest") if len(rows) else rows
         x = np.union1d(x, np.clip(np.geomspace(x[0], x[-1], points) if log else dense, x[0], x[-1]))
@@ -164,6 +168,8 @@ def _draw_regions(frame: Frame, scene: Scene, j: int) -> None:
         ends = region.low[j], region.high[j]
         if scene.levels[j]:
             ends = np.ceil(ends[0]) - 0.5, np.floor(ends[1]) + 0.5
+        if ends[1] < frame.x.low or ends[0] > frame.x.high:
+            continue
         low, high = np.clip(ends, frame.x.low, frame.x.high)
         if len(scene.inputs) == 1 or high - low < 0.6 * (frame.x.high - frame.x.low):  # or other inputs mark it out
             frame.keys["suspect region"] = frame.ax.axvspan(
