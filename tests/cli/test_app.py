@@ -103,3 +103,4 @@ def test_the_default_model_does_without_scikit_learn(saved, command):
     assert ran.returncode == 0
     assert not imported & {"sklearn", "pandas"}
     assert ("steadfit.core.robust.select.search" in imported) == command.startswith("fit")
+    assert "scipy.ndimage" not in imported or command.startswith("fit")

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, LONGEST_FAULT, Episode, best_path, covered
-from steadfit.core.logs.faults.walk import SPIKE_ROWS, Cliff, Walk
+from steadfit.core.logs.faults.episodes import HABIT, LONGEST_FAULT, SPIKE_ROWS, Episode, best_path, covered
+from steadfit.core.logs.faults.walk import Cliff, Walk
 
 LATER_CLIFFS = 8  # that are tried as the end of what a cliff began
 UNEQUAL = 4.0  # the most that the one may be of the other

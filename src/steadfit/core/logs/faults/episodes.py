@@ -8,6 +8,7 @@ import numpy as np
 from steadfit.core.arrays import Array
 
 HABIT = 8  # what a log does so many times is no fault
+SPIKE_ROWS = 3  # an episode of so few rows is a spike
 LONGEST_FAULT = 0.4  # of the rows: a longer departure is the new level
 
 

@@ -9,8 +9,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, LONGEST_FAULT, Episode, best_path, covered, nth_largest, runs
-from steadfit.core.logs.faults.walk import SPIKE_ROWS
+from steadfit.core.logs.faults.episodes import (
+    HABIT,
+    LONGEST_FAULT,
+    SPIKE_ROWS,
+    Episode,
+    best_path,
+    covered,
+    nth_largest,
+    runs,
+)
 
 SHORTEST_RUN = 12  # rows: a shorter one proves nothing in a log whose readings often tie
 SHORTEST_RARE_RUN = 5  # in one whose readings never do

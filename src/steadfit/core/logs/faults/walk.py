@@ -8,12 +8,11 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from steadfit.core.arrays import Array, median, ranked
-from steadfit.core.logs.faults.episodes import HABIT, Episode, nth_largest, runs
+from steadfit.core.logs.faults.episodes import HABIT, SPIKE_ROWS, Episode, nth_largest, runs
 from steadfit.core.logs.faults.spikes import Judged
 
 SHEER_STEP = 3.5  # times the median of the steps around it: a smaller step is part of a slope
 STEPS_AROUND = 15
-SPIKE_ROWS = 3  # an episode of so few rows is a spike
 MOST_CLIFFS = 2000  # the largest so many are kept
 
 
