@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import steadfit as sf
+from steadfit.core.model.labels import read_labels
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -96,3 +97,8 @@ def test_yes_or_no_is_known_among_many_other_labels(no, share, junk):
     model = sf.SteadyRegressor().fit(x[:, None], y)
     assert model.inlier_mask_[~bad].mean() > 0.98
     assert np.std((model.predict(x[:, None]) - no) / (1 - no) - chance) < 0.05
+
+
+def test_a_stuck_value_beside_no_is_not_taken_for_amounts():
+    labels, _ = read_labels(np.repeat([0, 0.055, 1], [27, 3, 13]))
+    assert labels.step * labels.unit == pytest.approx(1)

@@ -76,6 +76,9 @@ def _are_outcomes(values: Array, counts: Array, low: float, step: float) -> bool
         return bool(both.sum() > 0.98 * rows)
     if low not in (0, -high):
         return bool(both.sum() > 0.9 * rows and both.min() >= max(0.1 * rows, FEWEST_AMOUNTS))
+    third, lone = counts[others].max(initial=0), np.count_nonzero(counts[others] == 1)
+    if high == 1:  # a repeated value below it is then likelier stuck than an amount. Below a code, it may be yes
+        between &= counts < max(third, 2)
     # Junk falls outside the two as well as between them. Amounts gather beside 0, unless the code is among them.
     below, above, inside = counts[values < low].sum(), counts[values > high].sum(), counts[between].sum()
     surplus, beside_zero = (inside - below - above) / rows, counts[between & (np.abs(values) < high / 2)].sum()
@@ -83,9 +86,8 @@ def _are_outcomes(values: Array, counts: Array, low: float, step: float) -> bool
         return False
     if high != 1 and (surplus > MOST_BETWEEN or both.min() < FEWEST_AMOUNTS):
         return False
-    third, lone = counts[others].max(initial=0), np.count_nonzero(counts[others] == 1)
     junk = max(third, 2 * min(below, above))  # a fault's code, or labels on both sides: these may be many
-    if both.min() < max(lone - junk, FEWEST_AMOUNTS if high == 1 else third):
+    if both.min() < max(lone - junk, min(third, FEWEST_AMOUNTS) if high == 1 else third):
         return bool(both.sum() > 0.9 * rows)
     return bool(both.sum() > max(MOSTLY_CODES * (rows - junk), rows / 2))
 
