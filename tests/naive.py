@@ -517,3 +517,10 @@ def day_of_even_month(moment):
     """From 0 to 29. The last three days count back from the end."""
     left = monthrange(moment.year, moment.month)[1] - moment.day
     return 29 - left if left < 3 else moment.day - 1
+
+
+def least_squares(designs, weights, targets):
+    """The coefficients that minimise a sum of weighted squares, and the inverse of its normal matrix."""
+    design, weight, target = np.vstack(designs), np.concatenate(weights), np.concatenate(targets)
+    inverse = np.linalg.inv(design.T @ (weight[:, None] * design))
+    return inverse @ design.T @ (weight * target), inverse

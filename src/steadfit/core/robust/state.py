@@ -13,6 +13,7 @@ from steadfit.core.model.link import Response
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, NEVER_FLAGGED, Mixture
 from steadfit.core.model.noise import Noise
 from steadfit.core.robust.cells import pair_sums, window_sums
+from steadfit.core.spline.refitting import Refitter
 from steadfit.core.spline.smoother import Smoother
 
 MIN_RELATIVE_SCALE = 0.03  # of the typical noise: no row is weighted as if it had less, or exact rows would rule
@@ -33,6 +34,7 @@ class Proposal(NamedTuple):
     normal_rounds: int = 0  # the first so many rounds take the noise to be normal, so that its tails cannot grow back
     plain_noise: bool = False  # the noise stays normal and of one scale, so that it cannot absorb scattered junk
     response: Response | None = None  # by default, the labels' own scale
+    grows: bool = False  # its interactions get the final room: see `spline.interactions`
     # What the search needs to know of it. The first two can win on likelihood alone, whatever the prior terms say.
     changes_noise: bool = False  # it splits the noise into two populations
     changes_curve: bool = False  # it fits another curve to about the same rows, so likelihood counts at every row
@@ -65,6 +67,7 @@ class State:
     misfit_weight: Array  # per row: a factor above 1 in a sharp feature that the fit has missed
     plain_noise: bool = False  # as in `Proposal`
     dispersion: float = 1.0  # the mean squared residual in units of `scale`
+    refitter: Refitter = field(default_factory=Refitter)
     responsibility: Array = field(init=False)  # (components, rows): the probability that a row comes from each
     trust: Array = field(init=False)  # the responsibility of the honest component
     trusted: Array = field(init=False)  # where that is above a half

@@ -17,6 +17,8 @@ from steadfit.core.spline.tensor import Hats, Levels, Tensor, in_order
 
 MOST_LEVELS = 600  # of one input in the basis, the commonest first. More cost their cube; the rest are `RareLevels`
 MAX_ORDERED_CELLS = 24  # along an ordered axis
+LOOSE = (-4.0, -2.0)  # the first log weights, less the data's: of a ridge beside differences, and of any other
+RESUMED = (-9.0, 2.0)  # the range of those that a finer basis takes over: farther out, they are slow to return
 RANGE = 16.0  # how far a log penalty weight may move from the data's log weight: further only costs precision
 SHRINKAGE_OVERRELAXATION = 1.3  # above 1, each update overshoots, which converges in fewer steps
 
@@ -59,6 +61,10 @@ def shrunk_tensor(inputs: tuple[int, ...], rulers: dict[int, Ruler], size: float
     return Tensor(tuple(axes))
 
 
+def _typical(tensor: Tensor, weight: float) -> float:
+    return float(np.log(weight / tensor.size + 1e-300))
+
+
 @dataclass(eq=False)
 class Shrinkage:
     tensor: Tensor
@@ -67,8 +73,13 @@ class Shrinkage:
 
     @classmethod
     def loose(cls, tensor: Tensor, weight: float) -> "Shrinkage":
-        typical = float(np.log(weight / tensor.size + 1e-300))
-        return cls(tensor, typical, np.full(1 + sum(isinstance(a, Hats) for a in tensor.axes), typical - 2))
+        typical, ordered = _typical(tensor, weight), sum(isinstance(axis, Hats) for axis in tensor.axes)
+        return cls(tensor, typical, typical + np.array([LOOSE[0] if ordered else LOOSE[1]] + [LOOSE[1]] * ordered))
+
+    def moved_to(self, tensor: Tensor, weight: float) -> "Shrinkage":
+        """About the same shrinkage on a finer basis of the same inputs."""
+        typical = _typical(tensor, weight)
+        return Shrinkage(tensor, typical, typical + np.clip(self.level - self.typical, *RESUMED))
 
     @cached_property
     def rows(self) -> tuple[SparseRows, Array, Array]:

@@ -13,13 +13,14 @@ from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.surface import Term
 from steadfit.core.runtime.jit import loop
-from steadfit.core.spline import knots
+from steadfit.core.spline import interactions, knots
 from steadfit.core.spline.algebra.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
+from steadfit.core.spline.algebra.warm_start import Squares, minimised
 from steadfit.core.spline.basis import Basis
 from steadfit.core.spline.matern import Matern, lattice
 from steadfit.core.spline.rare_levels import RareLevels, RareSums
 from steadfit.core.spline.ruler import Ruler
-from steadfit.core.spline.shrinkage import Shrinkage, shrunk_tensor
+from steadfit.core.spline.shrinkage import Shrinkage
 from steadfit.core.spline.stiffness import Stiffness, flexible_start
 from steadfit.core.spline.tensor import Axis, Tensor, interpolated
 
@@ -30,10 +31,6 @@ AMONG_ROWS = 0.02  # the share of the tension that applies where there are rows:
 BANDWIDTH_TOLERANCE = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # knot intervals at the start, by number of axes: many, so that narrow features show
-ROWS_PER_SHRUNK = 8  # rows per coefficient of a shrunk interaction
-SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail, and each solve costs their cube
-SATURATED = 0.5  # a shrunk interaction that uses this share of its coefficients as degrees of freedom gets more
-LARGEST_SHRUNK = (600, 0.5)  # up to so many, and so many for each row
 FEW_VALUES = 24  # data count as a table if an input has this few values. Their interactions are random effects
 
 Part = Stiffness | Shrinkage | Matern
@@ -101,11 +98,14 @@ class Smoother:
         self.tabular = len(real) > 2 and any(r.counts is not None or r.distinct <= FEW_VALUES for r in real)
         self.tension = 1 / (SLACK * spread) ** 2
         self.most = np.inf  # coefficients of a surface
+        self.room = interactions.FIRST_ROOM
         self.parts: list[Part] = []
         self.terms: list[tuple[int, ...]] = []
         self.sums: Sums
         self.rare_sums: RareSums | None = None
         self.inverse: Array
+        self.last_change = 0.0  # of the penalties, as a relative change of bandwidth
+        self._ridge: Array  # of the last exact solve
 
     def _carried(self, tensor: Tensor) -> Array:
         """Coefficients near the present fit of that term.
@@ -129,6 +129,12 @@ class Smoother:
         self.coef = self.base = np.zeros(self.basis.band_shape[0]) if carried is None else carried
         self._rows: SparseRows | None = None
         self.rare = RareLevels.of(self.basis)
+
+    def _switch_to(self, parts: list[Part]) -> bool:
+        """Returns whether they are other parts. If not, the basis and its design matrix are kept."""
+        if changed := parts != self.parts:
+            self._rebuild(parts)
+        return changed
 
     def _before(self, breaks: Array) -> Array:
         """The last coefficient before each break. The curve ends on it, and starts again on the next."""
@@ -163,10 +169,9 @@ class Smoother:
         """Switches to `terms`, keeping the tensors that it has. A new curve starts with at most `cells` cells."""
         self.most = knots.most_for(rows)
         parts = {inputs: part for inputs, part in zip(self.terms, self.parts, strict=True) if inputs in terms}
-        for inputs in terms:
-            if inputs not in parts and self.is_shrunk(inputs):
-                size = min(max(rows / ROWS_PER_SHRUNK, SHRUNK_SIZES[0]), SHRUNK_SIZES[1])
-                parts[inputs] = Shrinkage.loose(shrunk_tensor(inputs, self.rulers, size), weight)
+        new = [inputs for inputs in terms if inputs not in parts and self.is_shrunk(inputs)]
+        room = interactions.room_left(self.room, parts.values())
+        parts |= {part.tensor.inputs: part for part in interactions.new_effects(new, self.rulers, room, rows, weight)}
         if self.order == 1 and len(terms) == 1 and len(terms[0]) == 2 and not self.parts:
             parts[terms[0]] = Matern.loose(lattice(terms[0], self.rulers, rows), weight)
         for inputs, size in self._budget(terms, parts.values()).items():
@@ -178,7 +183,8 @@ class Smoother:
             tensor = knots.first_tensor(inputs, self.rulers, most, size, self.jumps)
             few = each < 4 * 3**axes or min(len(self.rulers[j].levels) for j in inputs) < 5
             parts[inputs] = flexible_start(tensor, min(2 if few else 3, self.order), weight, 0.6, rows)
-        self._rebuild([parts[inputs] for inputs in terms])
+        if not self._switch_to([parts[inputs] for inputs in terms]):
+            self._sizes = self._budget(terms, self.parts)
 
     def _next_tensors(self, finer: float) -> Iterator[tuple[int, Stiffness, Tensor]]:
         for k, part in self._smooth_parts():
@@ -205,21 +211,43 @@ class Smoother:
         self._rebuild([flexible_start(tensor, part.order, weight, 0.6, rows)])
         return True
 
+    def _interactions(self) -> list[tuple[int, Shrinkage, float]]:
+        """Each shrunk interaction, after its place among the parts and before its degrees of freedom."""
+        if not (found := [(k, part) for k, part in enumerate(self.parts) if interactions.is_interaction(part)]):
+            return []
+        dof = product_diagonal(self.inverse, self.sums.gram)
+        return [(k, part, total(dof[self.basis.spans[k]])) for k, part in found]
+
     def enlarge(self, rows: float, weight: float, is_missed: Callable[[tuple[int, ...]], bool]) -> bool:
-        """Gives three times the coefficients to each shrunk interaction that has used its own up, or `is_missed`."""
-        dof, parts = product_diagonal(self.inverse, self.sums.gram), list(self.parts)
-        for k, (part, span) in enumerate(zip(self.parts, self.basis.spans, strict=True)):
-            inputs, size = part.tensor.inputs, part.tensor.size
-            if (
-                isinstance(part, Shrinkage)
-                and len(inputs) > 1
-                and (total(dof[span]) > SATURATED * size or is_missed(inputs))
-            ):
-                tensor = shrunk_tensor(inputs, self.rulers, min(3 * size, LARGEST_SHRUNK[0], LARGEST_SHRUNK[1] * rows))
-                parts[k] = Shrinkage.loose(tensor, weight) if tensor.size > size else part
-        if enlarged := parts != self.parts:
-            self._rebuild(parts)
-        return enlarged
+        """Gives more coefficients to each shrunk interaction that has used its own up, or `is_missed`."""
+        parts = list(self.parts)
+        for k, part, dof in self._interactions():
+            if dof > interactions.SATURATED * part.tensor.size or is_missed(part.tensor.inputs):
+                parts[k] = interactions.tripled(
+                    part, self.rulers, interactions.room_left(self.room, parts), rows, weight
+                )
+        return self._switch_to(parts)
+
+    def _grown_parts(self, rows: float, weight: float) -> list[Part]:
+        grown = {k: interactions.grown(part, dof, self.rulers, rows, weight) for k, part, dof in self._interactions()}
+        return [grown.get(k, part) for k, part in enumerate(self.parts)]
+
+    def grow(self, rows: float, weight: float) -> None:
+        """Takes the final room, and gives the interactions the sizes that they wanted."""
+        self.room = interactions.FINAL_ROOM
+        self._switch_to(self._grown_parts(rows, weight))
+
+    @property
+    def has_grown(self) -> bool:
+        return self.room == interactions.FINAL_ROOM
+
+    def is_cramped(self, rows: float) -> bool:
+        """Whether the first room has kept an interaction small, or may have kept one out."""
+        return not self.has_grown and (not self.free_places() or self._grown_parts(rows, 1.0) != self.parts)
+
+    def free_places(self) -> int:
+        """For how many more shrunk interactions there is room."""
+        return max(interactions.room_left(self.room, self.parts), 0) // interactions.USEFUL_SIZE
 
     def crowded(self) -> bool:
         """Whether a sum of terms is near its budget of knots."""
@@ -232,7 +260,8 @@ class Smoother:
     def rows(self, X: Array) -> SparseRows:
         """The design matrix of the sample, which is always the same X."""
         if self._rows is None:
-            self._rows = self.basis.rows(X)
+            rows = self.basis.rows(X)
+            self._rows = rows.without_zeros() if self.tabular else rows
         return self._rows
 
     def load(self, X: Array, y: Array, weight: Array) -> None:
@@ -285,16 +314,23 @@ class Smoother:
             self._penalise(sums, span, part.steps[0], tension)
         return sums
 
+    @staticmethod
+    def _tuned_penalties(part: Part) -> list[tuple[SparseRows, Array]]:
+        """Rows and their weights: the part's own penalty, and then any that keep main effects out of it."""
+        penalties = [(part.rows[0], part.weights())]
+        if isinstance(part, Shrinkage):
+            firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
+            penalties += [(rows, np.full(len(rows.value), firm)) for rows in part.means]
+        return penalties
+
     def _system(self, tensed: Sums) -> tuple[Sums, Array, list[Array]]:
         """The equations for the change from `base`, their ridge, and the weights of each part's penalty."""
         sums, ridge, weights = Sums(tensed.gram.copy(), tensed.moments.copy()), np.empty(len(self.base)), []
         for part, span in zip(self.parts, self.basis.spans, strict=True):
-            weights.append(part.weights())
-            self._penalise(sums, span, part.rows[0], weights[-1])
-            if isinstance(part, Shrinkage):
-                firm = CENTRED * max(np.exp(part.level.max()), np.exp(part.typical))
-                for rows in part.means:
-                    self._penalise(sums, span, rows, np.full(len(rows.value), firm))
+            penalties = self._tuned_penalties(part)
+            weights.append(penalties[0][1])
+            for rows, weight in penalties:
+                self._penalise(sums, span, rows, weight)
         # Terms that share an input overlap. Without a firmer ridge, rounding in the sums would show in their fit.
         _add_ridge(self.sums.gram, 1000.0 if len(self.parts) > 1 else 1.0, 1e-9 * self.tension, sums.gram, ridge)
         return sums, ridge, weights
@@ -311,7 +347,7 @@ class Smoother:
         if self.rare is not None and self.rare_sums is not None:
             ridges = [float(weights[k][0]) for k in self.rare.terms]
             self.rare, change = self.rare.solved(self.rare_sums, ridges, self.inverse, change)
-        self.coef = self.base + change
+        self.coef, self._ridge = self.base + change, ridge
         return ridge, weights
 
     def solve_held(self, held: list[Array]) -> None:
@@ -342,12 +378,23 @@ class Smoother:
         fixed, tensions, settled = self._fix_bandwidths() if self.hinted else [], self._tensions(), not steps
         solved = self._solve(tensed := self._tensed(tensions))
         while steps and not settled:
-            steps, settled = steps - 1, self._update(tensions, *solved, fixed) < BANDWIDTH_TOLERANCE
+            self.last_change = self._update(tensions, *solved, fixed)
+            steps, settled = steps - 1, self.last_change < BANDWIDTH_TOLERANCE
             if self.hinted:
                 self._fix_bandwidths()
             if not ahead or (steps and not settled):
                 solved = self._solve(tensed)
         return settled
+
+    def solve_with_last_inverse(self, X: Array, y: Array, weight: Array) -> bool:
+        """Fits these rows with the present penalties, and keeps `inverse` and `sums`. Returns whether it could."""
+        objective = [Squares(self.rows(X), weight, y)]
+        for part, span, tension in zip(self.parts, self.basis.spans, self._tensions(), strict=True):
+            penalties = (part.steps[0], tension), *self._tuned_penalties(part)
+            objective += [Squares.penalty(rows.shifted(span.start), each) for rows, each in penalties]
+        if (coef := minimised(objective, self.coef, self._ridge, self.inverse)) is not None:
+            self.coef = coef
+        return coef is not None
 
     def copy(self) -> "Smoother":
         """One to fit further while this one stays as it is. They share arrays, which no method overwrites."""
@@ -359,6 +406,7 @@ class Smoother:
         """Starts from the terms, knots and stiffness of another fit to the same rows."""
         self._rebuild([copy(part) for part in other.parts])
         self.basis, self._rows, self.coef, self.base = other.basis, other._rows, other.coef, other.coef
+        self.sums, self.inverse, self._ridge = other.sums, other.inverse, other._ridge
 
     def _fix_bandwidths(self) -> list[int]:
         """Applies the hint `bandwidth`, and returns the tensors for which that leaves nothing to learn."""

@@ -21,9 +21,19 @@ MOST_CHANGES = 40
 WORTH_CROWDING = 0.9  # near its budget of knots, a model takes more terms only if the last cut the noise by this factor
 MOST_TERMS = ((64, 12, 4), (64, 30, 8))  # by number of axes; and the same in a table, where they are cheaper
 AT_ONCE = (3, 6)  # interactions that one round may add, elsewhere and in a table
-LARGEST_TABLE = 1500  # coefficients, past which no more are added
+LARGEST_TABLE = 2000  # coefficients, past which no more are added
 TRIPLES_FIRST = 600  # coefficients of a table past which triples are tried before pairs: the strong pairs are in
 START_WITH_ALL = 12  # up to this many inputs all start in the model; more are screened first
+
+
+def _most_new(smoother: Smoother, axes: int, rows: float) -> int:
+    """How many terms with so many axes one round may add."""
+    terms, table = smoother.terms, smoother.tabular
+    most = min(MOST_TERMS[table][axes - 1] - sum(len(term) == axes for term in terms), rows / 2**axes / 2 - len(terms))
+    if axes > 1:
+        allowed = rows >= 5 * 2**axes and len(smoother.coef) <= LARGEST_TABLE
+        most = min(most, AT_ONCE[table] * allowed, smoother.free_places() if table else most)
+    return max(int(most), 0)
 
 
 class Patterns:
@@ -61,20 +71,16 @@ class Patterns:
         used = list(dict.fromkeys(j for term in terms for j in term))
         ranked = used + [j for j in self.inputs if j not in used]
         residual = residual - np.average(residual, weights=weight)
+        derived = {j for j, ruler in rulers.items() if ruler.derived}
+        whole_terms = [term for term in terms if not smoother.is_shrunk(term)]  # these contain their margins
+        taken = {*terms, *(margin for term in whole_terms for k in (1, 2) for margin in combinations(term, k))}
         for axes in (1, 3, 2) if table and len(smoother.coef) > TRIPLES_FIRST else (1, 2, 3):
+            if not (most := _most_new(smoother, axes, rows)):
+                continue
             # In this order the strongest inputs come first, and the many combinations of the others are never made.
             pool = ((*others, j) for k, j in enumerate(ranked) for others in combinations(ranked[:k], axes - 1))
             candidates = [tuple(sorted(picks)) for picks in islice(pool, MOST_CANDIDATES * (4 - axes))]
-            candidates = [c for c in candidates if c not in terms and sum(rulers[j].derived for j in c) < 2]
-            candidates = [
-                c for c in candidates if not any(set(c) < set(t) and not smoother.is_shrunk(t) for t in terms)
-            ]
-            room = min(
-                MOST_TERMS[table][axes - 1] - sum(len(term) == axes for term in terms), rows / 2**axes / 2 - len(terms)
-            )
-            if not candidates or room < 1 or (axes > 1 and (rows < 5 * 2**axes or len(smoother.coef) > LARGEST_TABLE)):
-                continue
-            most = int(min(room, 64 if axes == 1 else AT_ONCE[table]))
+            candidates = [c for c in candidates if c not in taken and len(derived.intersection(c)) < 2]
             if found := self._pick(candidates, residual, weight, most, SHRUNK_MARGIN * (table and axes > 1)):
                 whole = [set(new) for new in found if not smoother.is_shrunk(new)]
                 return [term for term in terms if not any(set(term) < new for new in whole)] + found

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from steadfit.core.robust.proposals.combinations import combinations
 from steadfit.core.robust.proposals.links import cut_offs, links
-from steadfit.core.robust.proposals.models import curves, field, rougher
+from steadfit.core.robust.proposals.models import curves, field, larger, rougher
 from steadfit.core.robust.proposals.pieces import everything, gaps, islands, peaks, segments, stretches
 from steadfit.core.robust.proposals.populations import branches, core, scattered, secondary, shortcuts
 from steadfit.core.robust.proposals.values import repeats
@@ -35,6 +35,7 @@ PROPOSERS: dict[str, tuple[Proposer, ...]] = {  # by the kind of fit, in the ord
         cut_offs,
         repeats,
         links,
+        larger,
         combinations,
         field,
         secondary,

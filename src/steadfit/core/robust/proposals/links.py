@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steadfit.core.arrays import Array, ranked
+from steadfit.core.arrays import Array, ranked, total
 from steadfit.core.model.link import Link, Response
 from steadfit.core.model.mixture import REACHED
 from steadfit.core.robust.sample import Sample
@@ -12,12 +12,15 @@ from steadfit.core.robust.start.breaks import FEW_ROWS
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
 from steadfit.core.small.fitting import SITES
+from steadfit.core.spline.patterns import BINS
 
 FEWEST_ROWS = 30  # with labels other than 0: with fewer, the comparison cannot tell links apart
 MOST_NEGATIVE = 0.005  # of the trusted rows: if more lie below 0, the labels are not amounts
 ENDS = 0.15  # of the rows: those with the lowest means, and those with the highest, stand for the ends of the curve
 LEAST_RATIO = 1.5  # of the means at those ends: over a shorter range, the exponential is nearly straight
 NOISE_RATIO = 1.5  # of the noise at two places, from which it counts as following the mean
+LEVEL_NOISE = 1.2  # up to this ratio the noise gives no sign of a link, and only the interactions can
+MORE_ADDITIVE = 0.8  # of the fit's interactions: if its logarithm keeps more, the link would need as many terms
 LEAST_CUT = 0.02  # of the rows: a rarer value is not tried as a cut
 PASSED = 0.3  # in noise scales: at the median row of a cut, the curve lies past it or at most so far short of it
 
@@ -36,6 +39,21 @@ def named_link(sample: Sample) -> Link:
     return Link("logit", sample.hints.highest_label) if sample.hints.link == "logit" else Link()
 
 
+def _beyond_main_effects(sample: Sample, values: Array, weight: Array) -> float:
+    """The sum of squares that is left by backfitting a step function along each input."""
+    for j in 3 * sample.patterns.inputs:
+        values = values - sample.patterns.binned.pattern((j,), len(BINS[0]) - 1, values, weight)
+    return total(weight * values**2)
+
+
+def _effects_multiply(sample: Sample, state: State) -> bool:
+    """Whether the fit's logarithm is nearer to a sum of main effects than the fit is, in the labels' units."""
+    mean, weight = sample.labels.centre + sample.labels.unit * state.fitted, state.trust * sample.weight
+    mean = np.maximum(mean, 0.02 * ranked(np.abs(mean)) + 1e-300)
+    left = _beyond_main_effects(sample, np.log(mean), weight * mean**2)
+    return left < MORE_ADDITIVE * _beyond_main_effects(sample, mean, weight)
+
+
 def _candidates(sample: Sample, state: State) -> Iterator[Link]:
     rows = state.trusted.nonzero()[0]
     labels = sample.given_y.take(rows)
@@ -52,8 +70,12 @@ def _candidates(sample: Sample, state: State) -> Iterator[Link]:
         at_low, between, at_high = (np.abs(state.residual.take(group)).mean() for group in groups)
         if between > NOISE_RATIO * max(at_low, at_high):  # shares, whose noise shrinks at both ends
             yield Link("logit", top)
-        elif at_high > NOISE_RATIO * at_low or (len(sample.rulers) > 1 and len(state.smoother.terms[-1]) > 1):
+        elif at_high > NOISE_RATIO * at_low:
             yield log_link(sample, labels)
+        elif len(sample.rulers) > 1 and len(state.smoother.terms[-1]) > 1:
+            is_quick = len(sample.rulers) == 2  # with more inputs, a wrong link adds an interaction of every pair
+            if is_quick or at_high > LEVEL_NOISE * at_low or _effects_multiply(sample, state):
+                yield log_link(sample, labels)
 
 
 def links(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:

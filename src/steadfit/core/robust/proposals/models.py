@@ -63,3 +63,12 @@ def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propo
         return
     if smoother.order < 3 or smoother.effective_dof() > max(ROUGH_DOF, len(sample.y) / WELL_KNOWN_ROWS_PER_DOF):
         yield state.with_trust(state.trust)._replace(order=smoother.order - 1, changes_curve=True)
+
+
+def larger(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
+    """Gives a table's interactions more coefficients, and room for more of them.
+
+    It comes before any proposal that splits the rows, since what a cramped fit has missed can pass for a population.
+    """
+    if state.smoother.is_cramped(float(sample.weight @ state.trust)):
+        yield state.with_trust(state.trust)._replace(grows=True, changes_curve=True)

@@ -70,18 +70,16 @@ def _apply_response(sample: Sample, state: State) -> bool:
     longest = np.inf if response.link.is_identity else LONGEST_STEP
     state.predictor = before + np.clip(spline - before, -longest, longest)
     state.fitted, slope = response.mean(spline), response.slope(state.predictor, sample.y)
-    state.variance *= slope**2
+    state.variance = state.variance * slope**2  # a new array, since the refitter may keep the old
     missed = np.abs((slope - response.slope(before, sample.y)) * (spline - before)) / state.scale
     return bool(sample.mass @ (state.trust * missed) < STEP_TOLERANCE)
 
 
 def fit_curve(sample: Sample, state: State, steps: int, ahead: bool = False) -> bool:
-    """Updates the state's curve and residuals. `steps` and `ahead` are for `Smoother.tune`, whose result it returns."""
+    """Updates the state's curve and residuals. Returns whether they have settled. See `Smoother.tune` for the rest."""
     smoother, (labels, weight) = state.smoother, working_rows(sample, state)
-    smoother.load(sample.X, labels, weight)
-    settled = smoother.tune(steps, ahead)
+    settled, state.variance = state.refitter.refit(smoother, (sample.X, labels, weight), steps, ahead)
     state.fitted = smoother.values(sample.X) + known_part(sample, state)
-    state.variance = smoother.variances(sample.X, weight)
     state.residual_dof = np.maximum(1 - weight * state.variance, 1e-3)
     if smoother.is_field:
         state.variance *= (state.scale / _fitting_scale(sample, state)) ** 2

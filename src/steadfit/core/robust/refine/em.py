@@ -112,21 +112,36 @@ def _add_knots_for_waves(sample: Sample, initial: InitialFit, state: State) -> N
             return
 
 
+def _working_residuals(sample: Sample, state: State) -> tuple[Array, Array]:
+    """The residuals in which new terms are sought, and their weights. Both are in the spline's units."""
+    residual, weight = np.clip(state.residual, -4 * state.scale, 4 * state.scale), precision(sample, state)
+    if state.response.is_linear:
+        return residual, weight
+    _, slope = state.response.working(state.predictor, sample.y, least_slope(state))
+    return residual / slope, weight * slope**2
+
+
 def _start_terms(
     sample: Sample, initial: InitialFit, state: State, proposal: Proposal, parent: State | None
 ) -> TermSearch:
     """Gives the smoother its first terms. With several inputs, it starts from the `parent`'s terms and penalties."""
     smoother, several, trust = state.smoother, len(sample.axes) > 1, state.trust
+    smoother.room = smoother.room if parent is None else parent.smoother.room
     if parent is not None and parent.response != state.response:  # its interactions may only have mimicked the link
         state.scale, parent = np.minimum(state.scale, parent.scale), None
     known = list(proposal.terms or (parent.smoother.terms if parent else ()))
-    terms = TermSearch(sample.axes, sample.patterns if several else None, known)
     if parent is not None and several and np.array_equal(parent.smoother.jumps, smoother.jumps):
         state.scale = np.minimum(state.scale, parent.scale)
         if parent.smoother.order == proposal.order and not proposal.terms:
             smoother.resume(parent.smoother)
-    chosen = terms.first(sample.adjusted * (trust > 0), weight := sample.weight * trust)
-    smoother.use_terms(chosen, total(weight), total(working_rows(sample, state)[1]))
+            state.refitter = parent.refitter.resumed()
+    rows, precision_in_all = total(weight := sample.weight * trust), total(working_rows(sample, state)[1])
+    if parent is not None and proposal.grows:  # the parent's residuals show more than those of the grown terms would
+        smoother.grow(rows, precision_in_all)
+        state.refitter.tune_afresh()
+        known = sample.patterns.more_terms(smoother, *_working_residuals(sample, parent), rows)
+    terms = TermSearch(sample.axes, sample.patterns if several else None, known)
+    smoother.use_terms(terms.first(sample.adjusted * (trust > 0), weight), rows, precision_in_all)
     _add_knots_for_waves(sample, initial, state)
     return terms
 
@@ -179,14 +194,14 @@ def _round(sample: Sample, state: State, proposal: Proposal, proposed_rows: Arra
 
 def _change_terms(sample: Sample, state: State, terms: TermSearch, scale_settled: bool) -> bool:
     """Adds or drops the terms that the residuals call for. Returns whether there were any."""
-    if terms.patterns is None:
+    if terms.patterns is None or state.refitter.reused_inverse:
         return False
-    residual = np.clip(state.residual, -4 * state.scale, 4 * state.scale)
-    rows, weight = float(sample.weight @ state.trust), precision(sample, state)
-    if not state.response.is_linear:
-        _, slope = state.response.working(state.predictor, sample.y, least_slope(state))
-        residual, weight = residual / slope, weight * slope**2
-    return terms.change(state.smoother, residual, weight, rows, state.noise.level, scale_settled)
+    (residual, weight), rows = _working_residuals(sample, state), float(sample.weight @ state.trust)
+    before = set(state.smoother.terms)
+    changed = terms.change(state.smoother, residual, weight, rows, state.noise.level, scale_settled)
+    if changed and not set(state.smoother.terms) < before:
+        state.refitter.tune_afresh()
+    return changed
 
 
 def _decide_jumps(sample: Sample, state: State, jumps: Array) -> Array:
@@ -208,9 +223,10 @@ def refine(sample: Sample, initial: InitialFit, proposal: Proposal, parent: Stat
     while True:
         settled, scale_settled = _round(sample, state, proposal, proposed_rows, rounds)
         turn, rounds = turn + 1, rounds + 1
+        may_reknot = turn < MAX_ROUNDS - 2 and state.refitter.is_tuning(smoother)
         if _change_terms(sample, state, terms, scale_settled):
             turn = 0
-        elif not (turn < MAX_ROUNDS - 2 and smoother.reknot()) and (settled or turn >= MAX_ROUNDS):
+        elif not (may_reknot and smoother.reknot()) and (settled or turn >= MAX_ROUNDS):
             break
     if len(jumps := smoother.true_jumps):
         fit_curve(sample, state, 0)

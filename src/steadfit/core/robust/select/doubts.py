@@ -69,9 +69,11 @@ def wrapping(X: Array, y: Array, hints: Hints) -> list[Doubt]:
         if not ordered.item(0) < start + NEAR_SEAM * turn < start + turn - NEAR_SEAM * turn < ordered.item(-1):
             continue
         first, low, high, last = ordered.searchsorted(start + turn * np.array([0, NEAR_SEAM, 1 - NEAR_SEAM, 1 + 1e-9]))
-        beyond = np.diff(ordered.searchsorted(start + turn * np.array([-NEAR_SEAM, 1 + NEAR_SEAM])))[0] - (last - first)
-        varied = min(len(np.unique(ordered[first:low])), len(np.unique(ordered[high:last]))) > 2  # no floor or ceiling
-        if varied and last - first >= ON_CIRCLE * len(y) and beyond < 0.1 * min(low - first, last - high):
+        before, after = ordered.searchsorted([start - NEAR_SEAM * turn, start + turn + NEAR_SEAM * turn])
+        beyond = (first - before) + (after - last)
+        if last - first < ON_CIRCLE * len(y) or beyond >= 0.1 * min(low - first, last - high):
+            continue
+        if min(len(np.unique(ordered[first:low])), len(np.unique(ordered[high:last]))) > 2:  # no floor or ceiling
             steps = np.abs(np.diff(y)) / turn
             across = np.flatnonzero((steps > 1 - 2 * NEAR_SEAM) & (steps <= 1))
             if len(across) > 2 * np.count_nonzero(np.abs(steps - 0.5) < NEAR_SEAM):

@@ -12,6 +12,7 @@ from steadfit.core.model.findings import Doubt
 from steadfit.core.model.link import Response
 from steadfit.core.robust.proposals import proposals_from
 from steadfit.core.robust.proposals.links import named_link
+from steadfit.core.robust.proposals.models import larger
 from steadfit.core.robust.proposals.pieces import without_blocks, without_strays
 from steadfit.core.robust.refine.em import refine
 from steadfit.core.robust.sample import Sample
@@ -46,7 +47,12 @@ def _model_key(proposal: Proposal) -> tuple[object, ...]:
     if proposal.drops_blocks:
         return ()
     jumps = None if proposal.jumps is None else len(proposal.jumps)
-    curve = jumps, proposal.order, proposal.response and (proposal.response.link.name, proposal.response.cuts)
+    curve = (
+        jumps,
+        proposal.order,
+        proposal.grows,
+        proposal.response and (proposal.response.link.name, proposal.response.cuts),
+    )
     return curve, proposal.normal_rounds, proposal.plain_noise, len(proposal.is_flat), int(proposal.honest_values.sum())
 
 
@@ -95,6 +101,8 @@ class Search:
 
     def _was_tried(self, proposal: Proposal, edit: Array) -> bool:
         model, slack = _model_key(proposal), SAME_EDIT * np.count_nonzero(edit)
+        if self.state.smoother.has_grown and proposal.response != self.state.response:
+            return any(trial.model[:1] == model[:1] for trial in self.trials)  # a second start from nothing is too dear
         return any(trial.model == model and np.count_nonzero(trial.edit != edit) <= slack for trial in self.trials)
 
     def _screened(self, proposal: Proposal, asked: Array) -> tuple[Proposal, ScoreChange, bool]:
@@ -152,6 +160,8 @@ class Search:
         while self.budget:
             if not any(self.budget and self._try(p) for p in proposals_from(self.sample, self.initial, self.state)):
                 self.budget = 0
+        for proposal in larger(self.sample, self.initial, self.state):  # the budget may have run out before its turn
+            self._try(proposal)
         return self
 
     @property

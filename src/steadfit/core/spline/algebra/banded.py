@@ -19,6 +19,7 @@ from steadfit.core.spline.algebra.tiles import solve_band
 
 CUBIC = 4  # the B-splines of a cubic curve that are not zero at a point, and so the width of its band
 NO_CORE = Core()
+ROUNDED_ZERO = 1e-13  # a spline with a smaller value is at its last knot
 
 
 @loop
@@ -95,6 +96,19 @@ def cubic_forms(column: Array, value: Array, band: Array, out: Array) -> None:
         out[i] = _form(column, value, i, band, True)
 
 
+@loop
+def _drop_zeros(column: Array, value: Array, zeros: Array, new_column: Array, new_value: Array) -> None:
+    """Copies the rows into narrower ones. A row with more `zeros` than it must lose keeps its last ones."""
+    lost = column.shape[1] - new_column.shape[1]
+    for i in range(len(value)):
+        dropped = 0
+        for a in range(column.shape[1]):
+            if zeros[i, a] and dropped < lost:
+                dropped += 1
+            else:
+                new_column[i, uint(a - dropped)], new_value[i, uint(a - dropped)] = column[i, a], value[i, a]
+
+
 class SparseRows(NamedTuple):
     """A matrix with the same number of entries in each row, in increasing order of column."""
 
@@ -114,6 +128,14 @@ class SparseRows(NamedTuple):
         """Adds B' W B to `band`, and B' W y and B' W 1 to the two columns of `sums`."""
         add = add_cubic_products if self._is_cubic(band) else add_products
         add(self.column, self.value, weight, y, band, sums)
+
+    def without_zeros(self) -> "SparseRows":
+        """The same matrix with fewer entries. An input with few values has a knot at each, where splines are zero."""
+        zeros = np.abs(self.value) < ROUNDED_ZERO
+        shape = len(zeros), max(zeros.shape[1] - np.count_nonzero(zeros, axis=1).min(), 1)
+        fewer = SparseRows(np.empty(shape, np.uint32), np.empty(shape))
+        _drop_zeros(*self, zeros, *fewer)
+        return fewer
 
     def shifted(self, by: int) -> "SparseRows":
         return SparseRows(self.column + np.uint32(by), self.value) if by else self

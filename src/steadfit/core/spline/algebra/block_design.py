@@ -71,6 +71,10 @@ def _forms(column: Array, value: Array, band: Array, out: Array) -> None:
 class BlockDesign(SparseRows):
     __slots__ = ()
 
+    def without_zeros(self) -> SparseRows:
+        """Its blocks of four gain more than dropping their zeros would."""
+        return self
+
     def times(self, coef: Array) -> Array:
         out = np.empty(len(self.value))
         _times(self.column, self.value, coef, out)

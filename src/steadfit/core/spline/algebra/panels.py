@@ -19,7 +19,7 @@ from steadfit.core.runtime.threads import ordered_map
 # a band panel's least rows, and their share of the reach: larger ones take more products and fewer calls
 PANEL = (40, 0.25)
 DENSE_PANEL = 96  # the rows of a panel where there is no band
-LAPACK_SIZE = 400  # rows of a dense matrix up to which LAPACK alone is faster than panels
+LAPACK_SIZE = 200  # rows of a dense matrix up to which LAPACK alone is faster than panels
 SHARED = 4e6  # multiplications: a smaller product is not worth handing to a thread
 MOST_PARTS = 4  # into which a product is cut for threads: each part reads all of the left factor
 
