@@ -48,6 +48,14 @@ def test_each_city_has_its_own_seasons(cities, named_months):
     assert np.std(model.predict(X) - truth) < 0.4
 
 
+@pytest.mark.parametrize(("offset", "flagged"), [(4, 0.0), (8, 2 / 7)])
+def test_a_close_parallel_curve_of_many_rows_is_an_omitted_input_and_a_far_one_is_a_fault(offset, flagged):
+    random = np.random.default_rng(0)
+    x, weekend = random.random(1400), np.arange(1400) % 7 < 2
+    y = 40 * (x - 0.4) ** 2 - offset * weekend + random.normal(size=1400)
+    assert 1 - sf.SteadyRegressor().fit(x[:, None], y).inlier_mask_.mean() == pytest.approx(flagged, abs=0.01)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_turbine_ends_on_its_rated_power_though_most_rows_there_are_derated(seed):
     random = np.random.default_rng(seed)

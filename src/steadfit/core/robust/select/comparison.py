@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.core.arrays import Array, ranked, total
-from steadfit.core.model.mixture import HONEST, NEGLIGIBLE_NOISE
+from steadfit.core.model.mixture import GAIN, HONEST, NEGLIGIBLE_NOISE
 from steadfit.core.robust.cells import pair_sums, window_sums
 from steadfit.core.robust.refine.secondary_curves import SEPARATION
 from steadfit.core.robust.sample import Sample
@@ -148,13 +148,24 @@ def _rows_for_likelihood(sample: Sample, old: State, new: State, changes_curve: 
     return np.asarray(counted & has_density & (wider > NEGLIGIBLE_NOISE * old.noise.level))
 
 
+def _row_costs(sample: Sample, state: State) -> Array:
+    """What each row costs for the secondary curves' shares in it."""
+    costs = np.full(len(state.secondaries), priors.SECONDARY_ROW_COST)
+    for k, (own, curve) in enumerate(zip(state.secondaries > 0.5, state.mixture.sheets, strict=False)):
+        if own.any() and abs(curve[GAIN] - 1) < priors.PARALLEL_GAIN and not sample.hints.side:
+            distance = ranked(np.abs(state.residual / state.scale)[own])
+            many = np.interp(sample.mass @ own, priors.MINORITY_SHARES, (0, 1))
+            reach = many * np.array(priors.PARALLEL_DISTANCES) + (1 - many) * np.array(priors.MINORITY_DISTANCES)
+            costs[k] += np.interp(distance, reach, (priors.PARALLEL_ROW_COST, 0))
+    return np.asarray(costs @ state.secondaries)
+
+
 def _charges(sample: Sample, old: State, new: State) -> float:
     """What the new model costs more than the old, in log-likelihood per row."""
     rows, more_curves = sample.weight.sum(), len(new.secondaries) - len(old.secondaries)
     charges = priors.SECONDARY_COST * np.log(rows) / rows * more_curves
     charges += priors.LINK_COST / rows * (old.response.link.is_identity - new.response.link.is_identity)
-    taken_over = new.secondaries.sum(axis=0) * old.trust - old.secondaries.sum(axis=0) * new.trust
-    charges += priors.SECONDARY_ROW_COST * (sample.mass @ taken_over)
+    charges += sample.mass @ (_row_costs(sample, new) * old.trust - _row_costs(sample, old) * new.trust)
     if new.plain_noise:
         lost = sample.mass * np.maximum(old.trust - new.trust, 0)
         charges += priors.PLAIN_NOISE_COST * total(lost) + priors.ONE_SIDED_COST * abs(lost @ np.sign(new.residual))

@@ -36,3 +36,9 @@ PLAIN_NOISE_COST = 0.8  # of each row that a plain noise rejects: less takes hon
 ONE_SIDED_COST = 1.0  # more for each of those on one side that none on the other balances, as in skewed noise
 ADAPTIVE_DOF_COST = 0.3  # against a Matern field, of each degree of freedom: a stiffness that varies is fitted too
 SECONDARY_ROW_COST = 0.05  # of each trusted row that a secondary curve takes over: no noise law in the library is exact
+# A curve that runs close beside the main one is what an omitted input looks like, such as weekdays and weekends.
+PARALLEL_ROW_COST = 0.8  # more for each row of such a curve: less rejects honest groups, and more keeps small offsets
+PARALLEL_DISTANCES = (4.5, 6.0)  # in noise scales: that cost falls to 0 between these
+MINORITY_DISTANCES = (3.2, 3.7)  # the same for a curve with few rows, which is more likely a fault than a group
+MINORITY_SHARES = (0.15, 0.25)  # of the rows: between these, a curve goes from few rows to many
+PARALLEL_GAIN = 0.25  # how far from 1 its gain may be
