@@ -15,7 +15,8 @@ QUERY_ROWS = 1024  # that a thread looks up at a time
 
 
 def _nearest(unit_X: Array) -> Array:
-    tree, count = KDTree(unit_X, leafsize=16, balanced_tree=False), min(NEIGHBOURS, len(unit_X) - 1)
+    tree = KDTree(unit_X, leafsize=16, balanced_tree=False, compact_nodes=False)
+    count = min(NEIGHBOURS, len(unit_X) - 1)
     in_tree_order, near = unit_X[tree.indices], np.empty((len(unit_X), count), np.int32)  # which is faster to look up
     found = map_chunks(lambda part: tree.query(in_tree_order[part], count + 1)[1], len(near), size=QUERY_ROWS)
     near[tree.indices] = np.vstack(list(found))[:, 1:]  # the nearest of all is the row itself
