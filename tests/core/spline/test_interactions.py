@@ -34,3 +34,11 @@ def test_a_table_with_many_interactions_outgrows_the_first_room(monkeypatch):
     monkeypatch.setattr(interactions, "FINAL_ROOM", interactions.FIRST_ROOM)
     assert grown < min(0.12, 0.7 * error()[0])
     assert trusted > 0.995
+
+
+def test_smooth_interactions_that_use_few_coefficients_still_get_room_for_all():
+    random = np.random.default_rng(0)
+    X = random.integers(12, size=(4000, 5)) - 5.5
+    truth = sum(X[:, a] * X[:, b] / 12 for a, b in combinations(range(5), 2))
+    model = SteadyRegressor().fit(X, truth + random.normal(0, 1, 4000))
+    assert np.std(model.predict(X) - truth) < 0.35  # one of the ten left out would add 1

@@ -14,7 +14,7 @@ FIRST_ROOM, FINAL_ROOM = 600, 1700  # coefficients of all interactions: time aga
 USEFUL_SIZE = 90  # a new interaction needs so much room: with less, it would show too little to be worth its place
 ROWS_PER_SHRUNK = 8  # rows per coefficient of an interaction that has all the room it wants
 SHRUNK_SIZES = (24, 200)  # its least and most coefficients: more show finer detail
-IN_USE = 0.1  # an interaction that uses this share of its coefficients as degrees of freedom grows with the room
+IN_USE = 0.15  # of its coefficients, as degrees of freedom: an interaction that uses less would gain nothing from more
 SATURATED = 0.5  # one that uses this share gets three times as many
 LARGEST_SHRUNK = (600, 0.5)  # up to so many, and so many for each row
 

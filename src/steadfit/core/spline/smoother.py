@@ -241,9 +241,14 @@ class Smoother:
     def has_grown(self) -> bool:
         return self.room == interactions.FINAL_ROOM
 
-    def is_cramped(self, rows: float) -> bool:
-        """Whether the first room has kept an interaction small, or may have kept one out."""
-        return not self.has_grown and (not self.free_places() or self._grown_parts(rows, 1.0) != self.parts)
+    def wants_growth(self, rows: float) -> bool:
+        """Whether an interaction that the rows make use of was kept small."""
+        return self._grown_parts(rows, 1.0) != self.parts
+
+    def uses_interactions(self) -> bool:
+        """False if there are shrunk interactions, and the rows support little of them."""
+        found = self._interactions()
+        return sum(dof for *_, dof in found) >= interactions.IN_USE * sum(part.tensor.size for _, part, _ in found)
 
     def free_places(self) -> int:
         """For how many more shrunk interactions there is room."""

@@ -14,7 +14,8 @@ from steadfit.core.spline.smoother import Smoother
 from steadfit.core.spline.stiffness import Stiffness
 
 SIGNIFICANCE_MARGIN = (0.6, 1.4, 1.8)  # by number of axes: SDs beyond the best candidate's score by chance
-SHRUNK_MARGIN = 2.0  # taken off that margin in a table, where a needless interaction shrinks to 0
+# Taken off that margin in a table, where a needless interaction shrinks to 0; but not once its interactions are idle.
+SHRUNK_MARGIN = 2.0
 PLAIN_PATTERN = 5.0  # the normal score of what an interaction has left in the residuals, for it to be enlarged
 MOST_CANDIDATES = 250  # of each number of axes, those with the strongest inputs first
 MOST_CHANGES = 40
@@ -71,6 +72,7 @@ class Patterns:
         used = list(dict.fromkeys(j for term in terms for j in term))
         ranked = used + [j for j in self.inputs if j not in used]
         residual = residual - np.average(residual, weights=weight)
+        is_lenient = table and smoother.uses_interactions()
         derived = {j for j, ruler in rulers.items() if ruler.derived}
         whole_terms = [term for term in terms if not smoother.is_shrunk(term)]  # these contain their margins
         taken = {*terms, *(margin for term in whole_terms for k in (1, 2) for margin in combinations(term, k))}
@@ -81,7 +83,7 @@ class Patterns:
             pool = ((*others, j) for k, j in enumerate(ranked) for others in combinations(ranked[:k], axes - 1))
             candidates = [tuple(sorted(picks)) for picks in islice(pool, MOST_CANDIDATES * (4 - axes))]
             candidates = [c for c in candidates if c not in taken and len(derived.intersection(c)) < 2]
-            if found := self._pick(candidates, residual, weight, most, SHRUNK_MARGIN * (table and axes > 1)):
+            if found := self._pick(candidates, residual, weight, most, SHRUNK_MARGIN * (is_lenient and axes > 1)):
                 whole = [set(new) for new in found if not smoother.is_shrunk(new)]
                 return [term for term in terms if not any(set(term) < new for new in whole)] + found
         return terms

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from steadfit.core.robust.refine.curve_step import working_residuals
 from steadfit.core.robust.refine.misfit import FAINT_PATTERN, is_smooth
 from steadfit.core.robust.sample import Sample
 from steadfit.core.robust.start.breaks import jumps_of
 from steadfit.core.robust.start.first_guess import InitialFit
 from steadfit.core.robust.state import Proposal, State
+from steadfit.core.spline.interactions import FINAL_ROOM
 
 SMALL_MAP = 500  # rows: with fewer, residuals seldom show that the two coordinates of a map interact
 FIELD_ROWS_PER_DOF = (10, 50)  # to save time: with fewer a field is plainly rough, and with more a surface is smooth
@@ -65,10 +67,19 @@ def rougher(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propo
         yield state.with_trust(state.trust)._replace(order=smoother.order - 1, changes_curve=True)
 
 
+def _calls_for_terms(sample: Sample, state: State, rows: float) -> bool:
+    roomy = state.smoother.copy()
+    roomy.room = FINAL_ROOM
+    return sample.patterns.more_terms(roomy, *working_residuals(sample, state), rows) != roomy.terms
+
+
 def larger(sample: Sample, initial: InitialFit, state: State) -> Iterator[Proposal]:
     """Gives a table's interactions more coefficients, and room for more of them.
 
     It comes before any proposal that splits the rows, since what a cramped fit has missed can pass for a population.
     """
-    if state.smoother.is_cramped(float(sample.weight @ state.trust)):
+    smoother, rows = state.smoother, float(sample.weight @ state.trust)
+    if len(smoother.parts) == 1 or smoother.has_grown:
+        return
+    if smoother.wants_growth(rows) or (not smoother.free_places() and _calls_for_terms(sample, state, rows)):
         yield state.with_trust(state.trust)._replace(grows=True, changes_curve=True)

@@ -64,6 +64,15 @@ def working_rows(sample: Sample, state: State) -> tuple[Array, Array]:
     return labels - known_part(sample, state), precision(sample, state) * slope**2
 
 
+def working_residuals(sample: Sample, state: State) -> tuple[Array, Array]:
+    """The residuals in which new terms are sought, and their weights. Both are in the spline's units."""
+    residual, weight = np.clip(state.residual, -4 * state.scale, 4 * state.scale), precision(sample, state)
+    if state.response.is_linear:
+        return residual, weight
+    _, slope = state.response.working(state.predictor, sample.y, least_slope(state))
+    return residual / slope, weight * slope**2
+
+
 def _apply_response(sample: Sample, state: State) -> bool:
     """Turns the spline's values and variances into those of the mean. Returns whether the step was short."""
     response, before, spline = state.response, state.predictor, state.fitted

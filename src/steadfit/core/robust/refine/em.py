@@ -14,7 +14,7 @@ from steadfit.core.model.link import Response
 from steadfit.core.model.mixture import FIRST_SECONDARY, HONEST, JUNK
 from steadfit.core.model.noise import Noise
 from steadfit.core.robust.refine import misfit
-from steadfit.core.robust.refine.curve_step import fit_curve, known_part, least_slope, precision, working_rows
+from steadfit.core.robust.refine.curve_step import fit_curve, known_part, working_residuals, working_rows
 from steadfit.core.robust.refine.mixture_step import cell_weight_factors, weigh_rows
 from steadfit.core.robust.refine.noise_step import learn_noise
 from steadfit.core.robust.sample import Sample
@@ -112,15 +112,6 @@ def _add_knots_for_waves(sample: Sample, initial: InitialFit, state: State) -> N
             return
 
 
-def _working_residuals(sample: Sample, state: State) -> tuple[Array, Array]:
-    """The residuals in which new terms are sought, and their weights. Both are in the spline's units."""
-    residual, weight = np.clip(state.residual, -4 * state.scale, 4 * state.scale), precision(sample, state)
-    if state.response.is_linear:
-        return residual, weight
-    _, slope = state.response.working(state.predictor, sample.y, least_slope(state))
-    return residual / slope, weight * slope**2
-
-
 def _start_terms(
     sample: Sample, initial: InitialFit, state: State, proposal: Proposal, parent: State | None
 ) -> TermSearch:
@@ -139,7 +130,7 @@ def _start_terms(
     if parent is not None and proposal.grows:  # the parent's residuals show more than those of the grown terms would
         smoother.grow(rows, precision_in_all)
         state.refitter.tune_afresh()
-        known = sample.patterns.more_terms(smoother, *_working_residuals(sample, parent), rows)
+        known = sample.patterns.more_terms(smoother, *working_residuals(sample, parent), rows)
     terms = TermSearch(sample.axes, sample.patterns if several else None, known)
     smoother.use_terms(terms.first(sample.adjusted * (trust > 0), weight), rows, precision_in_all)
     _add_knots_for_waves(sample, initial, state)
@@ -196,7 +187,7 @@ def _change_terms(sample: Sample, state: State, terms: TermSearch, scale_settled
     """Adds or drops the terms that the residuals call for. Returns whether there were any."""
     if terms.patterns is None or state.refitter.reused_inverse:
         return False
-    (residual, weight), rows = _working_residuals(sample, state), float(sample.weight @ state.trust)
+    (residual, weight), rows = working_residuals(sample, state), float(sample.weight @ state.trust)
     before = set(state.smoother.terms)
     changed = terms.change(state.smoother, residual, weight, rows, state.noise.level, scale_settled)
     if changed and not set(state.smoother.terms) < before:
