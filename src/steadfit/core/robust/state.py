@@ -65,6 +65,7 @@ class State:
     scale: Array  # of the noise at each row, before `Sample.noise_factor`
     weight_factor: Array  # (cells, 2): for the rows' weight in the noise and in the curve; below 1 near many bad rows
     misfit_weight: Array  # per row: a factor above 1 in a sharp feature that the fit has missed
+    variance: Array  # the posterior variance of `fitted`, or 0 before the first round
     plain_noise: bool = False  # as in `Proposal`
     dispersion: float = 1.0  # the mean squared residual in units of `scale`
     refitter: Refitter = field(default_factory=Refitter)
@@ -74,7 +75,6 @@ class State:
     mixture: Mixture = field(init=False)
     fitted: Array = field(init=False)
     residual: Array = field(init=False)
-    variance: Array = field(init=False)  # the posterior variance of `fitted`
     residual_dof: Array = field(init=False)  # per row: 1 less its leverage
     density: Array = field(init=False)  # (2, rows): under the mixture, and under its honest component alone
 

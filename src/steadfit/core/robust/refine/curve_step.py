@@ -61,7 +61,11 @@ def working_rows(sample: Sample, state: State) -> tuple[Array, Array]:
     if state.response.is_linear:
         return sample.adjusted, precision(sample, state)
     labels, slope = state.response.working(state.predictor, sample.y, least_slope(state))
-    return labels - known_part(sample, state), precision(sample, state) * slope**2
+    weight = precision(sample, state)
+    if not state.response.link.is_identity:  # a lone row far above the curve would make it overshoot
+        reach = LONGEST_STEP / np.clip(weight * state.variance, 1e-9, 1)  # over the row's leverage
+        labels = np.clip(labels, state.predictor - reach, state.predictor + reach)
+    return labels - known_part(sample, state), weight * slope**2
 
 
 def working_residuals(sample: Sample, state: State) -> tuple[Array, Array]:

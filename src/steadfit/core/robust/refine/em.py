@@ -85,6 +85,7 @@ def _first_state(sample: Sample, initial: InitialFit, proposal: Proposal, parent
         scale=initial.scale / sample.noise_factor,
         weight_factor=np.ones((grid.size, 2)),
         misfit_weight=sample.ones,
+        variance=np.zeros(len(excluded)),
         plain_noise=proposal.plain_noise,
     )
     state.assign(responsibility)
