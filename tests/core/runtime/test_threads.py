@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from steadfit.core.runtime import threads
 from steadfit.core.runtime.blas import lapack, serial_blas
-from steadfit.core.runtime.threads import limited, ordered_map, thread_count
+from steadfit.core.runtime.threads import limited, ordered_map, read_ahead, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -88,3 +88,19 @@ def test_work_may_use_the_pool_itself():
 def test_an_error_in_any_thread_reaches_the_caller(bad):
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda k: 1 / (k - bad), range(9)))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_reading_ahead_keeps_the_order_and_raises_an_error_in_its_turn(n_jobs):
+    readers, seen = set(), []
+
+    def items():
+        for item in range(5):
+            readers.add(get_ident())
+            yield item
+        raise ValueError("line 6 is broken")
+
+    with limited(n_jobs), pytest.raises(ValueError, match="line 6"):
+        seen.extend(read_ahead(items()))
+    assert seen == list(range(5))
+    assert (readers == {get_ident()}) == (n_jobs == 1)

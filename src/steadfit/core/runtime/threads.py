@@ -85,6 +85,18 @@ def map_chunks(
     return ordered_map(work, chunks, n_jobs if len(chunks) > 1 else 1)
 
 
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, none of which is None. While the caller uses one, a thread of its own makes the next."""
+    if thread_count(None) == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1, thread_name_prefix="steadfit") as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
+
+
 def on_one_core(work: Callable[[Item], Result], item: Item) -> Result:
     with limited(1):
         return work(item)

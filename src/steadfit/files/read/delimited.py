@@ -22,7 +22,7 @@ from steadfit.files.read.records import LINE_END, Dialect
 from steadfit.files.read.source import Cells, Format, add_note, data_rows, without_totals
 
 SEPARATORS = ",;\t| "  # in order of preference
-BLOCK_CHARACTERS = 4_000_000  # larger blocks spend less time in Python, smaller ones need less memory
+BLOCK_CHARACTERS = 2_000_000  # larger blocks spend less time in Python, smaller ones need less memory
 LONGEST_LINE = 16_000_000  # characters; beyond it the file is no table, or a quotation mark was never closed
 MOST_COLUMNS = 100_000  # more would let one long line fill the memory
 COMMENT = r"^ *#"

@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from steadfit.core.arrays import Array
+from steadfit.core.runtime.threads import read_ahead
 from steadfit.files.names import find_column, matches
 from steadfit.files.read.delimited import DelimitedFile
 from steadfit.files.read.source import Format, Source
@@ -78,7 +79,8 @@ class Table:
                 (pl.col(str(places[place])) if place in places else pl.repeat(None, pl.len())).alias(str(place))
                 for place in columns
             ]
-            for (frame, lines), share in source.read([places[place] for place in columns if place in places] or [0]):
+            read = source.read([places[place] for place in columns if place in places] or [0])
+            for (frame, lines), share in read_ahead(read) if source.separator else read:  # text takes long to cut up
                 yield Batch(frame.select(picks), lines, source)
                 self.on_progress((done + share) / len(self.sources))
 
