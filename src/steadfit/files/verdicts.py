@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.core.arrays import Array
+from steadfit.core.runtime.threads import map_chunks
 from steadfit.files.bundle import model_levels
 from steadfit.files.findings import inner_fit
 from steadfit.files.model.stored_types import stored_name
@@ -71,9 +72,12 @@ class Totals:
     expected: Fraction = Fraction(0)
 
     def add(self, y: Array, verdict: Verdict) -> None:
-        rows = ~np.isnan(verdict.p_value) & np.isfinite(verdict.expected)
-        self.actual += exact_sum(y[rows])
-        self.expected += exact_sum(verdict.expected[rows])
+        def sums(part: slice) -> tuple[Fraction, Fraction]:
+            rows = ~np.isnan(verdict.p_value[part]) & np.isfinite(verdict.expected[part])
+            return exact_sum(y[part][rows]), exact_sum(verdict.expected[part][rows])
+
+        for actual, expected in map_chunks(sums, len(y)):
+            self.actual, self.expected = self.actual + actual, self.expected + expected
 
 
 def takes_holes(model: Any) -> bool:

@@ -264,4 +264,4 @@ def test_a_tenth_of_the_rows_shifted_by_four_noise_scales_are_a_second_curve(see
     x, bad = rng.random(ROWS), rng.random(ROWS) < 0.1
     model = SteadyRegressor().fit(x[:, None], wave(x) + NOISE * (4 * bad + rng.normal(size=ROWS)))
     assert model.inlier_mask_[bad].mean() < 0.15
-    assert error(model, x[:, None], wave(x)) < 4 * share / 3  # a third of their pull on the mean
+    assert error(model, x[:, None], wave(x)) < 0.4 / 3  # a third of their pull on the mean

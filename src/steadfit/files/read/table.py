@@ -80,7 +80,7 @@ class Table:
                 for place in columns
             ]
             read = source.read([places[place] for place in columns if place in places] or [0])
-            for (frame, lines), share in read_ahead(read) if source.separator else read:  # text takes long to cut up
+            for (frame, lines), share in read_ahead(read):
                 yield Batch(frame.select(picks), lines, source)
                 self.on_progress((done + share) / len(self.sources))
 

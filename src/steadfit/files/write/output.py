@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from steadfit.core.arrays import Array
+from steadfit.core.runtime.threads import read_ahead
 from steadfit.files.bundle import Column
 from steadfit.files.names import unused_name
 from steadfit.files.read.spellings import duration_text
@@ -105,7 +106,7 @@ def _flat(cells: pl.Series) -> pl.Series:
 
 @contextmanager
 def _parquet_writer(path: Path, header: Sequence[str]) -> Iterator[Write]:
-    """Polars cannot append to Parquet, so the batches wait on the same disk."""
+    """A later batch may need a wider type, so the batches wait on the same disk."""
     names = [name if header.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(header)]
     with tempfile.TemporaryDirectory(prefix=".steadfit-", dir=path.parent) as folder:
         parts: list[Path] = []
@@ -117,8 +118,19 @@ def _parquet_writer(path: Path, header: Sequence[str]) -> Iterator[Write]:
 
         yield write
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-        with _as_os_error():
-            pl.concat(scans, how="vertical_relaxed").sink_parquet(path.absolute())
+        _join_parquet(scans, path)
+
+
+def _join_parquet(scans: list[pl.LazyFrame], path: Path) -> None:
+    """Writes the batches in types that suit them all. Polars' own streaming writer takes 100 MB more."""
+    from pyarrow.parquet import ParquetWriter  # late, since it is slow to import
+
+    empty = pl.DataFrame(schema=pl.concat(scans, how="vertical_relaxed").collect_schema())
+    tables = (pl.concat([empty, scan.collect()], how="vertical_relaxed").to_arrow() for scan in scans)
+    text, in_arrow = [name for name, kind in empty.schema.items() if not kind.is_numeric()], empty.to_arrow().schema
+    with path.open("wb") as file, ParquetWriter(file, in_arrow, compression="zstd", use_dictionary=text) as writer:
+        for table in read_ahead(tables):
+            writer.write_table(table)
 
 
 @contextmanager
