@@ -110,24 +110,26 @@ def _parquet_writer(path: Path, header: Sequence[str]) -> Iterator[Write]:
     names = [name if header.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(header)]
     with tempfile.TemporaryDirectory(prefix=".steadfit-", dir=path.parent) as folder:
         parts: list[Path] = []
+        places = [str(place) for place in range(len(names))]  # Polars would read a name such as "*" as a pattern
 
         def write(frame: pl.DataFrame) -> None:
             parts.append(Path(folder).absolute() / str(len(parts)))
             with _as_os_error():
-                frame.rename(dict(zip(frame.columns, names, strict=True))).write_parquet(parts[-1], compression="lz4")
+                pl.DataFrame(dict(zip(places, frame, strict=True))).write_parquet(parts[-1], compression="lz4")
 
         yield write
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-        _join_parquet(scans, path)
+        _join_parquet(scans, names, path)
 
 
-def _join_parquet(scans: list[pl.LazyFrame], path: Path) -> None:
+def _join_parquet(scans: list[pl.LazyFrame], names: list[str], path: Path) -> None:
     """Writes the batches in types that suit them all. Polars' own streaming writer takes 100 MB more."""
     from pyarrow.parquet import ParquetWriter  # late, since it is slow to import
 
-    empty = pl.DataFrame(schema=pl.concat(scans, how="vertical_relaxed").collect_schema())
-    tables = (pl.concat([empty, scan.collect()], how="vertical_relaxed").to_arrow() for scan in scans)
-    text, in_arrow = [name for name, kind in empty.schema.items() if not kind.is_numeric()], empty.to_arrow().schema
+    schema = pl.concat(scans, how="vertical_relaxed").collect_schema()
+    tables = (scan.cast(schema).collect().to_arrow().rename_columns(names) for scan in scans)
+    text = [name for name, kind in zip(names, schema.dtypes(), strict=True) if not kind.is_numeric()]
+    in_arrow = pl.DataFrame(schema=schema).to_arrow().rename_columns(names).schema
     with path.open("wb") as file, ParquetWriter(file, in_arrow, compression="zstd", use_dictionary=text) as writer:
         for table in read_ahead(tables):
             writer.write_table(table)
