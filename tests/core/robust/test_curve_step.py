@@ -6,6 +6,7 @@ from steadfit import SteadyRegressor
 from steadfit.core.model.mixture import HONEST
 from steadfit.core.passes import fitting
 from steadfit.core.robust.refine.curve_step import fit_curve
+from steadfit.core.robust.select import search
 
 
 def test_a_lone_row_far_above_a_log_curve_does_not_make_it_overshoot(monkeypatch):
@@ -22,3 +23,20 @@ def test_a_lone_row_far_above_a_log_curve_does_not_make_it_overshoot(monkeypatch
     state.assign(responsibility)
     fit_curve(sample, state, 0)
     assert before < state.fitted[-1] < sample.y[-1]
+
+
+def test_a_proposal_that_has_run_away_does_not_win(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.random((600, 3))
+    y = np.exp(2 * X.sum(axis=1) + random.normal(0, 0.2, 600))
+    assert SteadyRegressor().fit(X, y).link_ == "log"
+    refine = search.refine
+
+    def running_away(*given):
+        state = refine(*given)
+        if state.response.link.name == "log":
+            state.fitted[300] = 1e9
+        return state
+
+    monkeypatch.setattr(search, "refine", running_away)
+    assert SteadyRegressor().fit(X, y).link_ == "identity"

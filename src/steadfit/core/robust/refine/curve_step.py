@@ -62,7 +62,8 @@ def working_rows(sample: Sample, state: State) -> tuple[Array, Array]:
         return sample.adjusted, precision(sample, state)
     labels, slope = state.response.working(state.predictor, sample.y, least_slope(state))
     weight = precision(sample, state)
-    if not state.response.link.is_identity:  # a lone row far above the curve would make it overshoot
+    # A lone row far above an exponential makes it overshoot. A field's rescaled variance does not give the leverage.
+    if state.response.link.name == "log" and not state.smoother.is_field:
         reach = LONGEST_STEP / np.clip(weight * state.variance, 1e-9, 1)  # over the row's leverage
         labels = np.clip(labels, state.predictor - reach, state.predictor + reach)
     return labels - known_part(sample, state), weight * slope**2

@@ -26,6 +26,7 @@ MAX_REFINEMENTS = (24, 10)  # for one input and for more: more untangle more fau
 COSTLY_SOLVE, MAX_CHARGE = 3e8, 3  # a refinement counts once more for so many multiplications a solve, up to 3 times
 SAME_EDIT = 0.25  # of the rows that a proposal changes: if it differs from an earlier one in fewer, it is the same
 MIN_OTHER_ROWS, MIN_OTHER_SHARE = 10, 0.1  # that must be left when the rows of repeated values are excluded
+RUNAWAY = 2.0  # times the largest trusted label: no converged mean at a trusted row lies so high
 MIN_SEARCH_ROWS = 6  # with fewer, nothing is proposed
 
 
@@ -70,6 +71,14 @@ def _is_same_fixed_point(old: State, new: State) -> bool:
     same_model = old.is_flat == new.is_flat and (old.honest_values == new.honest_values).all()
     same_model &= old.response == new.response
     return bool(same_model and curve_distance(old, new).max() <= 0.5 and np.abs(old.trust - new.trust).mean() <= 0.01)
+
+
+def _decide_diverged(sample: Sample, state: State) -> bool:
+    """Whether Fisher scoring has run away under the log link. The comparison can miss that, as it caps each row."""
+    if state.response.link.name != "log":
+        return False
+    highest_mean = sample.labels.centre + sample.labels.unit * state.fitted[state.trusted].max(initial=-np.inf)
+    return bool(highest_mean > RUNAWAY * sample.given_y[state.trusted].max(initial=0))
 
 
 def _first_honest_values(sample: Sample) -> Array:
@@ -146,7 +155,7 @@ class Search:
             size, width = new.smoother.basis.band_shape
             self.budget = max(self.budget - min(1 + int(size * width**2 / COSTLY_SOLVE), MAX_CHARGE), 0)
             change, trust = compare(sample, self.initial, old, new, proposal.changes_curve), new.trust
-            if change.total > 0 and not _is_same_fixed_point(old, new):
+            if change.total > 0 and not _is_same_fixed_point(old, new) and not _decide_diverged(sample, new):
                 self._move_to(new)
         if proposal.bridges_peak:  # the refinement may have climbed the peak again, so the proposed rows count
             doubt = kept_peak(sample, old, proposal.trust, change)
