@@ -105,7 +105,8 @@ class Smoother:
         self.rare_sums: RareSums | None = None
         self.inverse: Array
         self.last_change = 0.0  # of the penalties, as a relative change of bandwidth
-        self._ridge: Array  # of the last exact solve
+        self._ridge: Array  # of the last exact solve, like the next
+        self._solved_spans: tuple[slice, ...]  # the parts may have grown since
 
     def _carried(self, tensor: Tensor) -> Array:
         """Coefficients near the present fit of that term.
@@ -212,20 +213,19 @@ class Smoother:
         return True
 
     def _interactions(self) -> list[tuple[int, Shrinkage, float]]:
-        """Each shrunk interaction, after its place among the parts and before its degrees of freedom."""
+        """For each shrunk interaction: its place among the parts, the part, and its last degrees of freedom."""
         if not (found := [(k, part) for k, part in enumerate(self.parts) if interactions.is_interaction(part)]):
             return []
         dof = product_diagonal(self.inverse, self.sums.gram)
-        return [(k, part, total(dof[self.basis.spans[k]])) for k, part in found]
+        return [(k, part, total(dof[self._solved_spans[k]])) for k, part in found]
 
     def enlarge(self, rows: float, weight: float, is_missed: Callable[[tuple[int, ...]], bool]) -> bool:
         """Gives more coefficients to each shrunk interaction that has used its own up, or `is_missed`."""
         parts = list(self.parts)
         for k, part, dof in self._interactions():
             if dof > interactions.SATURATED * part.tensor.size or is_missed(part.tensor.inputs):
-                parts[k] = interactions.tripled(
-                    part, self.rulers, interactions.room_left(self.room, parts), rows, weight
-                )
+                room = interactions.room_left(self.room, parts)
+                parts[k] = interactions.tripled(part, self.rulers, room, rows, weight)
         return self._switch_to(parts)
 
     def _grown_parts(self, rows: float, weight: float) -> list[Part]:
@@ -352,7 +352,7 @@ class Smoother:
         if self.rare is not None and self.rare_sums is not None:
             ridges = [float(weights[k][0]) for k in self.rare.terms]
             self.rare, change = self.rare.solved(self.rare_sums, ridges, self.inverse, change)
-        self.coef, self._ridge = self.base + change, ridge
+        self.coef, self._ridge, self._solved_spans = self.base + change, ridge, self.basis.spans
         return ridge, weights
 
     def solve_held(self, held: list[Array]) -> None:
@@ -411,7 +411,8 @@ class Smoother:
         """Starts from the terms, knots and stiffness of another fit to the same rows."""
         self._rebuild([copy(part) for part in other.parts])
         self.basis, self._rows, self.coef, self.base = other.basis, other._rows, other.coef, other.coef
-        self.sums, self.inverse, self._ridge = other.sums, other.inverse, other._ridge
+        self.sums, self.inverse = other.sums, other.inverse
+        self._ridge, self._solved_spans = other._ridge, other._solved_spans
 
     def _fix_bandwidths(self) -> list[int]:
         """Applies the hint `bandwidth`, and returns the tensors for which that leaves nothing to learn."""
