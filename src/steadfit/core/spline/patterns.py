@@ -9,12 +9,14 @@ from steadfit.core.arrays import Array
 from steadfit.core.model.surface import locate
 from steadfit.core.runtime.jit import formula, loop, uint
 from steadfit.core.runtime.simd import add_vector, load
+from steadfit.core.runtime.threads import map_chunks
 from steadfit.core.spline.ruler import Ruler
 
 Inputs = tuple[int, ...]
 BINS = ((3, 9, 41), (2, 4, 9, 24), (2, 3, 5))  # per axis, by number of axes: each pattern is sought at several scales
 ROWS_PER_BIN = 5
 LEVELS_PER_BIN = 6  # a category is seen in so many times as many bins as a number, since its levels have no order
+SCORED_AT_ONCE = 150_000  # rows times candidates, for one thread: fewer are not worth handing over
 SLOPE = -1  # the last column of the scores: for a linear trend, or a product of two, which shows in the fewest rows
 # sums per bin: of weight * residual, weight, and the first's square. A fourth fills the SIMD vector
 PULL, WEIGHT, SQUARE = range(3)
@@ -136,8 +138,12 @@ class BinnedInputs:
         parts[:, PULL], parts[:, WEIGHT], parts[:, SQUARE] = pull, weight, pull * pull
         picks = np.array([[-1] * (3 - axes) + [self._index[j] for j in inputs] for inputs in candidates])
         slots, scores = self._slots_for(axes), np.empty((len(picks), len(BINS[axes - 1]) + 1))
-        work = np.empty((2, 4 * slots.used[picks].prod(axis=1).max()))
-        _score(picks, slots, self._places, self._centres(picks, weight), parts, pull, work, scores)
+        centres, cells = self._centres(picks, weight), slots.used[picks].prod(axis=1).max()
+
+        def score(some: slice) -> None:
+            _score(picks[some], slots, self._places, centres, parts, pull, np.empty((2, 4 * cells)), scores[some])
+
+        list(map_chunks(score, len(picks), size=max(SCORED_AT_ONCE // len(weight), 1)))
         return scores
 
     def pattern(self, inputs: Inputs, scale: int, residual: Array, weight: Array) -> Array:

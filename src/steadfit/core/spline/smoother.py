@@ -13,6 +13,7 @@ from steadfit.core.arrays import Array, total
 from steadfit.core.hints import Hints
 from steadfit.core.model.surface import Term
 from steadfit.core.runtime.jit import loop
+from steadfit.core.runtime.threads import map_chunks
 from steadfit.core.spline import interactions, knots
 from steadfit.core.spline.algebra.banded import SparseRows, add_products, product_diagonal, solve_and_invert, times
 from steadfit.core.spline.algebra.warm_start import Squares, minimised
@@ -31,6 +32,7 @@ AMONG_ROWS = 0.02  # the share of the tension that applies where there are rows:
 BANDWIDTH_TOLERANCE = 0.03  # a relative change of bandwidth that is too small to matter
 WINDOW_PER_BANDWIDTH = 3.0  # the half-width of a local fit that smooths as much as a penalty of bandwidth 1
 MOST_FIRST_CELLS = (160, 14, 5)  # knot intervals at the start, by number of axes: many, so that narrow features show
+FORMS_AT_ONCE = 1_500_000  # products of two entries in a row, for one thread: fewer are not worth handing over
 FEW_VALUES = 24  # data count as a table if an input has this few values. Their interactions are random effects
 
 Part = Stiffness | Shrinkage | Matern
@@ -283,7 +285,10 @@ class Smoother:
 
     def variances(self, X: Array, weight: Array) -> Array:
         """The fit's posterior variance at the sample, which was loaded with that `weight`."""
-        variances = np.maximum(self.rows(X).forms(self.inverse), 0)
+        rows = self.rows(X)
+        size = max(FORMS_AT_ONCE // rows.value.shape[1] ** 2, 1)
+        parts = map_chunks(lambda part: rows.take(part).forms(self.inverse), len(X), size=size)
+        variances = np.maximum(np.concatenate(list(parts)), 0)
         return variances if self.rare is None else self.rare.variance(X, weight, variances)
 
     def polynomials(self, unit: float) -> tuple[Term, ...]:

@@ -137,6 +137,9 @@ class SparseRows(NamedTuple):
         _drop_zeros(*self, zeros, *fewer)
         return fewer
 
+    def take(self, part: slice) -> "SparseRows":
+        return type(self)(self.column[part], self.value[part])
+
     def shifted(self, by: int) -> "SparseRows":
         return SparseRows(self.column + np.uint32(by), self.value) if by else self
 
