@@ -107,7 +107,7 @@ def screen(
             checked = partial(_checked, data, bundle, limit)
             outcome = results.produce(
                 data, bundle, context.obj, fitted=False, false_alarms=alarms,
-                failure=lambda outcome: _failure(checked(outcome), max_flagged),
+                failure=lambda outcome: "" if limit is None else _failure(checked(outcome), max_flagged),
             )  # fmt: skip
             facts = checked(outcome)
     print_summary(facts, "Screened", as_json, results.aside)

@@ -3,6 +3,7 @@
 Groups take one more pass over all rows, which adds up each group's weighted residuals.
 """
 
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -45,10 +46,6 @@ def _scores(
     return folds.scores(smoother.basis.rows(placed), len(smoother.coef), keys, weight * residual)
 
 
-def _added(a: Array, b: Array) -> Array:
-    return np.asarray(a + b)
-
-
 def _between_groups(
     source: Source, groups: GroupSizes, fit: SampleFit, smoother: Smoother, surface: Surface, frame: Frame
 ) -> tuple[Array, float]:
@@ -57,7 +54,7 @@ def _between_groups(
     folds = Folds.of_groups(groups, fit.rule.bad_groups)
     if folds.count < 2:
         return np.empty((len(smoother.coef), 0)), np.inf
-    scores = source.total(partial(_scores, fit, smoother, surface, frame.unit_weight, folds), _added)
+    scores = source.total(partial(_scores, fit, smoother, surface, frame.unit_weight, folds), operator.add)
     assert scores is not None
     weight = working_rows(fit.sample, fit.state)[1] * frame.mass
     with serial_blas():

@@ -47,8 +47,10 @@ def line_through(scene: Scene, j: int, at: Array, log: bool = False, points: int
 
     Without a number of `points`, they are for a picture of the rows: enough to show the fit in the scene's `window`.
     """
-    within = None if points else scene.window(j)
-    points = points or _points_along(scene, j, np.ptp(scene.window(j)))
+    within = None
+    if not points:
+        within = scene.window(j)
+        points = _points_along(scene, j, np.ptp(within))
     x, rows = scene.grid(j, points, within), _known(scene, j)
     if not scene.levels[j]:
         dense: Array = np.quantile(rows, np.linspace(0, 1, points // 4), method="nearest") if len(rows) else rows

@@ -78,8 +78,9 @@ def larger(sample: Sample, initial: InitialFit, state: State) -> Iterator[Propos
 
     It comes before any proposal that splits the rows, since what a cramped fit has missed can pass for a population.
     """
-    smoother, rows = state.smoother, float(sample.weight @ state.trust)
+    smoother = state.smoother
     if len(smoother.parts) == 1 or smoother.has_grown:
         return
+    rows = float(sample.weight @ state.trust)
     if smoother.wants_growth(rows) or (not smoother.free_places() and _calls_for_terms(sample, state, rows)):
         yield state.with_trust(state.trust)._replace(grows=True, changes_curve=True)
